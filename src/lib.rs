@@ -1,0 +1,3 @@
+//! Serac.
+mod storage; mod options; pub mod curve; mod table;
+pub use datafusion;

@@ -1,0 +1,219 @@
+//! The `serac.*` session settings and the enums that they take.
+
+use std::any::Any;
+use std::fmt;
+use std::str::FromStr;
+
+use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
+use itertools::Itertools;
+
+/// How the distribution of a key is recorded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum StatisticsType {
+    /// Counts every key exactly.
+    Map,
+    /// Keeps a weighted sample of bounded size.
+    Sketch,
+    /// Starts as a map and becomes a sketch past 10,000 distinct keys.
+    #[default]
+    Auto,
+}
+
+impl StatisticsType {
+    /// Every statistics type.
+    pub const ALL: [Self; 3] = [Self::Map, Self::Sketch, Self::Auto];
+}
+
+impl fmt::Display for StatisticsType {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Map => "map",
+            Self::Sketch => "sketch",
+            Self::Auto => "auto",
+        })
+    }
+}
+
+impl FromStr for StatisticsType {
+    type Err = DataFusionError;
+
+    fn from_str(name: &str) -> Result<Self> {
+        choose("statistics type", name, &Self::ALL)
+    }
+}
+
+/// How DELETE, UPDATE and MERGE take rows out of a data file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RowLevelOperationMode {
+    /// Replaces the file.
+    CopyOnWrite,
+    /// Keeps the file and records the rows' positions beside it.
+    MergeOnRead,
+}
+
+impl RowLevelOperationMode {
+    /// Every mode.
+    pub const ALL: [Self; 2] = [Self::CopyOnWrite, Self::MergeOnRead];
+
+    /// The name that Iceberg's `write.*.mode` properties use.
+    pub fn mode_name(&self) -> &'static str {
+        match self {
+            Self::CopyOnWrite => "copy-on-write",
+            Self::MergeOnRead => "merge-on-read",
+        }
+    }
+
+    /// The mode of that name, in any letter case.
+    pub fn from_name(name: &str) -> Result<Self> {
+        choose("row-level operation mode", name, &Self::ALL)
+    }
+}
+
+impl fmt::Display for RowLevelOperationMode {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.mode_name())
+    }
+}
+
+impl FromStr for RowLevelOperationMode {
+    type Err = DataFusionError;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::from_name(name)
+    }
+}
+
+/// One mode for every file, or a choice file by file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ModeChoice {
+    Auto,
+    Fixed(RowLevelOperationMode),
+}
+
+impl ModeChoice {
+    pub(crate) const COPY_ON_WRITE: Self = Self::Fixed(RowLevelOperationMode::CopyOnWrite);
+    pub(crate) const MERGE_ON_READ: Self = Self::Fixed(RowLevelOperationMode::MergeOnRead);
+    pub(crate) const ALL: [Self; 3] = [Self::Auto, Self::COPY_ON_WRITE, Self::MERGE_ON_READ];
+}
+
+impl fmt::Display for ModeChoice {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Auto => f.pad("auto"),
+            Self::Fixed(mode) => mode.fmt(f),
+        }
+    }
+}
+
+/// The item of `known` that is called `name`, in any letter case.
+pub(crate) fn choose<T: Copy + fmt::Display>(what: &str, name: &str, known: &[T]) -> Result<T> {
+    let found = known.iter().find(|item| item.to_string().eq_ignore_ascii_case(name.trim()));
+    found.copied().ok_or_else(|| {
+        plan_datafusion_err!("unknown {what} '{name}'; expected one of: {}", known.iter().join(", "))
+    })
+}
+
+const MAX_SKETCH_SIZE: usize = 100_000_000;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct SeracOptions {
+    /// `None` leaves the choice to the table.
+    pub(crate) row_level_mode: Option<ModeChoice>,
+    pub(crate) statistics_type: StatisticsType,
+    pub(crate) sketch_size: Option<usize>,
+    pub(crate) close_file_cost_percent: f64,
+    pub(crate) dynamic_overwrite: bool,
+}
+
+impl SeracOptions {
+    pub(crate) fn of(config: &ConfigOptions) -> Self {
+        config.extensions.get::<Self>().cloned().unwrap_or_default()
+    }
+
+    /// How many keys a sample holds when it must place `ranges` ranges.
+    pub(crate) fn sketch_size_for(&self, ranges: usize) -> usize {
+        self.sketch_size.unwrap_or(ranges.saturating_mul(100).clamp(10_000, 1_000_000))
+    }
+}
+
+impl ConfigExtension for SeracOptions {
+    const PREFIX: &'static str = "serac";
+}
+
+impl ExtensionOptions for SeracOptions {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn as_any_mut(&mut self) -> &mut dyn Any {
+        self
+    }
+
+    fn cloned(&self) -> Box<dyn ExtensionOptions> {
+        Box::new(self.clone())
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        match key {
+            "row_level_mode" => {
+                let known = ["table", "auto", "copy-on-write", "merge-on-read"];
+                let name = choose("serac.row_level_mode", value, &known)?;
+                self.row_level_mode = ModeChoice::ALL.into_iter().find(|mode| mode.to_string() == name);
+            }
+            "statistics_type" => self.statistics_type = value.parse()?,
+            "sketch_size" if value.eq_ignore_ascii_case("auto") => self.sketch_size = None,
+            "sketch_size" => match value.parse() {
+                Ok(size @ 1..=MAX_SKETCH_SIZE) => self.sketch_size = Some(size),
+                _ => return plan_err!("serac.sketch_size takes 'auto' or 1 to {MAX_SKETCH_SIZE} keys, not '{value}'"),
+            },
+            "close_file_cost_percent" => match value.parse() {
+                Ok(percent @ 0.0..=100.0) => self.close_file_cost_percent = percent,
+                _ => return plan_err!("serac.close_file_cost_percent takes 0 to 100, not '{value}'"),
+            },
+            "overwrite_mode" => {
+                self.dynamic_overwrite = choose("serac.overwrite_mode", value, &["static", "dynamic"])? == "dynamic";
+            }
+            _ => {
+                let known = self.entries().into_iter().map(|entry| entry.key).join(", ");
+                return plan_err!("unknown setting serac.{key}; expected one of: {known}");
+            }
+        }
+        Ok(())
+    }
+
+    fn entries(&self) -> Vec<ConfigEntry> {
+        let entry = |key: &str, value: String, description| ConfigEntry {
+            key: format!("serac.{key}"),
+            value: Some(value),
+            description,
+        };
+        vec![
+            entry(
+                "row_level_mode",
+                self.row_level_mode.map_or("table".into(), |mode| mode.to_string()),
+                "How DELETE, UPDATE and MERGE change files: table, auto, copy-on-write or merge-on-read",
+            ),
+            entry(
+                "statistics_type",
+                self.statistics_type.to_string(),
+                "How range bounds are found: auto, map or sketch",
+            ),
+            entry(
+                "sketch_size",
+                self.sketch_size.map_or("auto".into(), |size| size.to_string()),
+                "Keys in a sample; auto is 100 for each range, from 10,000 to 1,000,000",
+            ),
+            entry(
+                "close_file_cost_percent",
+                self.close_file_cost_percent.to_string(),
+                "A key's extra weight in a map, as a percentage of one partition's load",
+            ),
+            entry(
+                "overwrite_mode",
+                if self.dynamic_overwrite { "dynamic" } else { "static" }.into(),
+                "What INSERT OVERWRITE replaces: static (the table) or dynamic (partitions that get rows)",
+            ),
+        ]
+    }
+}
