@@ -1,3 +1,23 @@
-//! Serac.
-mod storage; mod options; pub mod curve; mod table;
+#![doc = include_str!("../README.md")]
+
+mod catalog;
+pub mod curve;
+mod distribution;
+mod exec;
+mod footer;
+pub mod functions;
+mod options;
+mod planner;
+mod scan;
+mod session;
+mod sql;
+mod storage;
+mod table;
+
 pub use datafusion;
+
+pub use exec::RangeRepartitionExec;
+pub use options::{RowLevelOperationMode, StatisticsType};
+pub use session::{SeracContext, SeracDataFrame, SeracSessionBuilder, register};
+pub use sql::split_statements;
+pub use table::CommitConflict;

@@ -109,9 +109,9 @@ impl fmt::Display for ModeChoice {
 /// The item of `known` that is called `name`, in any letter case.
 pub(crate) fn choose<T: Copy + fmt::Display>(what: &str, name: &str, known: &[T]) -> Result<T> {
     let found = known.iter().find(|item| item.to_string().eq_ignore_ascii_case(name.trim()));
-    found.copied().ok_or_else(|| {
-        plan_datafusion_err!("unknown {what} '{name}'; expected one of: {}", known.iter().join(", "))
-    })
+    found
+        .copied()
+        .ok_or_else(|| plan_datafusion_err!("unknown {what} '{name}'; expected one of: {}", known.iter().join(", ")))
 }
 
 const MAX_SKETCH_SIZE: usize = 100_000_000;
@@ -124,6 +124,8 @@ pub(crate) struct SeracOptions {
     pub(crate) sketch_size: Option<usize>,
     pub(crate) close_file_cost_percent: f64,
     pub(crate) dynamic_overwrite: bool,
+    /// Whether `FROM 'path'` reads files.
+    pub(crate) file_tables: bool,
 }
 
 impl SeracOptions {
@@ -174,6 +176,7 @@ impl ExtensionOptions for SeracOptions {
             "overwrite_mode" => {
                 self.dynamic_overwrite = choose("serac.overwrite_mode", value, &["static", "dynamic"])? == "dynamic";
             }
+            "file_tables" => self.file_tables = choose("serac.file_tables", value, &[true, false])?,
             _ => {
                 let known = self.entries().into_iter().map(|entry| entry.key).join(", ");
                 return plan_err!("unknown setting serac.{key}; expected one of: {known}");
@@ -213,6 +216,11 @@ impl ExtensionOptions for SeracOptions {
                 "overwrite_mode",
                 if self.dynamic_overwrite { "dynamic" } else { "static" }.into(),
                 "What INSERT OVERWRITE replaces: static (the table) or dynamic (partitions that get rows)",
+            ),
+            entry(
+                "file_tables",
+                self.file_tables.to_string(),
+                "Whether serac_sql reads a quoted path in FROM as files",
             ),
         ]
     }

@@ -4,14 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use datafusion::catalog::Session;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_datafusion_err};
+use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnv;
+use futures::TryStreamExt;
 use itertools::Itertools;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use parking_lot::Mutex;
+use url::Url;
 
 /// A file or folder in an object store.
 ///
@@ -39,11 +43,30 @@ impl Object {
         self.sync().await
     }
 
+    /// The files and the folders directly inside this folder.
+    pub(crate) async fn children(&self) -> Result<ListResult> {
+        Ok(self.store.list_with_delimiter(Some(&self.path)).await?)
+    }
+
+    /// The files at every depth below this folder.
+    pub(crate) async fn descendants(&self) -> Result<Vec<ObjectMeta>> {
+        Ok(self.store.list(Some(&self.path)).try_collect().await?)
+    }
+
+    pub(crate) fn with_path(&self, path: Path) -> Self {
+        Self { path, ..self.clone() }
+    }
+
     pub(crate) async fn delete(&self) -> Result<()> {
         match self.store.delete(&self.path).await {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(error.into()),
         }
+    }
+
+    pub(crate) fn remove_if_empty_folder(&self) {
+        // It fails on a folder that holds anything, which is what is wanted.
+        let _ = self.local_path().map(std::fs::remove_dir);
     }
 
     /// Flushes a local file or folder to disk, which `object_store` never does.
@@ -57,14 +80,67 @@ impl Object {
     pub(crate) async fn sync_folders(&self, levels: usize) -> Result<()> {
         let parts: Vec<_> = self.path.parts().collect();
         for depth in (1..parts.len()).rev().take(levels) {
-            Self { path: parts[..depth].iter().cloned().collect(), ..self.clone() }.sync().await?;
+            self.with_path(parts[..depth].iter().cloned().collect()).sync().await?;
         }
         Ok(())
+    }
+
+    pub(crate) fn url(&self) -> Result<Url> {
+        let mut url: Url = AsRef::<Url>::as_ref(&self.store_url).clone();
+        url.path_segments_mut()
+            .map_err(|()| plan_datafusion_err!("{} has no path", self.store_url))?
+            .clear()
+            .extend(self.path.as_ref().split('/'));
+        Ok(url)
+    }
+
+    pub(crate) fn location(&self) -> String {
+        format!("{}{}", self.store_url.as_str().trim_start_matches("file://"), self.path)
     }
 
     pub(crate) fn local_path(&self) -> Option<PathBuf> {
         (self.store_url == ObjectStoreUrl::local_filesystem()).then(|| format!("/{}", self.path).into())
     }
+}
+
+/// The file at a location, the visible files below a folder, or those that match a glob, with
+/// their metadata. A name that exists is never read as a glob.
+pub(crate) async fn files_at(session: &dyn Session, location: &str) -> Result<Vec<(Object, ObjectMeta)>> {
+    let object = Object::at(session.runtime_env(), &absolute_location(location)?)?;
+    if let Ok(meta) = object.store.head(&object.path).await {
+        return Ok(vec![(object, meta)]);
+    }
+    let inside = object.descendants().await?;
+    if inside.is_empty() && is_glob(location) {
+        return listed(session, &ListingTableUrl::parse(location)?, "").await;
+    }
+    let is_hidden = |meta: &ObjectMeta| {
+        meta.location.prefix_match(&object.path).into_iter().flatten().any(|part| part.as_ref().starts_with(['.', '_']))
+    };
+    Ok(inside
+        .into_iter()
+        .filter(|meta| !is_hidden(meta))
+        .map(|meta| (object.with_path(meta.location.clone()), meta))
+        .sorted_by(|a, b| a.0.path.cmp(&b.0.path))
+        .collect())
+}
+
+pub(crate) fn is_glob(location: &str) -> bool {
+    location.contains(['*', '?', '['])
+}
+
+pub(crate) async fn listed(
+    session: &dyn Session,
+    url: &ListingTableUrl,
+    extension: &str,
+) -> Result<Vec<(Object, ObjectMeta)>> {
+    let root = Object::at(session.runtime_env(), url.object_store().as_str())?;
+    let files: Vec<_> = url.list_all_files(session, root.store.as_ref(), extension).await?.try_collect().await?;
+    Ok(files
+        .into_iter()
+        .map(|meta| (root.with_path(meta.location.clone()), meta))
+        .sorted_by(|a, b| a.0.path.cmp(&b.0.path))
+        .collect())
 }
 
 /// Makes a local location absolute and drops a trailing slash.
@@ -73,7 +149,10 @@ pub(crate) fn absolute_location(location: &str) -> Result<String> {
         Some(("file", _)) | None => {
             let path = location.strip_prefix("file:").unwrap_or(location);
             let path = resolve_existing_part(&std::path::absolute(path)?);
-            return path.into_os_string().into_string().map_err(|_| plan_datafusion_err!("'{location}' does not resolve to a UTF-8 path"));
+            return path
+                .into_os_string()
+                .into_string()
+                .map_err(|_| plan_datafusion_err!("'{location}' does not resolve to a UTF-8 path"));
         }
         Some(_) => split_location(location)?,
     };

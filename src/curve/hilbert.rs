@@ -77,7 +77,7 @@ impl Hilbert {
         Ok(point)
     }
 
-    pub(crate) fn out_of_range<T>(&self, value: impl std::fmt::Display) -> Result<T> {
+    fn out_of_range<T>(&self, value: impl std::fmt::Display) -> Result<T> {
         let (bits, largest) = (self.bits, u32::MAX >> (32 - self.bits));
         exec_err!("the coordinate {value} is out of range: {bits} bits hold 0 to {largest}")
     }

@@ -25,9 +25,9 @@ fn interleave_by_bytes(columns: &[&[u32]], bytes: &mut [u8]) {
     let spread: [u128; 256] =
         std::array::from_fn(|byte| (0..8).map(|bit| (byte as u128 >> bit & 1) << (bit * count)).sum());
     for (at, group) in bytes.chunks_exact_mut(count).enumerate() {
-        let woven = columns.iter().fold(0, |woven, column| {
-            woven << 1 | spread[usize::from(column[at / 4].to_be_bytes()[at % 4])]
-        });
+        let woven = columns
+            .iter()
+            .fold(0, |woven, column| woven << 1 | spread[usize::from(column[at / 4].to_be_bytes()[at % 4])]);
         group.copy_from_slice(&woven.to_be_bytes()[16 - count..]);
     }
 }

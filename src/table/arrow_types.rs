@@ -8,7 +8,7 @@ use datafusion::arrow::datatypes::{self as arrow, DataType, SchemaRef, TimeUnit}
 use datafusion::common::{Result, plan_err};
 use itertools::Itertools;
 
-use super::{Field, Schema, Type};
+use super::{Field, FieldPath, Schema, Type};
 
 const UTC: &str = "UTC";
 
@@ -126,4 +126,15 @@ pub(crate) fn with_parent_nulls(child: &ArrayRef, parent: Option<&NullBuffer>) -
     }
     let nulls = NullBuffer::union(parent, child.nulls());
     Ok(make_array(child.to_data().into_builder().nulls(nulls).build()?))
+}
+
+impl FieldPath {
+    /// The type of what [`column_at`] gives for this field.
+    pub(crate) fn data_type(&self) -> DataType {
+        if self.indexes.len() == 1 {
+            self.field.to_arrow().data_type().clone()
+        } else {
+            self.field.field_type.to_arrow()
+        }
+    }
 }

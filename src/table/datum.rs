@@ -79,7 +79,9 @@ impl Datum {
                 bytes.try_into().ok().map(f64::from_le_bytes).or_else(float).map(Self::double)
             }
             Type::Decimal { .. } => (1..=16).contains(&bytes.len()).then(|| {
-                Self::Decimal(bytes[1..].iter().fold((bytes[0] as i8).into(), |all: i128, byte| all << 8 | *byte as i128))
+                Self::Decimal(
+                    bytes[1..].iter().fold((bytes[0] as i8).into(), |all: i128, byte| all << 8 | *byte as i128),
+                )
             }),
             Type::String => str::from_utf8(bytes).is_ok().then(|| Self::Bytes(bytes.into())),
             Type::Uuid | Type::Fixed(_) | Type::Binary => Some(Self::Bytes(bytes.into())),
@@ -88,7 +90,7 @@ impl Datum {
     }
 
     /// Decodes a bound from a footer, where a small decimal is a little-endian integer.
-    pub(super) fn from_parquet(bytes: &[u8], physical: PhysicalType, of: &Type) -> Option<Self> {
+    pub(crate) fn from_parquet(bytes: &[u8], physical: PhysicalType, of: &Type) -> Option<Self> {
         match (physical, of) {
             (PhysicalType::INT32 | PhysicalType::INT64, Type::Decimal { .. }) => {
                 Self::from_bytes(&bytes.iter().rev().copied().collect_vec(), of)
@@ -194,12 +196,15 @@ pub(crate) fn default_value(json: Option<&Value>, of: &Type, data_type: &DataTyp
     let items = |json: &Value, field: &Field| -> Result<ArrayRef> {
         let data_type = field.field_type.to_arrow();
         let items = json.as_array().ok_or_else(invalid)?.iter();
-        let values: Vec<_> = items.map(|item| default_value(Some(item), &field.field_type, &data_type)).try_collect()?;
+        let values: Vec<_> =
+            items.map(|item| default_value(Some(item), &field.field_type, &data_type)).try_collect()?;
         if values.is_empty() { Ok(new_empty_array(&data_type)) } else { ScalarValue::iter_to_array(values) }
     };
     match (of, data_type) {
         (Type::Uuid, _) => Datum::Bytes(Uuid::parse_str(&text).map_err(|_| invalid())?.into()).to_scalar(data_type),
-        (Type::Fixed(_) | Type::Binary, _) => Datum::Bytes(hex::decode(text).map_err(|_| invalid())?).to_scalar(data_type),
+        (Type::Fixed(_) | Type::Binary, _) => {
+            Datum::Bytes(hex::decode(text).map_err(|_| invalid())?).to_scalar(data_type)
+        }
         (Type::Struct(fields), DataType::Struct(arrow_fields)) => {
             let child = |field: &Field| {
                 let json = json.get(field.id.to_string()).or(field.initial_default.as_ref());
@@ -231,7 +236,8 @@ pub(crate) fn default_json(value: &ScalarValue, of: &Type) -> Result<Option<Valu
     }
     let unsupported = || not_impl_err!("{value} cannot be the default value of a column of the type {of}");
     let Some(datum) = Datum::from_scalar(value) else { return unsupported() };
-    let text = |value: &ScalarValue| Ok::<_, datafusion::error::DataFusionError>(value.cast_to(&DataType::Utf8)?.to_string());
+    let text =
+        |value: &ScalarValue| Ok::<_, datafusion::error::DataFusionError>(value.cast_to(&DataType::Utf8)?.to_string());
     Ok(Some(match (&datum, of) {
         (Datum::Bool(value), _) => (*value).into(),
         (Datum::Long(value), Type::Int | Type::Long) => (*value).into(),

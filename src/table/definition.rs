@@ -120,7 +120,9 @@ impl TableMetadata {
             match key.as_str() {
                 FORMAT_VERSION => self.upgrade(parse_format_version(&value)?)?,
                 CLUSTER_FIELD_IDS => return plan_err!("'{key}' cannot be set as a property; use CLUSTER BY"),
-                properties::ENCRYPTION_KEY_ID => return plan_err!("'{key}' cannot be set: Serac does not support encryption"),
+                properties::ENCRYPTION_KEY_ID => {
+                    return plan_err!("'{key}' cannot be set: Serac does not support encryption");
+                }
                 own if own.starts_with("serac.") && !OWN_KEYS.contains(&own) => {
                     return plan_err!("unknown table property '{key}'; expected one of: {}", OWN_KEYS.join(", "));
                 }
@@ -132,7 +134,8 @@ impl TableMetadata {
 
     pub(super) fn set_schema(&mut self, mut schema: Schema) -> Result<()> {
         schema.validate(self.format_version)?;
-        let is_same = |old: &&Schema| old.fields == schema.fields && old.identifier_field_ids == schema.identifier_field_ids;
+        let is_same =
+            |old: &&Schema| old.fields == schema.fields && old.identifier_field_ids == schema.identifier_field_ids;
         if let Some(old) = self.schemas.iter().find(is_same) {
             self.current_schema_id = old.schema_id;
         } else {
@@ -181,38 +184,61 @@ impl TableMetadata {
         let path = self.schema().find_key(&term.column)?;
         match term.transform.result_type(&path.field.field_type) {
             Some(_) => Ok(path),
-            None => plan_err!("{} does not apply to column \"{}\", a {}", term.transform, path.name(), path.field.field_type),
+            None => plan_err!(
+                "{} does not apply to column \"{}\", a {}",
+                term.transform,
+                path.name(),
+                path.field.field_type
+            ),
         }
     }
 
     /// A new field for a spec that already has `siblings`.
-    pub(super) fn partition_field(&mut self, term: &Term, name: Option<String>, siblings: &[PartitionField]) -> Result<PartitionField> {
+    pub(super) fn partition_field(
+        &mut self,
+        term: &Term,
+        name: Option<String>,
+        siblings: &[PartitionField],
+    ) -> Result<PartitionField> {
         let source = self.resolve(term)?;
         let (source_id, transform) = (source.field.id, term.transform.clone());
-        let is_time = |transform: &Transform| matches!(transform, Transform::Year | Transform::Month | Transform::Day | Transform::Hour);
+        let is_time = |transform: &Transform| {
+            matches!(transform, Transform::Year | Transform::Month | Transform::Day | Transform::Hour)
+        };
         let overlaps = |other: &&PartitionField| {
-            other.source_id == source_id && (other.transform == transform || is_time(&other.transform) && is_time(&transform))
+            other.source_id == source_id
+                && (other.transform == transform || is_time(&other.transform) && is_time(&transform))
         };
         if let Some(other) = siblings.iter().find(overlaps) {
-            return plan_err!("the table is already partitioned by {} of column \"{}\"", other.transform, source.name());
+            return plan_err!(
+                "the table is already partitioned by {} of column \"{}\"",
+                other.transform,
+                source.name()
+            );
         }
         let name = name.unwrap_or_else(|| match &transform {
             Transform::Identity => source.name(),
             Transform::Bucket(count) if !self.partition_specs.is_empty() => format!("{}_bucket_{count}", source.name()),
-            Transform::Truncate(width) if !self.partition_specs.is_empty() => format!("{}_trunc_{width}", source.name()),
+            Transform::Truncate(width) if !self.partition_specs.is_empty() => {
+                format!("{}_trunc_{width}", source.name())
+            }
             Transform::Bucket(_) => format!("{}_bucket", source.name()),
             Transform::Truncate(_) => format!("{}_trunc", source.name()),
             time => format!("{}_{time}", source.name()),
         });
-        let names_other_column = |field: &Field| field.name == name && (field.id != source_id || transform != Transform::Identity);
+        let names_other_column =
+            |field: &Field| field.name == name && (field.id != source_id || transform != Transform::Identity);
         if siblings.iter().any(|other| other.name == name) || self.schema().fields.iter().any(names_other_column) {
-            return plan_err!("the partition field name \"{name}\" is taken; give another with ADD PARTITION FIELD … AS name");
+            return plan_err!(
+                "the partition field name \"{name}\" is taken; give another with ADD PARTITION FIELD … AS name"
+            );
         }
         let mut earlier = self.partition_specs.iter().flat_map(|spec| &spec.fields);
-        let field_id = match earlier.find(|old| old.source_id == source_id && old.transform == transform && old.name == name) {
-            Some(old) if self.format_version >= 2 => old.field_id,
-            _ => self.last_partition_id + 1,
-        };
+        let field_id =
+            match earlier.find(|old| old.source_id == source_id && old.transform == transform && old.name == name) {
+                Some(old) if self.format_version >= 2 => old.field_id,
+                _ => self.last_partition_id + 1,
+            };
         self.last_partition_id = self.last_partition_id.max(field_id);
         Ok(PartitionField { name, transform, source_id, field_id })
     }

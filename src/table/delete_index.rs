@@ -20,7 +20,8 @@ impl<'a> DeleteIndex<'a> {
             let file = &delete.file;
             if let Some(target) = file.only_target() {
                 index.by_target.entry(target).or_default().push(delete);
-            } else if file.content == Content::EqualityDeletes && metadata.spec_by_id(file.spec_id)?.is_unpartitioned() {
+            } else if file.content == Content::EqualityDeletes && metadata.spec_by_id(file.spec_id)?.is_unpartitioned()
+            {
                 index.global.push(delete);
             } else {
                 index.by_partition.entry((file.spec_id, &file.partition)).or_default().push(delete);
@@ -40,7 +41,8 @@ impl<'a> DeleteIndex<'a> {
         let mut deletes: Vec<_> = candidates.copied().filter(applies).cloned().collect();
         match deletes.iter().filter(|delete| delete.file.is_deletion_vector()).count() {
             0 => {}
-            1 => deletes.retain(|delete| delete.file.is_deletion_vector() || delete.file.content == Content::EqualityDeletes),
+            1 => deletes
+                .retain(|delete| delete.file.is_deletion_vector() || delete.file.content == Content::EqualityDeletes),
             _ => return exec_err!("the table is corrupt: {} has more than one deletion vector", data.file.path),
         }
         Ok(deletes)

@@ -84,7 +84,10 @@ impl TableMetadata {
 
     fn add_column(&mut self, parent: &[String], mut field: Field, position: Option<ColumnPosition>) -> Result<()> {
         if field.required && field.initial_default.is_none() {
-            return plan_err!("column \"{}\" cannot be added as NOT NULL without a DEFAULT for the existing rows", field.name);
+            return plan_err!(
+                "column \"{}\" cannot be added as NOT NULL without a DEFAULT for the existing rows",
+                field.name
+            );
         }
         self.check_name_is_free(parent, &field.name)?;
         assign_ids(std::slice::from_mut(&mut field), &mut self.last_column_id);
@@ -95,7 +98,8 @@ impl TableMetadata {
 
     /// Other engines refuse a schema in which a column has a partition field's name.
     fn check_name_is_free(&self, parent: &[String], name: &str) -> Result<()> {
-        let is_taken = parent.is_empty() && self.spec().fields.iter().any(|field| field.name == name && field.transform != Transform::Identity);
+        let is_taken = parent.is_empty()
+            && self.spec().fields.iter().any(|field| field.name == name && field.transform != Transform::Identity);
         if is_taken { plan_err!("\"{name}\" is the name of a partition field") } else { Ok(()) }
     }
 
@@ -122,10 +126,14 @@ impl TableMetadata {
         let mut partition_fields = self.partition_specs.iter().flat_map(|spec| &spec.fields);
         let is_allowed = match (&field.field_type, &wider) {
             (Type::Int, Type::Long) | (Type::Float, Type::Double) => true,
-            (Type::Decimal { precision, scale }, Type::Decimal { precision: more, scale: same }) => more >= precision && scale == same,
+            (Type::Decimal { precision, scale }, Type::Decimal { precision: more, scale: same }) => {
+                more >= precision && scale == same
+            }
             (Type::Date, Type::Timestamp { zoned: false, .. }) => {
                 let has_default = field.initial_default.is_some() || field.write_default.is_some();
-                self.format_version >= 3 && !has_default && partition_fields.all(|partition| partition.source_id != field.id)
+                self.format_version >= 3
+                    && !has_default
+                    && partition_fields.all(|partition| partition.source_id != field.id)
             }
             (old, new) => new.is_primitive() && (old == new || *old == Type::Unknown),
         };
@@ -142,10 +150,15 @@ impl TableMetadata {
     fn drop_partition_field(&mut self, term: &Term) -> Result<()> {
         let source_id = self.schema().find(&term.column).ok().map(|field| field.id);
         let mut fields = self.spec().fields.clone();
-        let by_term = fields.iter().position(|field| Some(field.source_id) == source_id && field.transform == term.transform);
-        let by_name = || fields.iter().position(|field| term.transform == Transform::Identity && field.name == term.column.join("."));
+        let by_term =
+            fields.iter().position(|field| Some(field.source_id) == source_id && field.transform == term.transform);
+        let by_name = || {
+            fields.iter().position(|field| term.transform == Transform::Identity && field.name == term.column.join("."))
+        };
         match by_term.or_else(by_name) {
-            None => return plan_err!("the table is not partitioned by {} of \"{}\"", term.transform, term.column.join(".")),
+            None => {
+                return plan_err!("the table is not partitioned by {} of \"{}\"", term.transform, term.column.join("."));
+            }
             // Format v1 knows partition fields by their places.
             Some(index) if self.format_version == 1 => {
                 let field = &mut fields[index];
@@ -159,7 +172,9 @@ impl TableMetadata {
 
     fn move_column_properties(&mut self, names: &[String], new_name: Option<&String>) {
         for prefix in COLUMN_PREFIXES {
-            if let (Some(value), Some(new_name)) = (self.properties.remove(&format!("{prefix}{}", names.join("."))), new_name) {
+            if let (Some(value), Some(new_name)) =
+                (self.properties.remove(&format!("{prefix}{}", names.join("."))), new_name)
+            {
                 let path = [&names[..names.len() - 1], std::slice::from_ref(new_name)].concat().join(".");
                 self.properties.insert(format!("{prefix}{path}"), value);
             }
@@ -187,9 +202,11 @@ fn field_at<'a>(schema: &'a mut Schema, names: &[String]) -> Result<&'a mut Fiel
     schema.find(names)?;
     let index_in = |fields: &[Field], name: &String| fields.iter().take_while(|field| field.name != *name).count();
     let first = index_in(&schema.fields, &names[0]);
-    names[1..].iter().try_fold(&mut schema.fields[first], |parent, name| match index_in(parent.field_type.children(), name) {
-        0 if matches!(parent.field_type, Type::Map(_)) => plan_err!("the key of a map cannot be changed"),
-        index => Ok(&mut parent.field_type.children_mut()[index]),
+    names[1..].iter().try_fold(&mut schema.fields[first], |parent, name| {
+        match index_in(parent.field_type.children(), name) {
+            0 if matches!(parent.field_type, Type::Map(_)) => plan_err!("the key of a map cannot be changed"),
+            index => Ok(&mut parent.field_type.children_mut()[index]),
+        }
     })
 }
 

@@ -2,11 +2,13 @@
 
 use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
-use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder, WriterVersion};
+use datafusion::parquet::file::properties::{
+    EnabledStatistics, WriterProperties, WriterPropertiesBuilder, WriterVersion,
+};
 
 use super::metrics::{MetricsMode, TrackedColumn};
 use super::properties::{COLUMN_PREFIXES, COMPRESSION_CODEC};
-use super::{CREATED_BY, Field, FileSchema, Schema, TableMetadata, reserved};
+use super::{CREATED_BY, Field, FieldPath, FileSchema, Schema, TableMetadata, reserved};
 
 /// Bounds in a footer are cut to this, unless a manifest needs longer ones.
 const FOOTER_BOUND_BYTES: usize = 64;
@@ -21,14 +23,14 @@ pub(crate) struct FileFormat {
 }
 
 impl FileFormat {
-    pub(crate) fn for_data(metadata: &TableMetadata, with_lineage: bool) -> Result<Self> {
+    pub(crate) fn for_data(metadata: &TableMetadata, with_lineage: bool, clustering: &[FieldPath]) -> Result<Self> {
         let mut fields = metadata.schema().fields.clone();
         fields.extend(reserved::lineage_columns().into_iter().filter(|_| with_lineage));
         let [metrics_prefix, ..] = COLUMN_PREFIXES;
         let mode_of = |key: &str| metadata.property(key).map(|text| MetricsMode::parse(key, text)).transpose();
         let default = mode_of("write.metadata.metrics.default")?;
-        let inferred = metadata.number("write.metadata.metrics.max-inferred-column-defaults", 100, 0..=i32::MAX as usize)?;
-        let clustering = metadata.clustering()?;
+        let inferred =
+            metadata.number("write.metadata.metrics.max-inferred-column-defaults", 100, 0..=i32::MAX as usize)?;
         Self::new(metadata, fields, |index, name, field| {
             let is_sorted = metadata.sort_fields().iter().any(|sort| sort.source_id == field.id);
             Ok(match (mode_of(&format!("{metrics_prefix}{name}"))?, default) {
@@ -111,5 +113,7 @@ fn compression(metadata: &TableMetadata) -> Result<Compression> {
         "lz4" | "lz4_raw" => Ok(Compression::LZ4_RAW),
         _ => Ok(Compression::UNCOMPRESSED),
     };
-    compression.map_err(|error| plan_datafusion_err!("the table property 'write.parquet.compression-level' is invalid: {error}"))
+    compression.map_err(|error| {
+        plan_datafusion_err!("the table property 'write.parquet.compression-level' is invalid: {error}")
+    })
 }

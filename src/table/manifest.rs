@@ -33,7 +33,11 @@ pub(crate) struct ManifestEntry {
 }
 
 /// The live entries of a manifest.
-pub(super) fn read_manifest(bytes: &[u8], manifest: &ManifestFile, metadata: &TableMetadata) -> Result<Vec<ManifestEntry>> {
+pub(super) fn read_manifest(
+    bytes: &[u8],
+    manifest: &ManifestFile,
+    metadata: &TableMetadata,
+) -> Result<Vec<ManifestEntry>> {
     let spec = metadata.spec_by_id(manifest.spec_id)?;
     let types = metadata.partition_types(spec);
     let mut next_row_id = manifest.first_row_id;
@@ -42,7 +46,9 @@ pub(super) fn read_manifest(bytes: &[u8], manifest: &ManifestFile, metadata: &Ta
         let (mut sequence_number, mut file_sequence_number, mut file) = (None, None, None);
         decoder.fields(entry_type, |decoder, id, of| {
             match id {
-                0 => status = [Status::Existing, Status::Added, Status::Deleted].get(decoder.int(of)? as usize).copied(),
+                0 => {
+                    status = [Status::Existing, Status::Added, Status::Deleted].get(decoder.int(of)? as usize).copied()
+                }
                 1 => snapshot_id = decoder.long(of)?,
                 2 => file = Some(read_file(decoder, of, spec, &types)?),
                 3 => sequence_number = Some(decoder.long(of)?),
@@ -51,8 +57,11 @@ pub(super) fn read_manifest(bytes: &[u8], manifest: &ManifestFile, metadata: &Ta
             }
             Ok(())
         })?;
-        let (Some(status), Some(mut file)) = (status, file) else { return exec_err!("an entry lacks its status or file") };
-        let inherited = (status != Status::Existing || manifest.sequence_number == 0).then_some(manifest.sequence_number);
+        let (Some(status), Some(mut file)) = (status, file) else {
+            return exec_err!("an entry lacks its status or file");
+        };
+        let inherited =
+            (status != Status::Existing || manifest.sequence_number == 0).then_some(manifest.sequence_number);
         let Some(sequence_number) = sequence_number.or(inherited) else {
             return exec_err!("the entry for {} lacks its sequence number", file.path);
         };
@@ -89,7 +98,9 @@ fn read_file(decoder: &mut Decoder, of: &AvroType, spec: &PartitionSpec, types: 
             })?,
             103 => record_count = Some(decoder.unsigned(of)?),
             104 => size = Some(decoder.unsigned(of)?),
-            108..=110 | 137 | 125 | 128 => drop(decoder.list(of, |decoder, pair| read_metric(decoder, pair, &mut file))?),
+            108..=110 | 137 | 125 | 128 => {
+                drop(decoder.list(of, |decoder, pair| read_metric(decoder, pair, &mut file))?)
+            }
             131 => file.key_metadata = Some(decoder.bytes(of)?.into()),
             132 => file.split_offsets = Some(decoder.list(of, Decoder::long)?),
             135 => file.equality_ids = Some(decoder.list(of, Decoder::int)?),
@@ -151,12 +162,17 @@ fn read_partition_value(decoder: &mut Decoder, of: &AvroType, value_type: Option
 }
 
 /// Encodes entries that share a spec, and are all data files or all delete files.
-pub(super) fn write_manifest(metadata: &TableMetadata, spec: &PartitionSpec, entries: &[ManifestEntry]) -> Result<Vec<u8>> {
+pub(super) fn write_manifest(
+    metadata: &TableMetadata,
+    spec: &PartitionSpec,
+    entries: &[ManifestEntry],
+) -> Result<Vec<u8>> {
     let version = metadata.format_version;
     let types = writable_partition_types(metadata, spec)?;
     let is_data = entries.iter().all(|entry| entry.file.content == Content::Data);
     // Readers bind the spec to this schema, so it must hold every source column.
-    let has_sources = |schema: &&super::Schema| spec.fields.iter().all(|field| schema.path_of(field.source_id).is_some());
+    let has_sources =
+        |schema: &&super::Schema| spec.fields.iter().all(|field| schema.path_of(field.source_id).is_some());
     let schema = Some(metadata.schema()).filter(has_sources).or(metadata.schemas.iter().rfind(has_sources));
     let schema = schema.unwrap_or(metadata.schema());
     let header = [

@@ -155,7 +155,9 @@ impl TableMetadata {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let invalid = |error| exec_datafusion_err!("it is not valid Iceberg metadata: {error}");
         let mut json: Map<String, Value> = match bytes.starts_with(&GZIP_MAGIC) {
-            true => serde_json::from_reader(std::io::BufReader::new(MultiGzDecoder::new(bytes).take(MAX_METADATA_BYTES))),
+            true => {
+                serde_json::from_reader(std::io::BufReader::new(MultiGzDecoder::new(bytes).take(MAX_METADATA_BYTES)))
+            }
             false => serde_json::from_slice(bytes),
         }
         .map_err(invalid)?;

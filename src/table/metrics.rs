@@ -58,9 +58,13 @@ impl MetricsCollector {
             if column.path.field.field_type.is_floating() {
                 let values = column_at(batch, &column.path.indexes)?;
                 let count = match values.as_primitive_opt::<Float64Type>() {
-                    Some(doubles) if doubles.null_count() == 0 => doubles.values().iter().filter(|v| v.is_nan()).count(),
+                    Some(doubles) if doubles.null_count() == 0 => {
+                        doubles.values().iter().filter(|v| v.is_nan()).count()
+                    }
                     Some(doubles) => doubles.iter().flatten().filter(|value| value.is_nan()).count(),
-                    None => values.as_primitive::<Float32Type>().iter().flatten().filter(|value| value.is_nan()).count(),
+                    None => {
+                        values.as_primitive::<Float32Type>().iter().flatten().filter(|value| value.is_nan()).count()
+                    }
                 };
                 *nans += count as i64;
             }
@@ -68,7 +72,11 @@ impl MetricsCollector {
         Ok(())
     }
 
-    pub(crate) fn finish(&self, format: &FileFormat, row_groups: &[RowGroupMetaData]) -> BTreeMap<FieldId, ColumnMetrics> {
+    pub(crate) fn finish(
+        &self,
+        format: &FileFormat,
+        row_groups: &[RowGroupMetaData],
+    ) -> BTreeMap<FieldId, ColumnMetrics> {
         let columns = format.tracked.iter().zip(&self.nans).filter(|(column, _)| column.mode != MetricsMode::None);
         let metrics = columns.map(|(column, nans)| {
             let of = &column.path.field.field_type;

@@ -2,6 +2,8 @@
 
 mod arrow_types;
 mod avro;
+mod axis;
+mod conflict;
 mod data_file;
 mod datum;
 mod definition;
@@ -22,14 +24,18 @@ pub(crate) mod reserved;
 mod schema;
 mod state;
 mod summary;
+mod to_sql;
 mod transform;
 mod value_range;
 
 pub(crate) use arrow_types::{column_at, descend};
+pub(crate) use axis::Axis;
+pub use conflict::CommitConflict;
+pub(crate) use conflict::check_no_conflict;
 pub(crate) use data_file::{ColumnMetrics, Content, DataFile, FileKey, Partition};
 pub(crate) use datum::{Datum, default_json, default_value};
-pub(crate) use deletion_vector::{PuffinWriter, decode_deletion_vector};
 pub(crate) use definition::{SortKey, TableDefinition, Term};
+pub(crate) use deletion_vector::{PuffinWriter, decode_deletion_vector};
 pub(crate) use evolution::{Alteration, ColumnPosition};
 pub(crate) use file_format::FileFormat;
 pub(crate) use manifest::ManifestEntry;
@@ -41,7 +47,7 @@ pub(crate) use name_mapping::MappedField;
 pub(crate) use new_snapshot::{Change, Removal, add_snapshot};
 pub(crate) use parquet_schema::FileSchema;
 pub(crate) use predicate::Predicate;
-pub(crate) use schema::{Field, FieldId, FieldPath, Schema, Type};
+pub(crate) use schema::{Field, FieldId, FieldPath, MAX_NESTING, Schema, Type};
 pub(crate) use state::{FileId, LiveFile, Table};
 pub(crate) use transform::Transform;
 pub(crate) use value_range::Pruner;

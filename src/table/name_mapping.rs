@@ -18,7 +18,9 @@ pub(crate) struct MappedField {
 impl TableMetadata {
     pub(crate) fn name_mapping(&self) -> Result<Option<Vec<MappedField>>> {
         let mapping = self.property(properties::NAME_MAPPING).map(serde_json::from_str).transpose();
-        mapping.map_err(|error| plan_datafusion_err!("the table property '{}' is invalid: {error}", properties::NAME_MAPPING))
+        mapping.map_err(|error| {
+            plan_datafusion_err!("the table property '{}' is invalid: {error}", properties::NAME_MAPPING)
+        })
     }
 
     /// Teaches the mapping the current schema's names, for files that are imported later.

@@ -13,7 +13,7 @@ use super::manifest::{Status, writable_partition_types, write_manifest};
 use super::manifest_list::{ManifestFile, write_manifest_list};
 use super::metadata::{MAIN_BRANCH, SnapshotLogEntry, SnapshotRef};
 use super::summary::summarize;
-use super::{Content, DataFile, FileKey, ManifestEntry, Snapshot, Table, TableMetadata, now_ms};
+use super::{Content, DataFile, FileKey, ManifestEntry, Predicate, Snapshot, Table, TableMetadata, now_ms};
 use crate::storage::NewFiles;
 
 const ENTRIES_PER_MANIFEST: usize = 10_000;
@@ -28,6 +28,10 @@ pub(crate) struct Change {
     pub(crate) added: Vec<Arc<DataFile>>,
     pub(crate) removal: Removal,
     pub(crate) summary: BTreeMap<String, String>,
+    /// Under serializable isolation: the rows that no other writer may have added meanwhile.
+    pub(crate) condition: Option<Predicate>,
+    /// Whether it also matters if one of those rows went, as it does to a MERGE that inserts.
+    pub(crate) depends_on_unchanged_rows: bool,
 }
 
 #[derive(Debug)]
@@ -39,6 +43,18 @@ pub(crate) enum Removal {
 }
 
 impl Change {
+    pub(crate) fn new(added: Vec<DataFile>, removal: Removal) -> Self {
+        Self {
+            id: Uuid::new_v4(),
+            keeps_rows: false,
+            added: added.into_iter().map(Arc::new).collect(),
+            removal,
+            summary: BTreeMap::new(),
+            condition: None,
+            depends_on_unchanged_rows: false,
+        }
+    }
+
     pub(crate) fn is_append(&self) -> bool {
         matches!(&self.removal, Removal::Files(files) if files.is_empty())
             && self.added.iter().all(|file| file.content == Content::Data)
@@ -71,7 +87,8 @@ pub(crate) async fn add_snapshot(base: &Table, change: &Change, new_files: &NewF
         file: Arc::clone(file),
     });
     let added = added.collect_vec();
-    let groups = added.iter().cloned().into_group_map_by(|entry| (entry.file.content != Content::Data, entry.file.spec_id));
+    let groups =
+        added.iter().cloned().into_group_map_by(|entry| (entry.file.content != Content::Data, entry.file.spec_id));
     for (_, entries) in groups.into_iter().sorted_by_key(|(group, _)| *group) {
         for entries in entries.chunks(ENTRIES_PER_MANIFEST) {
             writer.write(entries).await?;
@@ -99,7 +116,10 @@ pub(crate) async fn add_snapshot(base: &Table, change: &Change, new_files: &NewF
         metadata.next_row_id = Some(next_row_id);
     }
     let list = format!("{folder}/snap-{}-1-{}.avro", snapshot.snapshot_id, writer.name);
-    new_files.add(base.object(&list)?).put(write_manifest_list(version, &snapshot, &manifests)?, PutMode::Overwrite).await?;
+    new_files
+        .add(base.object(&list)?)
+        .put(write_manifest_list(version, &snapshot, &manifests)?, PutMode::Overwrite)
+        .await?;
     snapshot.manifest_list = Some(list);
 
     let Snapshot { snapshot_id, timestamp_ms, .. } = snapshot;
@@ -164,7 +184,7 @@ fn in_overwritten_partitions<'a>(
     }
     if let Some(entry) = data.iter().find(|entry| entry.file.spec_id != metadata.default_spec_id) {
         return exec_err!(
-            "a dynamic overwrite cannot tell which rows of {} to replace, as it follows an older partition spec; run OPTIMIZE first",
+            "a dynamic overwrite cannot tell which rows of {} to replace, as it follows an older partition spec; run OPTIMIZE … FULL first",
             entry.file.path
         );
     }

@@ -17,7 +17,7 @@ use super::{Field, Type};
 #[derive(Clone, Debug)]
 pub(crate) struct FileSchema {
     /// The columns of the batches that are given to [`Self::prepare`].
-    fields: Vec<Field>,
+    pub(crate) fields: Vec<Field>,
     /// What is stored: no `unknown` field, and nested fields required where Iceberg says so.
     pub(crate) arrow: SchemaRef,
     pub(crate) parquet: SchemaDescPtr,
@@ -34,14 +34,12 @@ impl FileSchema {
         Ok(Self { arrow, parquet: Arc::new(SchemaDescriptor::new(Arc::new(root))), fields })
     }
 
-    pub(crate) fn column_count(&self) -> usize {
-        self.fields.len()
-    }
-
     /// The stored columns of a batch, or an error that names the column with a forbidden value.
     pub(crate) fn prepare(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
         let columns = stored(&self.fields).zip(self.arrow.fields());
-        columns.map(|((index, field), to)| prepare(batch.column(index), field, to.data_type(), None, &field.name)).collect()
+        columns
+            .map(|((index, field), to)| prepare(batch.column(index), field, to.data_type(), None, &field.name))
+            .collect()
     }
 }
 
@@ -60,7 +58,13 @@ fn stored_field(field: &Field) -> arrow::Field {
     arrow::Field::new(&field.name, data_type, !field.required)
 }
 
-fn prepare(array: &ArrayRef, field: &Field, to: &DataType, parent: Option<&NullBuffer>, name: &str) -> Result<ArrayRef> {
+fn prepare(
+    array: &ArrayRef,
+    field: &Field,
+    to: &DataType,
+    parent: Option<&NullBuffer>,
+    name: &str,
+) -> Result<ArrayRef> {
     let array = with_parent_nulls(array, parent)?;
     if field.required && array.logical_null_count() > parent.map_or(0, NullBuffer::null_count) {
         return exec_err!("column \"{name}\" is NOT NULL, but a row has NULL in it");
@@ -70,7 +74,11 @@ fn prepare(array: &ArrayRef, field: &Field, to: &DataType, parent: Option<&NullB
         let columns = stored(field.field_type.children()).zip(to).map(|((index, child), to)| {
             prepare(parent.column(index), child, to.data_type(), nulls, &format!("{name}.{}", child.name))
         });
-        Ok::<_, datafusion::error::DataFusionError>(StructArray::try_new(to.clone(), columns.try_collect()?, nulls.cloned())?)
+        Ok::<_, datafusion::error::DataFusionError>(StructArray::try_new(
+            to.clone(),
+            columns.try_collect()?,
+            nulls.cloned(),
+        )?)
     };
     Ok(match (&field.field_type, to) {
         (_, DataType::Struct(to)) => Arc::new(children(array.as_struct(), to, nulls.as_ref())?),
@@ -81,12 +89,20 @@ fn prepare(array: &ArrayRef, field: &Field, to: &DataType, parent: Option<&NullB
         }
         (_, DataType::Map(entry, _)) => {
             let (map, DataType::Struct(to)) = (array.as_map(), entry.data_type()) else { return Ok(array) };
-            Arc::new(MapArray::try_new(Arc::clone(entry), map.offsets().clone(), children(map.entries(), to, None)?, nulls, false)?)
+            Arc::new(MapArray::try_new(
+                Arc::clone(entry),
+                map.offsets().clone(),
+                children(map.entries(), to, None)?,
+                nulls,
+                false,
+            )?)
         }
         // Parquet would cut off the leading digits.
         (Type::Decimal { precision, .. }, _) => {
             let checked = array.as_primitive::<Decimal128Type>().validate_decimal_precision(*precision);
-            checked.map_err(|_| exec_datafusion_err!("a value is too large for column \"{name}\", a {}", field.field_type))?;
+            checked.map_err(|_| {
+                exec_datafusion_err!("a value is too large for column \"{name}\", a {}", field.field_type)
+            })?;
             array
         }
         _ => array,

@@ -85,7 +85,11 @@ impl Predicate {
             }
             Self::Less(field, value) => {
                 let range = range_of(*field);
-                compared(&range, may_lie(&range.lower, Ordering::Less, value), !lies(&range.upper, Ordering::Less, value))
+                compared(
+                    &range,
+                    may_lie(&range.lower, Ordering::Less, value),
+                    !lies(&range.upper, Ordering::Less, value),
+                )
             }
             Self::Greater(field, value) => {
                 let range = range_of(*field);
@@ -97,7 +101,8 @@ impl Predicate {
                 let first = values.partition_point(|value| lies(&range.lower, Ordering::Greater, value));
                 let inside = values[first..].iter().take_while(|value| !lies(&range.upper, Ordering::Less, value));
                 let may_be_true = inside.clone().any(|value| in_buckets(&range, value));
-                let is_only = |value| lies(&range.lower, Ordering::Equal, value) && lies(&range.upper, Ordering::Equal, value);
+                let is_only =
+                    |value| lies(&range.lower, Ordering::Equal, value) && lies(&range.upper, Ordering::Equal, value);
                 compared(&range, may_be_true, !inside.take(1).any(is_only))
             }
         }

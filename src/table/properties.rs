@@ -28,7 +28,8 @@ const REWRITE_THRESHOLD: &str = "serac.row-level.rewrite-threshold";
 pub(crate) const CLUSTER_FIELD_IDS: &str = "serac.cluster.field-ids";
 const CLUSTER_CURVE: &str = "serac.cluster.curve";
 const CLUSTER_RANGES: &str = "serac.cluster.num-ranges";
-pub(super) const OWN_KEYS: [&str; 5] = [ROW_LEVEL_MODE, REWRITE_THRESHOLD, CLUSTER_FIELD_IDS, CLUSTER_CURVE, CLUSTER_RANGES];
+pub(super) const OWN_KEYS: [&str; 5] =
+    [ROW_LEVEL_MODE, REWRITE_THRESHOLD, CLUSTER_FIELD_IDS, CLUSTER_CURVE, CLUSTER_RANGES];
 
 /// `docs/row-level.md` derives it.
 const DEFAULT_REWRITE_THRESHOLD: f64 = 0.5;
@@ -44,7 +45,11 @@ impl TableMetadata {
     {
         let Some(text) = self.property(key) else { return Ok(default) };
         text.trim().parse().ok().filter(|number| valid.contains(number)).ok_or_else(|| {
-            plan_datafusion_err!("the table property '{key}' takes a number from {} to {}, not '{text}'", valid.start(), valid.end())
+            plan_datafusion_err!(
+                "the table property '{key}' takes a number from {} to {}, not '{text}'",
+                valid.start(),
+                valid.end()
+            )
         })
     }
 
@@ -107,6 +112,11 @@ impl TableMetadata {
         Ok(self.choice(&key, &RowLevelOperationMode::ALL)?.map(|mode| (ModeChoice::Fixed(mode), key)).or(own))
     }
 
+    pub(crate) fn is_serializable(&self, statement: &str) -> Result<bool> {
+        Ok(self.choice(&format!("write.{statement}.isolation-level"), &["serializable", "snapshot"])?
+            != Some("snapshot"))
+    }
+
     /// The deleted share of a file from which mode `auto` rewrites it.
     pub(crate) fn rewrite_threshold(&self) -> Result<f64> {
         self.number(REWRITE_THRESHOLD, DEFAULT_REWRITE_THRESHOLD, 0.0..=1.0)
@@ -118,7 +128,8 @@ impl TableMetadata {
         let invalid = || plan_datafusion_err!("the table property '{CLUSTER_FIELD_IDS}' is invalid: '{text}'");
         let ids: Vec<i32> = text.split(',').map(|id| id.trim().parse().map_err(|_| invalid())).try_collect()?;
         let columns = ids.into_iter().filter_map(|id| self.schema().path_of(id)).collect_vec();
-        let is_valid = columns.len() <= MAX_DIMENSIONS && columns.iter().all(|path| path.field.field_type.is_primitive());
+        let is_valid =
+            columns.len() <= MAX_DIMENSIONS && columns.iter().all(|path| path.field.field_type.is_primitive());
         if is_valid { Ok(columns) } else { Err(invalid()) }
     }
 
@@ -133,12 +144,14 @@ impl TableMetadata {
     pub(super) fn validate_properties(&self) -> Result<()> {
         for key in ["write.format.default", "write.delete.format.default"] {
             if let Some(format) = self.property(key).filter(|format| !format.eq_ignore_ascii_case("parquet")) {
-                return not_impl_err!("the table property '{key}' asks for {format} files, and Serac writes only Parquet");
+                return not_impl_err!(
+                    "the table property '{key}' asks for {format} files, and Serac writes only Parquet"
+                );
             }
         }
         for statement in ["delete", "update", "merge"] {
             self.row_level_mode(statement)?;
-            self.choice(&format!("write.{statement}.isolation-level"), &["serializable", "snapshot"])?;
+            self.is_serializable(statement)?;
         }
         self.target_file_size()?;
         self.shuffles_writes()?;
@@ -150,6 +163,6 @@ impl TableMetadata {
         self.curve()?;
         self.curve_ranges()?;
         self.name_mapping()?;
-        super::FileFormat::for_data(self, false).map(drop)
+        super::FileFormat::for_data(self, false, &self.clustering()?).map(drop)
     }
 }

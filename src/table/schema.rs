@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 pub(crate) type FieldId = i32;
 
-const MAX_NESTING: usize = 32;
+pub(crate) const MAX_NESTING: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Type {
@@ -19,10 +19,16 @@ pub(crate) enum Type {
     Long,
     Float,
     Double,
-    Decimal { precision: u8, scale: i8 },
+    Decimal {
+        precision: u8,
+        scale: i8,
+    },
     Date,
     Time,
-    Timestamp { nanos: bool, zoned: bool },
+    Timestamp {
+        nanos: bool,
+        zoned: bool,
+    },
     String,
     Uuid,
     Fixed(i32),
@@ -161,7 +167,15 @@ impl Schema {
 
 impl Field {
     pub(crate) fn optional(id: FieldId, name: impl Into<String>, field_type: Type) -> Self {
-        Self { id, name: name.into(), required: false, field_type, doc: None, initial_default: None, write_default: None }
+        Self {
+            id,
+            name: name.into(),
+            required: false,
+            field_type,
+            doc: None,
+            initial_default: None,
+            write_default: None,
+        }
     }
 
     pub(crate) fn required(id: FieldId, name: impl Into<String>, field_type: Type) -> Self {

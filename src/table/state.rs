@@ -14,7 +14,9 @@ use tokio::sync::OnceCell;
 use super::delete_index::DeleteIndex;
 use super::manifest::{read_manifest, writable_partition_types};
 use super::manifest_list::{ManifestFile, read_manifest_list};
-use super::{Content, DataFile, ManifestEntry, Predicate, Pruner, TableMetadata, Transform, properties};
+use super::{
+    Content, DataFile, ManifestEntry, MetadataLogEntry, Predicate, Pruner, TableMetadata, Transform, properties,
+};
 use crate::storage::{Object, joined, unreadable};
 
 const CONCURRENT_READS: usize = 16;
@@ -48,6 +50,8 @@ pub(crate) struct Table {
     pub(crate) metadata: Arc<TableMetadata>,
     /// `None` until the table's first commit.
     pub(crate) metadata_location: Option<String>,
+    /// The metadata in that file, if [`Self::metadata`] is a definition that is to replace it.
+    stored: Option<Arc<TableMetadata>>,
     pub(crate) runtime: Arc<RuntimeEnv>,
     manifests: OnceCell<Vec<ManifestFile>>,
     entries: Mutex<HashMap<usize, Arc<Vec<ManifestEntry>>>>,
@@ -55,13 +59,59 @@ pub(crate) struct Table {
 
 impl Table {
     pub(crate) fn new(metadata: TableMetadata, metadata_location: Option<String>, runtime: Arc<RuntimeEnv>) -> Self {
-        Self { metadata: Arc::new(metadata), metadata_location, runtime, manifests: OnceCell::new(), entries: Mutex::default() }
+        Self {
+            metadata: Arc::new(metadata),
+            metadata_location,
+            stored: None,
+            runtime,
+            manifests: OnceCell::new(),
+            entries: Mutex::default(),
+        }
     }
 
-    pub(crate) async fn open(runtime: &Arc<RuntimeEnv>, location: String) -> Result<Self> {
+    /// This table under a new definition, which the next commit makes current.
+    pub(crate) fn replaced_by(&self, metadata: TableMetadata) -> Self {
+        let replacement = Self::new(metadata, self.metadata_location.clone(), Arc::clone(&self.runtime));
+        Self { stored: Some(Arc::clone(&self.metadata)), ..replacement }
+    }
+
+    /// Whether the table's definition waits for its first commit.
+    pub(crate) fn is_staged(&self) -> bool {
+        self.stored.is_some() || self.metadata_location.is_none()
+    }
+
+    pub(crate) fn stored_metadata(&self) -> &TableMetadata {
+        self.stored.as_ref().unwrap_or(&self.metadata)
+    }
+
+    /// Stamps `next` as this version's successor. Returns the metadata files that leave its log.
+    pub(crate) fn stamp_successor(&self, next: &mut TableMetadata) -> Result<Vec<String>> {
+        let timestamp_ms = self.stored_metadata().last_updated_ms;
+        next.last_updated_ms = next.last_updated_ms.max(super::now_ms());
+        let entry =
+            self.metadata_location.clone().map(|metadata_file| MetadataLogEntry { timestamp_ms, metadata_file });
+        next.metadata_log.extend(entry);
+        let surplus = next.metadata_log.len().saturating_sub(next.previous_versions_kept()?);
+        Ok(next.metadata_log.drain(..surplus).map(|entry| entry.metadata_file).collect())
+    }
+
+    /// Reads a metadata file. If that is `known`'s, so are the manifests that `known` has read.
+    pub(crate) async fn open(
+        runtime: &Arc<RuntimeEnv>,
+        location: String,
+        known: Option<&Arc<Self>>,
+    ) -> Result<Arc<Self>> {
         let bytes = Object::at(runtime, &location)?.read().await?;
         let metadata = TableMetadata::parse(&bytes).map_err(unreadable(&location))?;
-        Ok(Self::new(metadata, Some(location), Arc::clone(runtime)))
+        // A table that was dropped and created again has the same file names.
+        Ok(
+            match known
+                .filter(|known| known.metadata_location.as_ref() == Some(&location) && *known.metadata == metadata)
+            {
+                Some(known) => Arc::clone(known),
+                None => Arc::new(Self::new(metadata, Some(location), Arc::clone(runtime))),
+            },
+        )
     }
 
     pub(crate) fn object(&self, location: &str) -> Result<Object> {
@@ -83,7 +133,9 @@ impl Table {
         for spec in &self.metadata.partition_specs {
             writable_partition_types(&self.metadata, spec)?;
         }
-        if let Some(field) = self.metadata.sort_fields().iter().find(|field| matches!(field.transform, Transform::Unknown(_))) {
+        if let Some(field) =
+            self.metadata.sort_fields().iter().find(|field| matches!(field.transform, Transform::Unknown(_)))
+        {
             return not_impl_err!("the sort order has the unsupported transform '{}'", field.transform);
         }
         self.metadata.validate_properties()
@@ -105,7 +157,12 @@ impl Table {
                 let deletes = index.deletes_of(entry)?;
                 deletes.iter().chain([entry]).try_for_each(|entry| entry.file.check_readable())?;
                 let id = (*manifest as u64) << 32 | position as u64;
-                files.push(LiveFile { id, file: Arc::clone(&entry.file), sequence_number: entry.sequence_number, deletes });
+                files.push(LiveFile {
+                    id,
+                    file: Arc::clone(&entry.file),
+                    sequence_number: entry.sequence_number,
+                    deletes,
+                });
             }
         }
         Ok(files)
@@ -118,7 +175,8 @@ impl Table {
         let mut files = Vec::new();
         for id in ids {
             let entries = self.entries((id >> 32) as usize).await?;
-            let entry = entries.get(*id as u32 as usize).ok_or_else(|| exec_datafusion_err!("there is no file {id}"))?;
+            let entry =
+                entries.get(*id as u32 as usize).ok_or_else(|| exec_datafusion_err!("there is no file {id}"))?;
             let (file, deletes) = (Arc::clone(&entry.file), index.deletes_of(entry)?);
             files.push(LiveFile { id: *id, file, sequence_number: entry.sequence_number, deletes });
         }
@@ -148,7 +206,8 @@ impl Table {
         choose: impl Fn(&ManifestFile) -> bool,
     ) -> Result<Vec<(usize, Arc<Vec<ManifestEntry>>)>> {
         let manifests = self.manifests().await?;
-        let chosen: Vec<_> = (0..manifests.len()).filter(|at| manifests[*at].may_have_live_files() && choose(&manifests[*at])).collect();
+        let chosen: Vec<_> =
+            (0..manifests.len()).filter(|at| manifests[*at].may_have_live_files() && choose(&manifests[*at])).collect();
         let read = |index| async move { Ok((index, self.entries(index).await?)) };
         stream::iter(chosen).map(read).buffered(CONCURRENT_READS).try_collect().await
     }
@@ -166,7 +225,9 @@ impl Table {
             // A manifest that was cut at the end of an Avro block still parses.
             match manifest.file_counts {
                 [Some(added), Some(existing), _] if (entries.len() as u64) < added + existing => {
-                    Err(unreadable(&manifest.path)(exec_datafusion_err!("it has fewer entries than its manifest list says")))
+                    Err(unreadable(&manifest.path)(exec_datafusion_err!(
+                        "it has fewer entries than its manifest list says"
+                    )))
                 }
                 _ => Ok(Arc::new(entries)),
             }

@@ -32,7 +32,11 @@ fn is(file: &DataFile, content: Content) -> u64 {
     (file.content == content).into()
 }
 
-pub(super) fn summarize(change: &Change, removed: &[Arc<DataFile>], parent: Option<&Snapshot>) -> BTreeMap<String, String> {
+pub(super) fn summarize(
+    change: &Change,
+    removed: &[Arc<DataFile>],
+    parent: Option<&Snapshot>,
+) -> BTreeMap<String, String> {
     let mut summary = change.summary.clone();
     let mut set = |key: &str, value: &dyn ToString| summary.insert(key.into(), value.to_string());
     for (added_key, removed_key, total_key, measure) in COUNTS {

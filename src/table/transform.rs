@@ -52,7 +52,8 @@ impl Transform {
         let from_longs = |map: &dyn Fn(i64) -> i64| -> Result<Int32Array> {
             Ok(cast(values, &DataType::Int64)?.as_primitive::<Int64Type>().unary(|value| map(value) as i32))
         };
-        let per_micro = if matches!(values.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _)) { 1000 } else { 1 };
+        let per_micro =
+            if matches!(values.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _)) { 1000 } else { 1 };
         let per_day = if *values.data_type() == DataType::Date32 { 1 } else { MICROS_PER_DAY * per_micro };
         Ok(match self {
             Self::Identity => Arc::clone(values),
@@ -92,7 +93,8 @@ impl Transform {
                 // The least integers wrap around to the top when they are truncated. A long
                 // column may have been an int when the file was written.
                 let may_have_wrapped = |top: i64| {
-                    top > i64::MAX - width || (top > i64::from(i32::MAX) - width && !lower_is_above(lower, i32::MAX.into()))
+                    top > i64::MAX - width
+                        || (top > i64::from(i32::MAX) - width && !lower_is_above(lower, i32::MAX.into()))
                 };
                 let upper = match upper {
                     Some(Datum::Long(top)) if may_have_wrapped(*top) => return (None, None),
@@ -100,7 +102,9 @@ impl Transform {
                     Some(Datum::Long(top)) => Some(Datum::Long(top + width - 1)),
                     Some(Datum::Decimal(top)) => top.checked_add(i128::from(width) - 1).map(Datum::Decimal),
                     // No UTF-8 text holds this byte.
-                    Some(Datum::Bytes(top)) if *source == Type::String => Some(Datum::Bytes([top, &[0xff][..]].concat())),
+                    Some(Datum::Bytes(top)) if *source == Type::String => {
+                        Some(Datum::Bytes([top, &[0xff][..]].concat()))
+                    }
                     _ => None,
                 };
                 (lower.cloned(), upper)
@@ -197,7 +201,10 @@ impl From<String> for Transform {
         let number = |prefix: &str| name.strip_prefix(prefix)?.strip_suffix(']')?.parse().ok().filter(|n| *n > 0);
         let plain = [Self::Identity, Self::Year, Self::Month, Self::Day, Self::Hour, Self::Void];
         let known = plain.into_iter().find(|transform| transform.to_string() == name);
-        known.or(number("bucket[").map(Self::Bucket)).or(number("truncate[").map(Self::Truncate)).unwrap_or(Self::Unknown(name))
+        known
+            .or(number("bucket[").map(Self::Bucket))
+            .or(number("truncate[").map(Self::Truncate))
+            .unwrap_or(Self::Unknown(name))
     }
 }
 

@@ -41,7 +41,11 @@ impl<'a> Pruner<'a> {
             let mut range = ValueRange::any(of.is_floating());
             for (field, summary) in self.partition_fields(manifest.spec_id).zip(manifest.partitions.iter().flatten()) {
                 if field.source_id == id {
-                    range.narrow_by_partition(of, &field.transform, ValueRange::of_summary(of, &field.transform, summary));
+                    range.narrow_by_partition(
+                        of,
+                        &field.transform,
+                        ValueRange::of_summary(of, &field.transform, summary),
+                    );
                 }
             }
             range

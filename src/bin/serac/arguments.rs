@@ -1,0 +1,101 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use datafusion_serac::datafusion::common::{Result, exec_datafusion_err};
+
+use crate::output::Format;
+
+/// Delete, update, merge and cluster rows of Apache Iceberg tables.
+///
+/// With neither -c nor -f, statements are read from standard input.
+#[derive(Parser)]
+#[command(name = "serac", version)]
+pub(crate) struct Arguments {
+    /// The folder or URL that holds the tables
+    #[arg(short, long, default_value = "./warehouse", global = true)]
+    pub(crate) warehouse: String,
+
+    /// Run these statements
+    #[arg(short = 'c', long = "command", value_name = "SQL", allow_hyphen_values = true)]
+    commands: Vec<String>,
+
+    /// Run the statements in this file
+    #[arg(short = 'f', long = "file", value_name = "FILE", num_args = 1..)]
+    files: Vec<PathBuf>,
+
+    /// How results are printed
+    #[arg(long, value_enum, default_value_t = Format::Table, ignore_case = true)]
+    pub(crate) format: Format,
+
+    /// The memory that statements may reserve, such as 512M or 4G
+    #[arg(short, long, value_name = "LIMIT", value_parser = parse_size, global = true)]
+    pub(crate) memory_limit: Option<usize>,
+
+    /// Print results and errors only
+    #[arg(short, long, global = true)]
+    pub(crate) quiet: bool,
+
+    #[command(subcommand)]
+    pub(crate) command: Option<Command>,
+
+    /// Those of -c and -f, in the order in which they were given.
+    #[arg(skip)]
+    pub(crate) scripts: Vec<Script>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Draw the bounding box of each of a table's files
+    Plot {
+        /// The table, named as in SQL
+        table: String,
+        /// The two columns to draw; by default the first two clustering columns
+        #[arg(long, value_delimiter = ',')]
+        columns: Vec<String>,
+        /// The SVG file to write
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+    },
+}
+
+pub(crate) enum Script {
+    Text(String),
+    File(PathBuf),
+}
+
+impl Arguments {
+    pub(crate) fn from_command_line() -> Self {
+        let matches = Self::command().get_matches();
+        let mut arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let places = |name| matches.indices_of(name).into_iter().flatten();
+        let texts = places("commands").zip(arguments.commands.drain(..).map(Script::Text));
+        let mut scripts: Vec<_> =
+            texts.chain(places("files").zip(arguments.files.drain(..).map(Script::File))).collect();
+        scripts.sort_by_key(|(place, _)| *place);
+        arguments.scripts = scripts.into_iter().map(|(_, script)| script).collect();
+        arguments
+    }
+}
+
+impl Script {
+    pub(crate) fn read(&self) -> Result<String> {
+        match self {
+            Self::Text(text) => Ok(text.clone()),
+            Self::File(path) => std::fs::read_to_string(path)
+                .map_err(|error| exec_datafusion_err!("cannot read {}: {error}", path.display())),
+        }
+    }
+}
+
+fn parse_size(text: &str) -> Result<usize, String> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let power =
+        ["", "k", "m", "g", "t"].iter().position(|known| *known == unit.trim_end_matches("ib").trim_end_matches('b'));
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number > 0.0 => Ok((number * 1024f64.powi(power as i32)) as usize),
+        _ => Err("expected a size such as 512M or 4G".into()),
+    }
+}

@@ -1,0 +1,128 @@
+//! The directory catalog: `<warehouse>/<namespace>/<table>`.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::common::{Result, plan_err};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use object_store::PutMode;
+
+use super::folder::TableFolder;
+use super::{Catalog, DEFAULT_NAMESPACE, TableHome};
+use crate::storage::{Object, absolute_location};
+use crate::table::{Table, TableMetadata};
+
+/// An object store has no empty folders, so this file stands for one.
+const NAMESPACE_MARKER: &str = ".namespace";
+const MAX_NAME_BYTES: usize = 255;
+
+#[derive(Debug)]
+pub(crate) struct DirectoryCatalog {
+    runtime: Arc<RuntimeEnv>,
+    warehouse: String,
+}
+
+impl DirectoryCatalog {
+    pub(crate) fn new(runtime: Arc<RuntimeEnv>, warehouse: &str) -> Result<Self> {
+        let warehouse = absolute_location(warehouse)?;
+        if Object::at(&runtime, &warehouse)?.local_path().is_some_and(|path| path.is_file()) {
+            return plan_err!("the warehouse {warehouse} is a file, not a folder");
+        }
+        Ok(Self { runtime, warehouse })
+    }
+
+    fn location(&self, names: &[&str]) -> Result<String> {
+        for name in names {
+            if matches!(*name, "" | "." | "..") || name.contains(['/', '\\']) || name.contains(char::is_control) {
+                return plan_err!("{name:?} cannot be a folder's name, so it cannot name a schema or table");
+            }
+            if name.len() > MAX_NAME_BYTES {
+                return plan_err!("a schema or table name may have at most {MAX_NAME_BYTES} bytes");
+            }
+        }
+        Ok([&[self.warehouse.as_str()], names].concat().join("/"))
+    }
+
+    fn object(&self, names: &[&str]) -> Result<Object> {
+        Object::at(&self.runtime, &self.location(names)?)
+    }
+
+    fn folder(&self, namespace: &str, name: &str) -> Result<TableFolder> {
+        Ok(TableFolder { runtime: Arc::clone(&self.runtime), location: self.location(&[namespace, name])? })
+    }
+
+    async fn folders_in(&self, names: &[&str]) -> Result<Vec<String>> {
+        let folders = self.object(names)?.children().await?.common_prefixes;
+        Ok(folders.iter().filter_map(|folder| folder.filename().map(String::from)).collect())
+    }
+}
+
+#[async_trait]
+impl Catalog for DirectoryCatalog {
+    async fn namespaces(&self) -> Result<Vec<String>> {
+        let mut names = self.folders_in(&[]).await?;
+        names.retain(|name| name != DEFAULT_NAMESPACE && !name.starts_with('.'));
+        names.insert(0, DEFAULT_NAMESPACE.into());
+        Ok(names)
+    }
+
+    async fn create_namespace(&self, namespace: &str) -> Result<()> {
+        if namespace.starts_with('.') {
+            return plan_err!("a schema's name cannot start with a dot: \"{namespace}\"");
+        }
+        self.object(&[namespace, NAMESPACE_MARKER])?.put(vec![], PutMode::Overwrite).await
+    }
+
+    async fn drop_namespace(&self, namespace: &str) -> Result<()> {
+        let folder = self.object(&[namespace])?;
+        if let Some(file) =
+            folder.descendants().await?.iter().find(|file| file.location.filename() != Some(NAMESPACE_MARKER))
+        {
+            return plan_err!("schema \"{namespace}\" cannot be dropped: its folder still holds {}", file.location);
+        }
+        self.object(&[namespace, NAMESPACE_MARKER])?.delete().await?;
+        if let Some(path) = folder.local_path().filter(|path| path.exists()) {
+            tokio::fs::remove_dir_all(path).await?;
+        }
+        Ok(())
+    }
+
+    async fn tables(&self, namespace: &str) -> Result<Vec<String>> {
+        let mut tables = Vec::new();
+        for name in self.folders_in(&[namespace]).await? {
+            if let Ok(folder) = self.folder(namespace, &name)
+                && !folder.versions().await?.is_empty()
+            {
+                tables.push(name);
+            }
+        }
+        Ok(tables)
+    }
+
+    fn home(&self, namespace: &str, name: &str) -> Result<Arc<dyn TableHome>> {
+        Ok(Arc::new(self.folder(namespace, name)?))
+    }
+
+    async fn drop_table(&self, namespace: &str, name: &str, purge: bool) -> Result<()> {
+        let folder = self.folder(namespace, name)?;
+        if !purge && holds_rows(&*folder.load(None).await?).await? {
+            return plan_err!(
+                "table \"{name}\" is not empty, and in a directory catalog dropping it deletes its files; write DROP TABLE {name} PURGE to do that"
+            );
+        }
+        folder.delete_files().await
+    }
+}
+
+/// Whether any branch or tag has a data file.
+async fn holds_rows(table: &Table) -> Result<bool> {
+    let named = table.metadata.refs.values().map(|named| named.snapshot_id);
+    for snapshot_id in named.chain(table.metadata.current_snapshot_id) {
+        let metadata =
+            TableMetadata { current_snapshot_id: Some(snapshot_id), ..TableMetadata::clone(&table.metadata) };
+        if table.replaced_by(metadata).has_data_files().await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

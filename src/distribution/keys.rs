@@ -1,0 +1,90 @@
+//! Keys as bytes that compare as the keys do.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::compute::{SortOptions, cast};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::row::{RowConverter, Rows, SortField};
+use datafusion::common::utils::normalize_float_zero;
+use datafusion::common::{Result, plan_err};
+use itertools::Itertools;
+
+/// Encodes keys in SQL's order: -0.0 equals 0.0, and a dictionary is its values.
+#[derive(Debug)]
+pub(crate) struct KeyEncoder {
+    types: Vec<DataType>,
+    converter: RowConverter,
+}
+
+impl KeyEncoder {
+    /// Ascending, with NULL first.
+    pub(crate) fn ascending<'a>(types: impl IntoIterator<Item = &'a DataType>) -> Result<Self> {
+        Self::new(types.into_iter().map(|data_type| (data_type, SortOptions::default())))
+    }
+
+    pub(crate) fn new<'a>(keys: impl IntoIterator<Item = (&'a DataType, SortOptions)>) -> Result<Self> {
+        let (types, options): (Vec<_>, Vec<_>) =
+            keys.into_iter().map(|(of, options)| (plain_type(of), options)).unzip();
+        types.iter().try_for_each(check_orderable)?;
+        let fields = types.iter().zip(options).map(|(of, options)| SortField::new_with_options(of.clone(), options));
+        Ok(Self { converter: RowConverter::new(fields.collect())?, types })
+    }
+
+    pub(crate) fn encode(&self, columns: &[ArrayRef]) -> Result<Rows> {
+        let plain = columns
+            .iter()
+            .zip(&self.types)
+            .map(|(column, of)| cast(column, of).map(|column| normalize_float_zero(&column)));
+        Ok(self.converter.convert_columns(&plain.try_collect::<_, Vec<_>, _>()?)?)
+    }
+
+    /// `keys` must have come from [`Self::encode`].
+    pub(crate) fn decode<'a>(&self, keys: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<ArrayRef>> {
+        let parser = self.converter.parser();
+        let columns = self.converter.convert_rows(keys.into_iter().map(|key| parser.parse(key)))?;
+        Ok(columns.iter().zip(&self.types).map(|(column, of)| cast(column, of)).try_collect()?)
+    }
+}
+
+/// The type without its dictionary or run-end encoding.
+pub(crate) fn plain_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => plain_type(values),
+        DataType::RunEndEncoded(_, values) => plain_type(values.data_type()),
+        plain => plain.clone(),
+    }
+}
+
+pub(crate) fn check_orderable(data_type: &DataType) -> Result<()> {
+    match plain_type(data_type) {
+        DataType::Map(..) => plan_err!("a map has no order, so it cannot be a key"),
+        DataType::Union(..) => plan_err!("a union has no order, so it cannot be a key"),
+        DataType::Struct(fields) => fields.iter().try_for_each(|field| check_orderable(field.data_type())),
+        DataType::List(element) | DataType::LargeList(element) | DataType::FixedSizeList(element, _) => {
+            check_orderable(element.data_type())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Frees a batch from the pages that its string views were taken from.
+pub(crate) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
+    let columns = batch.columns().iter().map(|column| match column.data_type() {
+        DataType::Utf8View => Arc::new(column.as_string_view().gc()) as ArrayRef,
+        DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
+        _ => Arc::clone(column),
+    });
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(batch.schema(), columns.collect(), &options)?)
+}
+
+/// The bytes that a batch's own rows take, whatever larger buffers they are a slice of.
+pub(crate) fn data_size(batch: &RecordBatch) -> usize {
+    let size = |column: &ArrayRef| match column.data_type() {
+        DataType::Utf8View => 16 * column.len() + column.as_string_view().total_buffer_bytes_used(),
+        DataType::BinaryView => 16 * column.len() + column.as_binary_view().total_buffer_bytes_used(),
+        _ => column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_buffer_memory_size()),
+    };
+    batch.columns().iter().map(size).sum()
+}

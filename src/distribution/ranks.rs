@@ -1,0 +1,97 @@
+//! A column's values as places in a sample of it.
+
+use std::slice;
+
+use datafusion::arrow::array::{Array, ArrayRef};
+use datafusion::common::Result;
+use itertools::Itertools;
+
+use super::{Boundaries, KeyEncoder, range_bounds};
+
+/// Upper-inclusive ranges of a column, as `range_partition_id` numbers them.
+#[derive(Debug)]
+pub(crate) struct RangeIds {
+    encoder: KeyEncoder,
+    bounds: Boundaries,
+}
+
+impl RangeIds {
+    pub(crate) fn from_bounds(bounds: &ArrayRef) -> Result<Self> {
+        let encoder = KeyEncoder::ascending([bounds.data_type()])?;
+        Ok(Self {
+            bounds: Boundaries::new(encoder.encode(slice::from_ref(bounds))?.iter().map(|key| key.data())),
+            encoder,
+        })
+    }
+
+    pub(crate) fn from_sample(sample: &ArrayRef, ranges: usize) -> Result<Self> {
+        let encoder = KeyEncoder::ascending([sample.data_type()])?;
+        let keys = encoder.encode(slice::from_ref(sample))?;
+        let present = (0..sample.len()).filter(|row| sample.is_valid(*row)).map(|row| keys.row(row).data());
+        let (counts, distinct): (Vec<_>, Vec<_>) =
+            present.sorted_unstable().dedup_with_count().map(|(n, key)| (n as u64, key)).unzip();
+        Ok(Self {
+            bounds: Boundaries::new(range_bounds(&counts, ranges).into_iter().map(|index| distinct[index])),
+            encoder,
+        })
+    }
+
+    pub(crate) fn of(&self, values: &ArrayRef) -> Result<Vec<u32>> {
+        Ok(self
+            .encoder
+            .encode(slice::from_ref(values))?
+            .iter()
+            .map(|key| self.bounds.count_below(key.data()) as u32)
+            .collect())
+    }
+}
+
+/// Divides a column into slots: a slot is one common value, or all the values between two such.
+#[derive(Debug)]
+pub(crate) struct Ranks {
+    encoder: KeyEncoder,
+    boundaries: Boundaries,
+    /// The share of the rows below each slot, then 1.
+    shares_below: Vec<f32>,
+}
+
+impl Ranks {
+    /// `resolution` is below 32,768.
+    pub(crate) fn new(sample: &ArrayRef, resolution: usize) -> Result<Self> {
+        let encoder = KeyEncoder::ascending([sample.data_type()])?;
+        let keys = encoder.encode(slice::from_ref(sample))?;
+        let sorted = keys.iter().map(|key| key.data()).sorted_unstable().collect_vec();
+        let step = sorted.len().div_ceil(resolution).max(1);
+        let chosen = sorted.iter().copied().step_by(step).dedup().collect_vec();
+        let edges = chosen.iter().flat_map(|key| {
+            [sorted.partition_point(|other| other < key), sorted.partition_point(|other| other <= key)]
+        });
+        let shares_below = [0]
+            .into_iter()
+            .chain(edges)
+            .chain([sorted.len()])
+            .map(|rows| rows as f32 / sorted.len().max(1) as f32)
+            .collect();
+        Ok(Self { boundaries: Boundaries::new(chosen), shares_below, encoder })
+    }
+
+    pub(crate) fn slots(&self, values: &ArrayRef) -> Result<Vec<u16>> {
+        Ok(self
+            .encoder
+            .encode(slice::from_ref(values))?
+            .iter()
+            .map(|key| self.boundaries.slot(key.data()) as u16)
+            .collect())
+    }
+
+    /// The share of the rows from one slot to another, both included.
+    pub(super) fn share_between(&self, first: u16, last: u16) -> f32 {
+        self.shares_below[usize::from(last) + 1] - self.shares_below[usize::from(first)]
+    }
+
+    /// The middle of a slot in rank space, as a coordinate of `bits` bits.
+    pub(crate) fn coordinate(&self, slot: u16, bits: u32) -> u32 {
+        let middle = self.shares_below[usize::from(slot)].midpoint(self.shares_below[usize::from(slot) + 1]);
+        ((middle * (1u32 << bits) as f32) as u32).min((1 << bits) - 1)
+    }
+}

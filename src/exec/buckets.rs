@@ -1,0 +1,109 @@
+//! Rows grouped by a key, in bounded memory.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions, UInt32Array};
+use datafusion::arrow::compute::{concat_batches, interleave_record_batch, take_arrays};
+use datafusion::common::Result;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::physical_plan::metrics::SpillMetrics;
+use datafusion::physical_plan::spill::get_record_batch_memory_size;
+use hashbrown::HashMap;
+use itertools::Itertools;
+
+use super::memory::{Share, require, reserve};
+use super::spill::{Parked, Parking};
+
+/// Rows gather until they fill this, so that each bucket gets them in large pieces.
+const MOST_PENDING_BYTES: usize = 32 << 20;
+/// Or until a piece would have this many rows on average.
+const ROWS_PER_PIECE: usize = 2048;
+
+/// Each bucket's rows, in the order in which they came.
+pub(super) type Buckets<K> = BTreeMap<K, Vec<Parked>>;
+
+pub(super) fn merge<K: Ord>(parts: impl IntoIterator<Item = Buckets<K>>) -> Buckets<K> {
+    let mut all = Buckets::<K>::new();
+    parts.into_iter().flatten().for_each(|(key, pieces)| all.entry(key).or_default().extend(pieces));
+    all
+}
+
+/// Loads a bucket, and sizes `reservation` for it.
+pub(super) fn load(pieces: &[Parked], reservation: &MemoryReservation) -> Result<Vec<RecordBatch>> {
+    require(reservation, pieces.iter().map(Parked::load_size).sum())?;
+    pieces.iter().map(Parked::load).collect()
+}
+
+pub(super) struct BucketWriter<K> {
+    pending: Vec<RecordBatch>,
+    pending_rows: usize,
+    /// Each bucket's rows, numbered through all of `pending`.
+    members: HashMap<K, Vec<u32>>,
+    reservation: MemoryReservation,
+    most_pending_bytes: usize,
+    parking: Parking,
+    buckets: Buckets<K>,
+}
+
+impl<K: Copy + Ord + Hash> BucketWriter<K> {
+    /// One of `writers` that run at once.
+    pub(super) fn new(context: &Arc<TaskContext>, writers: usize, metrics: SpillMetrics) -> Self {
+        Self {
+            pending: vec![],
+            pending_rows: 0,
+            members: HashMap::new(),
+            reservation: reserve(context, "routing rows"),
+            most_pending_bytes: (Share::Routing.bytes(context, writers) / 2).min(MOST_PENDING_BYTES),
+            parking: Parking::new(context, Share::Waiting.bytes(context, writers), metrics),
+            buckets: Buckets::new(),
+        }
+    }
+
+    pub(super) fn push(&mut self, batch: RecordBatch, keys: impl IntoIterator<Item = K>) -> Result<()> {
+        for (key, row) in keys.into_iter().zip(self.pending_rows as u32..) {
+            self.members.entry(key).or_default().push(row);
+        }
+        let has_room = self.reservation.try_grow(get_record_batch_memory_size(&batch) + 4 * batch.num_rows()).is_ok();
+        self.pending_rows += batch.num_rows();
+        self.pending.push(batch);
+        if !has_room
+            || self.reservation.size() >= self.most_pending_bytes
+            || self.pending_rows >= ROWS_PER_PIECE * self.members.len()
+        {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> Result<Buckets<K>> {
+        self.flush()?;
+        Ok(self.buckets)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let pending = std::mem::take(&mut self.pending);
+        let Some(first) = pending.first() else { return Ok(()) };
+        let all = concat_batches(first.schema_ref(), &pending)?;
+        drop(pending);
+        for (key, rows) in self.members.drain() {
+            let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+            let piece = RecordBatch::try_new_with_options(
+                all.schema(),
+                take_arrays(all.columns(), &UInt32Array::from(rows), None)?,
+                &options,
+            )?;
+            self.buckets.entry(key).or_default().push(self.parking.park(&piece)?);
+        }
+        self.pending_rows = 0;
+        self.reservation.free();
+        Ok(())
+    }
+}
+
+/// The rows at `places`, each a batch and a row in it.
+pub(super) fn gather(batches: &[RecordBatch], places: &[(usize, usize)]) -> Result<RecordBatch> {
+    Ok(interleave_record_batch(&batches.iter().collect_vec(), places)?)
+}

@@ -1,0 +1,150 @@
+//! The operator that makes a statement's files part of the table.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{RecordBatch, UInt64Array};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::Result;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::TryStreamExt;
+use itertools::Itertools;
+
+use super::file_changes::FileChanges;
+use super::step::Step;
+use crate::catalog::{TableHome, commit_change};
+use crate::scan::{IcebergScanExec, TableReader};
+use crate::storage::NewFiles;
+use crate::table::{Change, Predicate, Removal, Table, reserved};
+
+pub(crate) struct Commit {
+    pub(crate) name: String,
+    pub(crate) home: Arc<dyn TableHome>,
+    pub(crate) table: Arc<Table>,
+    pub(crate) kind: CommitKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum CommitKind {
+    Append,
+    Overwrite,
+    OverwritePartitions,
+    Truncate,
+    /// `delete`, `update` or `merge`.
+    RowLevel(&'static str),
+}
+
+#[async_trait]
+impl Step for Commit {
+    const NAME: &'static str = "IcebergCommitExec";
+
+    fn schema() -> SchemaRef {
+        Arc::new(Schema::new(vec![Field::new("count", DataType::UInt64, false)]))
+    }
+
+    async fn run(
+        &self,
+        inputs: &[Arc<dyn ExecutionPlan>],
+        context: Arc<TaskContext>,
+        _metrics: &ExecutionPlanMetricsSet,
+    ) -> Result<RecordBatch> {
+        let (mut changes, new_files) = (FileChanges::default(), NewFiles::default());
+        for input in inputs {
+            changes.extend(receive(input, &context, &self.table, &new_files).await?);
+        }
+        if self.kind == CommitKind::Truncate {
+            changes.rows = self.live_rows(&context).await?;
+        }
+        let FileChanges { added, removed, rows, files_dropped, files_rewritten, files_given_deletes } = changes;
+        let replaces_all = matches!(self.kind, CommitKind::Overwrite | CommitKind::Truncate);
+        if rows > 0 || self.table.is_staged() || (replaces_all && self.table.has_data_files().await?) {
+            let removal = match self.kind {
+                _ if replaces_all => Removal::Everything,
+                CommitKind::OverwritePartitions => Removal::OverwrittenPartitions,
+                _ => Removal::Files(removed.into_iter().collect()),
+            };
+            let mut change = Change::new(added, removal);
+            if let CommitKind::RowLevel(_) = self.kind {
+                let counts = [
+                    ("dropped", files_dropped),
+                    ("rewritten", files_rewritten),
+                    ("given-deletes", files_given_deletes),
+                ];
+                change.summary.extend(counts.map(|(what, count)| (format!("serac.files-{what}"), count.to_string())));
+            }
+            self.record_reads(inputs, &mut change)?;
+            commit_change(self.home.as_ref(), &self.table, &change, new_files).await?;
+        }
+        Ok(RecordBatch::try_new(Self::schema(), vec![Arc::new(UInt64Array::from(vec![rows]))])?)
+    }
+}
+
+/// Runs a plan that writes files, and takes charge of them.
+pub(super) async fn receive(
+    plan: &Arc<dyn ExecutionPlan>,
+    context: &Arc<TaskContext>,
+    table: &Table,
+    new_files: &NewFiles,
+) -> Result<FileChanges> {
+    let (mut batches, mut all) = (execute_stream(Arc::clone(plan), Arc::clone(context))?, FileChanges::default());
+    while let Some(batch) = batches.try_next().await? {
+        let changes = FileChanges::from_batch(&batch)?;
+        for path in changes.added.iter().map(|file| &file.path).unique() {
+            new_files.add(table.object(path)?);
+        }
+        all.extend(changes);
+    }
+    Ok(all)
+}
+
+impl Commit {
+    /// Tells the change which of the table's rows the statement looked at.
+    fn record_reads(&self, inputs: &[Arc<dyn ExecutionPlan>], change: &mut Change) -> Result<()> {
+        match self.kind {
+            CommitKind::Append => return Ok(()),
+            CommitKind::RowLevel(statement) if !self.table.metadata.is_serializable(statement)? => return Ok(()),
+            _ => {}
+        }
+        let mut conditions = Vec::new();
+        for input in inputs {
+            input.apply(|node| {
+                if let Some(scan) =
+                    node.downcast_ref::<IcebergScanExec>().filter(|scan| Arc::ptr_eq(scan.table(), &self.table))
+                {
+                    conditions.push(scan.condition()?);
+                    let is_target = scan.fields().iter().any(|field| field.id == reserved::FILE_ID);
+                    change.depends_on_unchanged_rows |= !is_target || self.kind == CommitKind::RowLevel("merge");
+                }
+                Ok(TreeNodeRecursion::Continue)
+            })?;
+        }
+        change.condition = (!conditions.is_empty()).then_some(Predicate::Or(conditions));
+        Ok(())
+    }
+
+    async fn live_rows(&self, context: &Arc<TaskContext>) -> Result<u64> {
+        let files = self.table.files(&Predicate::TRUE).await?;
+        let (reader, mut rows) = (TableReader::new(&self.table, context, files.iter())?, 0);
+        for file in &files {
+            rows += reader.count_rows(file).await?;
+        }
+        Ok(rows)
+    }
+}
+
+impl fmt::Display for Commit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let operation = match self.kind {
+            CommitKind::Append => "append",
+            CommitKind::Overwrite => "overwrite",
+            CommitKind::OverwritePartitions => "overwrite-partitions",
+            CommitKind::Truncate => "truncate",
+            CommitKind::RowLevel(statement) => statement,
+        };
+        write!(f, "table={}, operation={operation}", self.name)
+    }
+}

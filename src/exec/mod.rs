@@ -1,0 +1,27 @@
+//! The operators that distribute, write and commit rows.
+
+mod buckets;
+mod buffer;
+mod commit;
+mod file_changes;
+mod file_size;
+mod layout;
+mod memory;
+mod optimize;
+mod optimize_selection;
+mod parquet_writer;
+mod range_repartition;
+mod range_run;
+mod rolling_writer;
+mod row_level;
+mod spill;
+mod step;
+mod write;
+
+pub(crate) use commit::{Commit, CommitKind};
+pub(crate) use layout::{FileCount, Key, LayoutSpec, Order};
+pub(crate) use optimize::Optimize;
+pub use range_repartition::RangeRepartitionExec;
+pub(crate) use row_level::{Action, RowLevel};
+pub(crate) use step::Step;
+pub(crate) use write::WriteTarget;

@@ -1,0 +1,171 @@
+//! The operator behind OPTIMIZE.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::Result;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use itertools::Itertools;
+
+use super::commit::receive;
+use super::memory::writer_count;
+use super::optimize_selection::select;
+use super::step::{Step, report};
+use super::write::WriteTarget;
+use crate::catalog::{TableHome, commit_change};
+use crate::scan::IcebergScanExec;
+use crate::storage::NewFiles;
+use crate::table::{Change, CommitConflict, FieldPath, LiveFile, Predicate, Removal, Table};
+
+/// A step rewrites at least this many files' worth, and a run has at most so many steps.
+const FILES_PER_STEP: u64 = 8;
+const MOST_STEPS: u64 = 20;
+/// A rewrite can make its files worth merging with others, so selection is repeated.
+const MOST_ROUNDS: usize = 8;
+
+pub(crate) struct Optimize {
+    pub(crate) name: String,
+    pub(crate) home: Arc<dyn TableHome>,
+    pub(crate) table: Arc<Table>,
+    pub(crate) clustering: Vec<FieldPath>,
+    pub(crate) predicate: Predicate,
+    pub(crate) is_full: bool,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// The statement's own files that are still in the table.
+    written: HashSet<String>,
+    files_removed: u64,
+    rows_rewritten: u64,
+    bytes_rewritten: u64,
+    commits: usize,
+    spilled_bytes: usize,
+}
+
+#[async_trait]
+impl Step for Optimize {
+    const NAME: &'static str = "OptimizeExec";
+
+    fn schema() -> SchemaRef {
+        let names = ["files_removed", "files_added", "rows_rewritten", "bytes_rewritten"];
+        Arc::new(Schema::new(names.map(|name| Field::new(name, DataType::UInt64, false)).to_vec()))
+    }
+
+    async fn run(
+        &self,
+        _inputs: &[Arc<dyn ExecutionPlan>],
+        context: Arc<TaskContext>,
+        metrics: &ExecutionPlanMetricsSet,
+    ) -> Result<RecordBatch> {
+        let (mut table, mut progress) = (Arc::clone(&self.table), Progress::default());
+        let (mut conflicts_left, ..) = table.metadata.commit_retries()?;
+        for _ in 0..MOST_ROUNDS {
+            let commits = progress.commits;
+            match self.round(&table, &context, &mut progress).await {
+                Ok(()) if progress.commits == commits => break,
+                Err(error) if CommitConflict::find(&error).is_some() && conflicts_left > 0 => conflicts_left -= 1,
+                outcome => outcome?,
+            }
+            table = self.home.load(None).await?;
+            if table.metadata.schema() != self.table.metadata.schema() {
+                return CommitConflict::because("another writer changed the table's columns");
+            }
+        }
+        report(metrics, "commits", progress.commits);
+        report(metrics, "bytes_spilled", progress.spilled_bytes);
+        let counts =
+            [progress.files_removed, progress.written.len() as u64, progress.rows_rewritten, progress.bytes_rewritten];
+        Ok(RecordBatch::try_new(
+            Self::schema(),
+            counts.map(|count| Arc::new(UInt64Array::from(vec![count])) as ArrayRef).into(),
+        )?)
+    }
+}
+
+impl Optimize {
+    async fn round(&self, table: &Arc<Table>, context: &Arc<TaskContext>, progress: &mut Progress) -> Result<()> {
+        let target = WriteTarget::new(table, table.metadata.format_version >= 3, self.clustering.clone())?;
+        let size = table.metadata.target_file_size()?;
+        let files = table.files(&self.predicate).await?;
+        let partitions = files.into_iter().into_group_map_by(|file| (file.file.spec_id, file.file.partition.clone()));
+        let mut groups = Vec::new();
+        for files in partitions.into_values().sorted_by_key(|files| files[0].id) {
+            let is_ours = |file: &LiveFile| progress.written.contains(&file.file.path);
+            let picked = if self.is_full && !files.iter().any(is_ours) { files } else { select(&target, size, &files) };
+            let is_one_run_of_ours =
+                picked.iter().all(is_ours) && picked.iter().map(|file| super::write::run_of(&file.file)).all_equal();
+            groups.extend((!is_one_run_of_ours).then_some(picked));
+        }
+
+        let bytes = |files: &[LiveFile]| files.iter().map(|file| file.file.size).sum::<u64>();
+        let step_bytes =
+            size.saturating_mul(FILES_PER_STEP).max(groups.iter().map(|group| bytes(group)).sum::<u64>() / MOST_STEPS);
+        // Files that are only packed need not be rewritten together.
+        if target.layout.order.keys().is_empty() {
+            groups = groups.into_iter().flatten().map(|file| vec![file]).collect();
+        }
+        let mut step = Vec::new();
+        let (mut bytes_in_step, mut bytes_left) = (0, groups.iter().map(|group| bytes(group)).sum::<u64>());
+        for group in groups {
+            (bytes_in_step, bytes_left) = (bytes_in_step + bytes(&group), bytes_left - bytes(&group));
+            step.extend(group);
+            if bytes_left == 0 || (bytes_in_step >= step_bytes && bytes_left >= size) {
+                self.rewrite(&target, std::mem::take(&mut step), context, progress).await?;
+                bytes_in_step = 0;
+            }
+        }
+        Ok(())
+    }
+
+    async fn rewrite(
+        &self,
+        target: &WriteTarget,
+        files: Vec<LiveFile>,
+        context: &Arc<TaskContext>,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        let (table, new_files) = (&target.table, NewFiles::default());
+        let old = files.iter().map(|file| Arc::clone(&file.file)).collect_vec();
+        let workers = writer_count(context);
+        let scan =
+            IcebergScanExec::new(&self.name, Arc::clone(table), files, target.format.schema.fields.clone(), workers);
+        let plan = target.plan_arranged(Arc::new(scan), Some(workers))?;
+        let written = receive(&plan, context, table, &new_files).await?;
+        plan.apply(|node| {
+            progress.spilled_bytes += node.metrics().and_then(|metrics| metrics.spilled_bytes()).unwrap_or(0);
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+
+        let change = Change {
+            keeps_rows: true,
+            ..Change::new(written.added, Removal::Files(old.iter().map(|file| file.key()).collect()))
+        };
+        commit_change(self.home.as_ref(), table, &change, new_files).await?;
+        progress.commits += 1;
+        progress.rows_rewritten += written.rows;
+        progress.bytes_rewritten += old.iter().map(|file| file.size).sum::<u64>();
+        progress.files_removed += old.iter().filter(|file| !progress.written.remove(&file.path)).count() as u64;
+        progress.written.extend(change.added.iter().map(|file| file.path.clone()));
+        Ok(())
+    }
+}
+
+impl fmt::Display for Optimize {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            f,
+            "table={}, full={}, clustered_by=[{}]",
+            self.name,
+            self.is_full,
+            self.clustering.iter().map(FieldPath::name).join(", ")
+        )
+    }
+}

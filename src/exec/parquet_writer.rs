@@ -1,0 +1,172 @@
+//! Writing one Parquet file, with its columns encoded in parallel.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::common::Result;
+use datafusion::common::hash_utils::{RandomState, create_hashes};
+use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::arrow::arrow_writer::{
+    ArrowColumnWriter, ArrowLeafColumn, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
+};
+use datafusion::parquet::file::properties::WriterProperties;
+use datafusion::parquet::file::writer::SerializedFileWriter;
+use datafusion::parquet::schema::types::{ColumnPath, SchemaDescriptor};
+use hashbrown::HashSet;
+use itertools::Itertools;
+use object_store::buffered::BufWriter;
+use tokio::io::AsyncWriteExt;
+
+use super::range_run::in_parallel;
+use crate::storage::Object;
+use crate::table::{DataFile, FileFormat, MetricsCollector};
+
+/// A column gets no dictionary if this share of its first values are distinct.
+const MOST_DISTINCT_SHARE: f64 = 0.9;
+const DISTINCT_SAMPLE: usize = 8192;
+const SMALLEST_DISTINCT_SAMPLE: usize = 128;
+/// Fewer values than this are not worth a task of their own.
+const SMALLEST_TASK: usize = 2048;
+
+pub(super) struct ParquetWriter {
+    format: Arc<FileFormat>,
+    object: Object,
+    upload: BufWriter,
+    file: SerializedFileWriter<Vec<u8>>,
+    factory: ArrowRowGroupWriterFactory,
+    /// Those of the open row group, if there is one.
+    columns: Vec<ArrowColumnWriter>,
+    pub(super) rows_in_group: usize,
+    metrics: MetricsCollector,
+}
+
+impl ParquetWriter {
+    /// `first` are the first rows that will be written.
+    pub(super) fn new(format: &Arc<FileFormat>, object: Object, first: &RecordBatch) -> Result<Self> {
+        let (file, factory) = arrow_writer(format, &format.schema.prepare(first)?)?.into_serialized_writer()?;
+        let upload = BufWriter::new(Arc::clone(&object.store), object.path.clone()).with_max_concurrency(2);
+        let metrics = MetricsCollector::new(format);
+        Ok(Self {
+            format: Arc::clone(format),
+            object,
+            upload,
+            file,
+            factory,
+            columns: vec![],
+            rows_in_group: 0,
+            metrics,
+        })
+    }
+
+    pub(super) async fn write(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        if self.columns.is_empty() {
+            self.columns = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+        }
+        let mut leaves: Vec<Vec<ArrowLeafColumn>> = self.columns.iter().map(|_| vec![]).collect();
+        for batch in batches {
+            self.metrics.observe(&self.format, batch)?;
+            let mut slots = leaves.iter_mut();
+            for (field, column) in self.format.schema.arrow.fields().iter().zip(self.format.schema.prepare(batch)?) {
+                compute_leaves(field, &column)?.into_iter().zip(&mut slots).for_each(|(leaf, slot)| slot.push(leaf));
+            }
+        }
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        self.rows_in_group += rows;
+        let work = self.columns.drain(..).zip(leaves).collect_vec();
+        self.columns = for_each_column(work, rows, |(mut writer, leaves)| {
+            leaves.iter().try_for_each(|leaf| writer.write(leaf))?;
+            Ok(writer)
+        })
+        .await?;
+        Ok(())
+    }
+
+    pub(super) fn flushed_bytes(&self) -> usize {
+        self.file.bytes_written()
+    }
+
+    /// An upper estimate: open pages and dictionaries count uncompressed.
+    pub(super) fn open_bytes(&self) -> usize {
+        self.columns.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
+    }
+
+    pub(super) fn memory_size(&self) -> usize {
+        self.columns.iter().map(ArrowColumnWriter::memory_size).sum()
+    }
+
+    pub(super) async fn close_row_group(&mut self) -> Result<()> {
+        if self.columns.is_empty() {
+            return Ok(());
+        }
+        let rows = std::mem::take(&mut self.rows_in_group);
+        let chunks = for_each_column(std::mem::take(&mut self.columns), rows, |writer| Ok(writer.close()?)).await?;
+        let mut group = self.file.next_row_group()?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        group.close()?;
+        self.send().await
+    }
+
+    /// Syncs the file, and completes `description` with what is in it.
+    pub(super) async fn finish(mut self, description: DataFile) -> Result<DataFile> {
+        self.close_row_group().await?;
+        let footer = self.file.finish()?;
+        self.send().await?;
+        self.upload.shutdown().await?;
+        self.object.sync().await?;
+        let groups = footer.row_groups();
+        Ok(DataFile {
+            format: DataFile::PARQUET.into(),
+            record_count: footer.file_metadata().num_rows() as u64,
+            size: self.file.bytes_written() as u64,
+            metrics: self.metrics.finish(&self.format, groups),
+            split_offsets: Some(groups.iter().map(|group| group.column(0).byte_range().0 as i64).collect()),
+            ..description
+        })
+    }
+
+    async fn send(&mut self) -> Result<()> {
+        Ok(self.upload.put(std::mem::take(self.file.inner_mut()).into()).await?)
+    }
+}
+
+async fn for_each_column<T: Send + 'static, U: Send + 'static>(
+    columns: Vec<T>,
+    rows: usize,
+    work: fn(T) -> Result<U>,
+) -> Result<Vec<U>> {
+    match rows < SMALLEST_TASK {
+        true => columns.into_iter().map(work).collect(),
+        false => in_parallel(columns.into_iter().map(|column| async move { work(column) })).await,
+    }
+}
+
+/// The size of a file that holds `rows`.
+pub(super) fn encoded_size(format: &FileFormat, rows: &RecordBatch) -> Result<usize> {
+    let columns = format.schema.prepare(rows)?;
+    let mut writer = arrow_writer(format, &columns)?;
+    writer.write(&RecordBatch::try_new(Arc::clone(&format.schema.arrow), columns)?)?;
+    Ok(writer.into_inner()?.len())
+}
+
+fn arrow_writer(format: &FileFormat, first: &[ArrayRef]) -> Result<ArrowWriter<Vec<u8>>> {
+    let options = ArrowWriterOptions::new()
+        .with_properties(without_useless_dictionaries(format, first)?)
+        .with_parquet_schema(SchemaDescriptor::clone(&format.schema.parquet))
+        .with_skip_arrow_metadata(true);
+    Ok(ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&format.schema.arrow), options)?)
+}
+
+fn without_useless_dictionaries(format: &FileFormat, first: &[ArrayRef]) -> Result<WriterProperties> {
+    let mut properties = format.properties.clone().into_builder();
+    for (field, column) in format.schema.arrow.fields().iter().zip(first) {
+        if !field.data_type().is_nested() && column.len() >= SMALLEST_DISTINCT_SAMPLE {
+            let mut hashes = vec![0; column.len().min(DISTINCT_SAMPLE)];
+            create_hashes([column.slice(0, hashes.len())], &RandomState::default(), &mut hashes)?;
+            if hashes.iter().collect::<HashSet<_>>().len() as f64 > MOST_DISTINCT_SHARE * hashes.len() as f64 {
+                properties =
+                    properties.set_column_dictionary_enabled(ColumnPath::new(vec![field.name().clone()]), false);
+            }
+        }
+    }
+    Ok(properties.build())
+}

@@ -1,0 +1,316 @@
+//! One execution of a range repartition: read the input, cut it, and fill the ranges.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::Result;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, SpillMetrics};
+use futures::TryStreamExt;
+use futures::future::try_join_all;
+use itertools::Itertools;
+
+use super::buckets::{self, BucketWriter, Buckets};
+use super::buffer::Buffer;
+use super::file_size::rows_per_file;
+use super::layout::{FileCount, KeySample, Keying, Layout, LayoutSpec, Sizes};
+use super::memory::{Share, require, reserve};
+use super::spill::Parked;
+use super::step::report;
+use crate::distribution::{Boundaries, KeyEncoder, KeyStatistics, RangeCuts, RowSample, data_size, prefix_word};
+use crate::options::SeracOptions;
+use crate::storage::joined;
+
+const KEY_SAMPLE_ROWS: usize = 500_000;
+const ROW_SAMPLE_ROWS: usize = 150_000;
+const MOST_SAMPLE_BYTES: usize = 64 << 20;
+/// A range of this size is sorted and gathered within the processor's caches.
+const MOST_RANGE_BYTES: usize = 16 << 20;
+/// What a row takes in a range beside its columns and its key's columns.
+const KEY_OVERHEAD: f64 = 32.0;
+
+/// The ranges of one output partition, in order.
+pub(super) type Output = Vec<Vec<Parked>>;
+
+#[derive(Clone)]
+pub(super) struct Run {
+    pub(super) input: Arc<dyn ExecutionPlan>,
+    pub(super) partitions: Range<usize>,
+    pub(super) outputs: usize,
+    pub(super) context: Arc<TaskContext>,
+    pub(super) metrics: ExecutionPlanMetricsSet,
+}
+
+impl Run {
+    pub(super) async fn into_even_ranges(self, keys: Arc<[PhysicalSortExpr]>) -> Result<Vec<Output>> {
+        let options = SeracOptions::of(self.context.session_config().options());
+        let types: Vec<_> = keys.iter().map(|key| key.expr.data_type(&self.input.schema())).try_collect()?;
+        let encoder = Arc::new(KeyEncoder::new(types.iter().zip(keys.iter().map(|key| key.options)))?);
+        let columns = move |batch: &RecordBatch| -> Result<Vec<ArrayRef>> {
+            keys.iter().map(|key| key.expr.evaluate(batch)?.into_array(batch.num_rows())).collect()
+        };
+        let start = || {
+            let statistics = KeyStatistics::new(options.statistics_type, options.sketch_size_for(self.outputs));
+            (statistics, reserve(&self.context, "key statistics"))
+        };
+        let (own_encoder, own_columns) = (Arc::clone(&encoder), columns.clone());
+        let observe = move |(statistics, memory): &mut (KeyStatistics, MemoryReservation),
+                            batch: &RecordBatch,
+                            _: &UInt64Array| {
+            statistics.observe(&own_encoder, &own_columns(batch)?)?;
+            require(memory, statistics.memory_size())
+        };
+        let (mut buffers, parts) = self.read_input(start, observe).await?;
+
+        let (mut statistics, memory) = start();
+        for (mut part, _memory) in parts {
+            let is_sketch = part.is_sketch();
+            statistics.merge(part.entries(), is_sketch);
+            require(&memory, 2 * statistics.memory_size())?;
+        }
+        let is_sketch = statistics.is_sketch();
+        let (keys, weights): (Vec<_>, Vec<_>) = statistics.entries().into_iter().unzip();
+        let keys = Arc::new(Boundaries::new(keys));
+        let mut counts = weights.into_iter().flat_map(|weight| [0, weight]).chain([0]).collect_vec();
+        let encode = move |batch: &RecordBatch| encoder.encode(&columns(batch)?);
+        if is_sketch {
+            // The sample only proposes cuts. Exact counts between its keys choose among them.
+            let count = |buffer: Buffer| {
+                let (keys, encode, mut counts) = (Arc::clone(&keys), encode.clone(), vec![0; counts.len()]);
+                async move {
+                    let mut batches = buffer.read()?;
+                    while let Some(batch) = batches.try_next().await? {
+                        encode(&batch)?.iter().for_each(|key| counts[keys.slot(key.data())] += 1);
+                    }
+                    drop(batches);
+                    Ok((buffer, counts))
+                }
+            };
+            let exact: Vec<Vec<u64>>;
+            (buffers, exact) = in_parallel(buffers.into_iter().map(count)).await?.into_iter().unzip();
+            counts = (0..counts.len()).map(|slot| exact.iter().map(|part| part[slot]).sum()).collect();
+        }
+        let key_cost = if is_sketch { 0.0 } else { options.close_file_cost_percent };
+        let cuts = Arc::new(RangeCuts::new(&keys, &counts, self.outputs, key_cost));
+        report(&self.metrics, if is_sketch { "sketch_keys" } else { "map_keys" }, keys.len());
+        report(&self.metrics, "split_keys", cuts.split_keys());
+        drop((statistics, memory));
+
+        let route = move |batch: RecordBatch, _: &UInt64Array| Ok((cuts.route(&encode(&batch)?), batch));
+        let mut ranges = self.scatter(buffers, route).await?;
+        Ok((0..self.outputs as u32).map(|range| ranges.remove(&range).into_iter().collect()).collect())
+    }
+
+    /// The pieces have the columns of `output_schema`, then the rows' keys.
+    pub(super) async fn into_files(self, spec: Arc<LayoutSpec>, output_schema: SchemaRef) -> Result<Vec<Output>> {
+        let workers = self.partitions.len();
+        let sample_bytes = Share::Samples.bytes(&self.context, workers).min(MOST_SAMPLE_BYTES);
+        let start = || Samples {
+            keys: RowSample::new(KEY_SAMPLE_ROWS / workers.max(1), sample_bytes),
+            rows: RowSample::new(ROW_SAMPLE_ROWS / workers.max(1), sample_bytes),
+            input_rows: 0,
+            input_bytes: 0,
+            memory: reserve(&self.context, "sampling rows"),
+        };
+        let own_spec = Arc::clone(&spec);
+        let observe = move |samples: &mut Samples, batch: &RecordBatch, ordinals: &UInt64Array| {
+            samples.observe(&own_spec, batch, ordinals)
+        };
+        let (buffers, parts) = self.read_input(start, observe).await?;
+        let samples = parts.into_iter().try_fold(start(), Samples::merge)?;
+        let layout = Arc::new(self.plan_layout(&spec, samples)?);
+        report(&self.metrics, "planned_files", layout.file_count());
+        report(&self.metrics, "ranges", layout.outputs.len());
+
+        let key_field = Arc::new(Field::new("key", DataType::Binary, false));
+        let schema = Arc::new(Schema::new(output_schema.fields().iter().cloned().chain([key_field]).collect_vec()));
+        let own_layout = Arc::clone(&layout);
+        let route = move |batch: RecordBatch, ordinals: &UInt64Array| {
+            let routed = own_layout.route(&spec.key_columns(&batch)?, ordinals)?;
+            let added: [ArrayRef; 2] = [Arc::new(routed.files), Arc::new(routed.keys)];
+            Ok((routed.ranges, RecordBatch::try_new(Arc::clone(&schema), [batch.columns(), &added].concat())?))
+        };
+        let mut outputs: Vec<Output> = (0..self.outputs).map(|_| vec![]).collect();
+        for (range, pieces) in self.scatter(buffers, route).await? {
+            outputs[layout.outputs[range as usize]].push(pieces);
+        }
+        Ok(outputs)
+    }
+
+    fn plan_layout(&self, spec: &LayoutSpec, samples: Samples) -> Result<Layout> {
+        let Samples { keys, rows, input_rows, input_bytes, memory: _memory } = samples;
+        let no_keys = key_batch(spec, &RecordBatch::new_empty(self.input.schema()))?;
+        let (keys, ordinals) = keys.finish(no_keys.schema_ref())?;
+        let row_bytes = input_bytes as f64 / input_rows.max(1) as f64;
+        let key_bytes = data_size(&keys) as f64 / keys.num_rows().max(1) as f64;
+        let sample = KeySample { columns: keys.columns().into(), ordinals, input_rows };
+
+        let expected_files = match &spec.files {
+            FileCount::Exactly(count) => *count,
+            FileCount::OfSize { target, .. } => (input_bytes / 3 / target) as usize,
+        };
+        let keying = Keying::new(spec, &sample, expected_files)?;
+        let (rows, row_ordinals) = rows.finish(&self.input.schema())?;
+        let file_rows = match &spec.files {
+            FileCount::Exactly(count) => input_rows as f64 / *count as f64,
+            FileCount::OfSize { target, .. } if input_bytes < *target || rows.num_rows() == 0 => input_rows as f64,
+            FileCount::OfSize { target, format } => {
+                rows_per_file(&rows, &keying.keys(&spec.key_columns(&rows)?, &row_ordinals)?, format, *target)?
+            }
+        };
+        let range_bytes = Share::Sorting.bytes(&self.context, self.outputs).min(MOST_RANGE_BYTES);
+        let sizes = Sizes { file: file_rows, range: range_bytes as f64 / (row_bytes + key_bytes + KEY_OVERHEAD) };
+        Layout::new(keying, &sample, &sizes, self.outputs)
+    }
+
+    async fn read_input<S: Send + 'static>(
+        &self,
+        start: impl Fn() -> S,
+        observe: impl Fn(&mut S, &RecordBatch, &UInt64Array) -> Result<()> + Clone + Send + 'static,
+    ) -> Result<(Vec<Buffer>, Vec<S>)> {
+        let read = |partition: usize| {
+            let (run, mut state, observe) = (self.clone(), start(), observe.clone());
+            async move {
+                let mut ordinals = Ordinals::new(partition);
+                let (metrics, own) = (SpillMetrics::new(&run.metrics, partition), &mut state);
+                let observe = move |batch: &RecordBatch| observe(own, batch, &ordinals.next(batch));
+                Ok((Buffer::fill(run.input, partition, run.context, metrics, observe).await?, state))
+            }
+        };
+        Ok(in_parallel(self.partitions.clone().map(read).collect_vec()).await?.into_iter().unzip())
+    }
+
+    async fn scatter(
+        &self,
+        buffers: Vec<Buffer>,
+        route: impl Fn(RecordBatch, &UInt64Array) -> Result<(Vec<u32>, RecordBatch)> + Clone + Send + 'static,
+    ) -> Result<Buckets<u32>> {
+        let scatter = |(buffer, partition): (Buffer, usize)| {
+            let mut writer =
+                BucketWriter::new(&self.context, self.partitions.len(), SpillMetrics::new(&self.metrics, partition));
+            let (route, time) =
+                (route.clone(), MetricBuilder::new(&self.metrics).subset_time("routing_time", partition));
+            async move {
+                let (mut batches, mut ordinals) = (buffer.drain()?, Ordinals::new(partition));
+                while let Some(batch) = batches.try_next().await? {
+                    let _timer = time.timer();
+                    let ordinals = ordinals.next(&batch);
+                    let (ranges, batch) = route(batch, &ordinals)?;
+                    writer.push(batch, ranges)?;
+                }
+                writer.finish()
+            }
+        };
+        Ok(buckets::merge(
+            in_parallel(buffers.into_iter().zip(self.partitions.clone()).map(scatter).collect_vec()).await?,
+        ))
+    }
+}
+
+/// Runs each piece of work as a task. The first error, or dropping the future, stops them all.
+pub(super) fn in_parallel<T: Send + 'static>(
+    work: impl IntoIterator<Item = impl Future<Output = Result<T>> + Send + 'static>,
+) -> impl Future<Output = Result<Vec<T>>> + Send + 'static {
+    try_join_all(work.into_iter().map(SpawnedTask::spawn).map(|task| async { joined(task).await? }).collect_vec())
+}
+
+/// Numbers the rows of one input partition.
+struct Ordinals(u64);
+
+impl Ordinals {
+    fn new(partition: usize) -> Self {
+        Self((partition as u64) << 44)
+    }
+
+    fn next(&mut self, batch: &RecordBatch) -> UInt64Array {
+        let first = self.0;
+        self.0 += batch.num_rows() as u64;
+        UInt64Array::from_iter_values(first..self.0)
+    }
+}
+
+struct Samples {
+    /// Many rows' keys, to place the cuts.
+    keys: RowSample,
+    /// Fewer whole rows, to see how they compress.
+    rows: RowSample,
+    input_rows: u64,
+    input_bytes: u64,
+    memory: MemoryReservation,
+}
+
+impl Samples {
+    fn observe(&mut self, spec: &LayoutSpec, batch: &RecordBatch, ordinals: &UInt64Array) -> Result<()> {
+        self.input_rows += batch.num_rows() as u64;
+        self.input_bytes += data_size(batch) as u64;
+        self.keys.offer(&key_batch(spec, batch)?, ordinals)?;
+        if matches!(spec.files, FileCount::OfSize { .. }) {
+            self.rows.offer(batch, ordinals)?;
+        }
+        require(&self.memory, self.keys.memory_size() + self.rows.memory_size())
+    }
+
+    fn merge(self, other: Self) -> Result<Self> {
+        let (keys, rows) = (self.keys.merge(other.keys)?, self.rows.merge(other.rows)?);
+        drop(other.memory);
+        require(&self.memory, keys.memory_size() + rows.memory_size())?;
+        let (input_rows, input_bytes) = (self.input_rows + other.input_rows, self.input_bytes + other.input_bytes);
+        Ok(Self { keys, rows, input_rows, input_bytes, memory: self.memory })
+    }
+}
+
+fn key_batch(spec: &LayoutSpec, batch: &RecordBatch) -> Result<RecordBatch> {
+    let columns = spec.key_columns(batch)?;
+    let schema =
+        Schema::new(columns.iter().map(|column| Field::new("key", column.data_type().clone(), true)).collect_vec());
+    Ok(RecordBatch::try_new_with_options(
+        schema.into(),
+        columns,
+        &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())),
+    )?)
+}
+
+/// The rows of a range in the order of their keys, which are its last column and are left out.
+pub(super) fn sorted_batches(
+    pieces: Vec<Parked>,
+    context: &TaskContext,
+) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+    let memory = reserve(context, "sorting a range");
+    let mut batches = buckets::load(&pieces, &memory)?;
+    let keys = batches
+        .iter_mut()
+        .map(|batch| batch.remove_column(batch.num_columns() - 1).as_binary::<i32>().clone())
+        .collect_vec();
+    let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+    require(&memory, memory.size() + rows * size_of::<(u128, u32, u32)>())?;
+
+    let all_keys = || {
+        keys.iter()
+            .zip(0u32..)
+            .flat_map(|(keys, batch)| keys.iter().flatten().zip(0u32..).map(move |(key, row)| (key, batch, row)))
+    };
+    let first = all_keys().next().map_or(&[][..], |(key, ..)| key);
+    let shared = all_keys()
+        .fold(first.len(), |shared, (key, ..)| key.iter().zip(&first[..shared]).take_while(|(a, b)| a == b).count());
+    let mut order = all_keys()
+        .map(|(key, batch, row)| (u128::from_be_bytes(prefix_word(&key[shared..])), batch, row))
+        .collect_vec();
+    order.sort_unstable_by_key(|(word, ..)| *word);
+    for tied in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
+        tied.sort_unstable_by_key(|(_, batch, row)| keys[*batch as usize].value(*row as usize));
+    }
+
+    let step = context.session_config().batch_size();
+    Ok((0..rows).step_by(step).map(move |start| {
+        let _held = (&pieces, &memory);
+        let places =
+            order[start..rows.min(start + step)].iter().map(|(_, batch, row)| (*batch as usize, *row as usize));
+        buckets::gather(&batches, &places.collect_vec())
+    }))
+}

@@ -1,0 +1,112 @@
+//! Batches that wait: in memory while there is room, and in a temporary file after that.
+
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::ipc::reader::StreamReader;
+use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::execution::spill_file::{SpillFile, SpillWriter};
+use datafusion::physical_plan::metrics::SpillMetrics;
+use datafusion::physical_plan::spill::get_record_batch_memory_size;
+
+use super::memory::reserve;
+use crate::distribution::compact;
+
+const COMPRESSION_LEVEL: i32 = 1;
+
+/// A waiting batch. Dropping it frees its memory, or its part in keeping the file alive.
+pub(super) enum Parked {
+    Memory { batch: RecordBatch, _reservation: MemoryReservation },
+    Disk { file: Arc<dyn SpillFile>, offset: u64, length: usize, raw_length: usize },
+}
+
+impl Parked {
+    /// The memory that [`Self::load`] takes beyond what is reserved already.
+    pub(super) fn load_size(&self) -> usize {
+        match self {
+            Self::Memory { .. } => 0,
+            Self::Disk { raw_length, .. } => *raw_length,
+        }
+    }
+
+    pub(super) fn load(&self) -> Result<RecordBatch> {
+        let (file, offset, length, raw_length) = match self {
+            Self::Memory { batch, .. } => return Ok(batch.clone()),
+            Self::Disk { file, offset, length, raw_length } => (file, *offset, *length, *raw_length),
+        };
+        let mut file =
+            std::fs::File::open(file.path().ok_or_else(|| exec_datafusion_err!("Serac spills only to local files"))?)?;
+        let mut compressed = vec![0; length];
+        file.seek(SeekFrom::Start(offset))?;
+        file.read_exact(&mut compressed)?;
+        let raw = zstd::bulk::decompress(&compressed, raw_length)?;
+        let batch = StreamReader::try_new(raw.as_slice(), None)?.next();
+        Ok(batch.ok_or_else(|| exec_datafusion_err!("a spill file is truncated"))??)
+    }
+}
+
+pub(super) struct Parking {
+    context: Arc<TaskContext>,
+    reservation: MemoryReservation,
+    bytes_left: usize,
+    disk: Option<Disk>,
+    metrics: SpillMetrics,
+}
+
+struct Disk {
+    file: Arc<dyn SpillFile>,
+    writer: Box<dyn SpillWriter>,
+    compressor: zstd::bulk::Compressor<'static>,
+    length: u64,
+}
+
+impl Parking {
+    pub(super) fn new(context: &Arc<TaskContext>, most_bytes: usize, metrics: SpillMetrics) -> Self {
+        Self {
+            context: Arc::clone(context),
+            reservation: reserve(context, "waiting rows"),
+            bytes_left: most_bytes,
+            disk: None,
+            metrics,
+        }
+    }
+
+    /// `None` if there is no room in memory.
+    pub(super) fn in_memory(&mut self, batch: &RecordBatch) -> Option<Parked> {
+        let size = get_record_batch_memory_size(batch);
+        let reservation = self.reservation.new_empty();
+        self.bytes_left = self.bytes_left.checked_sub(size).filter(|_| reservation.try_grow(size).is_ok())?;
+        Some(Parked::Memory { batch: batch.clone(), _reservation: reservation })
+    }
+
+    pub(super) fn park(&mut self, batch: &RecordBatch) -> Result<Parked> {
+        let batch = compact(batch)?;
+        if let Some(parked) = self.in_memory(&batch) {
+            return Ok(parked);
+        }
+        let disk = match &mut self.disk {
+            Some(disk) => disk,
+            None => {
+                let file = self.context.runtime_env().disk_manager.create_tmp_file("spilling rows")?;
+                self.metrics.spill_file_count.add(1);
+                let compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
+                self.disk.insert(Disk { writer: file.open_writer()?, file, compressor, length: 0 })
+            }
+        };
+        let mut encoder = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+        encoder.write(&batch)?;
+        let raw = encoder.into_inner()?;
+        let compressed = disk.compressor.compress(&raw)?;
+        disk.writer.write_all(&compressed)?;
+        disk.writer.flush()?;
+        self.metrics.spilled_bytes.add(compressed.len());
+        self.metrics.spilled_rows.add(batch.num_rows());
+        let offset = disk.length;
+        disk.length += compressed.len() as u64;
+        Ok(Parked::Disk { file: Arc::clone(&disk.file), offset, length: compressed.len(), raw_length: raw.len() })
+    }
+}

@@ -1,0 +1,63 @@
+//! The SQL functions, a file for each.
+
+mod arguments;
+mod clustering_report;
+mod column_chunks;
+mod column_statistics;
+mod exact_cast;
+mod file_report;
+mod hilbert_cluster_key;
+mod hilbert_index;
+mod hilbert_point;
+mod interleave_bits;
+mod key_statistics;
+mod range_bounds;
+mod range_partition_id;
+mod repartition_by_range;
+mod row_groups;
+mod source;
+mod verify_statistics;
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableFunction;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+
+pub use column_statistics::{ChunkBound, ChunkStatistics, column_statistics};
+pub(crate) use exact_cast::exact_cast;
+pub(crate) use hilbert_cluster_key::HilbertClusterKey;
+pub use hilbert_cluster_key::hilbert_cluster_key;
+pub use hilbert_index::hilbert_index;
+pub use hilbert_point::hilbert_point;
+pub use interleave_bits::interleave_bits;
+pub(crate) use key_statistics::KeyStatisticsFunction;
+pub use key_statistics::key_statistics;
+pub use range_bounds::range_bounds;
+pub use range_partition_id::range_partition_id;
+pub(crate) use range_partition_id::{RangePartitionId, range_of};
+pub(crate) use repartition_by_range::{Arrangement, RangedRows};
+
+pub(crate) fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
+    let functions = [
+        ScalarUDF::from(hilbert_index::HilbertIndex),
+        hilbert_point::HilbertPoint.into(),
+        interleave_bits::InterleaveBits.into(),
+        RangePartitionId.into(),
+        HilbertClusterKey.into(),
+        range_bounds::RangeBounds.into(),
+    ];
+    functions.map(Arc::new).into()
+}
+
+pub(crate) fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
+    vec![Arc::new(KeyStatisticsFunction::default().into())]
+}
+
+pub(crate) fn table_functions() -> Vec<TableFunction> {
+    let reports = [&column_statistics::REPORT, &row_groups::REPORT, &column_chunks::REPORT, &verify_statistics::REPORT];
+    let mut functions = reports.map(|report| TableFunction::new(report.name.into(), Arc::new(*report))).to_vec();
+    functions.push(TableFunction::new("clustering_report".into(), Arc::new(clustering_report::ClusteringReport)));
+    functions
+        .push(TableFunction::new("repartition_by_range".into(), Arc::new(repartition_by_range::RepartitionByRange)));
+    functions
+}

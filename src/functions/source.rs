@@ -1,0 +1,90 @@
+//! From a table function's text argument to a table, or to Parquet files.
+
+use std::sync::Arc;
+
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{Result, TableReference, plan_datafusion_err, plan_err};
+use datafusion::datasource::listing::ListingTable;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::Expr;
+use itertools::Itertools;
+use object_store::ObjectMeta;
+
+use crate::scan::IcebergTable;
+use crate::storage::{Object, files_at, is_glob, listed};
+use crate::table::{DataFile, Predicate, Table};
+
+pub(super) struct SourceFile {
+    pub(super) name: String,
+    pub(super) object: Object,
+    pub(super) size: u64,
+    /// The table that lists the file, and what it says of it.
+    pub(super) entry: Option<(Arc<Table>, Arc<DataFile>)>,
+}
+
+pub(super) fn text_argument<'a>(function: &str, what: &str, argument: Option<&'a Expr>) -> Result<&'a str> {
+    let text = argument.and_then(Expr::as_literal).and_then(|value| value.try_as_str()?);
+    text.ok_or_else(|| plan_datafusion_err!("{function} takes {what} as text in single quotes"))
+}
+
+pub(super) fn state_of(session: &dyn Session) -> Result<&SessionState> {
+    session.as_any().downcast_ref().ok_or_else(|| plan_datafusion_err!("Serac's table functions need a SessionState"))
+}
+
+/// The name is read as SQL would read it, and failing that as it stands.
+pub(super) async fn find_table(state: &SessionState, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+    for reference in [TableReference::parse_str(name), TableReference::bare(name)] {
+        if let Ok(schema) = state.schema_for_ref(reference.clone())
+            && schema.table_exist(reference.table())
+        {
+            return schema.table(reference.table()).await;
+        }
+    }
+    Ok(None)
+}
+
+/// In order of their names.
+pub(super) async fn parquet_files(state: &SessionState, source: &str) -> Result<Vec<SourceFile>> {
+    let mut files = Vec::new();
+    match find_table(state, source).await? {
+        None => {
+            let is_parquet = |file: &Object| {
+                file.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("parquet"))
+            };
+            let found = files_at(state, source).await?;
+            let is_named = found.len() == 1 || is_glob(source);
+            files.extend(found.into_iter().filter(|(file, _)| is_named || is_parquet(file)).map(unlisted));
+            if files.is_empty() {
+                return plan_err!(
+                    "'{source}' is not a table, a Parquet file, or a folder or glob with files named *.parquet"
+                );
+            }
+        }
+        Some(provider) => match (provider.downcast_ref::<IcebergTable>(), provider.downcast_ref::<ListingTable>()) {
+            (Some(iceberg), _) => {
+                let table = iceberg.current().await?;
+                for live in table.files(&Predicate::TRUE).await? {
+                    let (name, size) = (live.file.path.clone(), live.file.size);
+                    files.push(SourceFile {
+                        object: table.object(&name)?,
+                        name,
+                        size,
+                        entry: Some((Arc::clone(&table), live.file)),
+                    });
+                }
+            }
+            (_, Some(listing)) => {
+                for url in listing.table_paths() {
+                    files
+                        .extend(listed(state, url, &listing.options().file_extension).await?.into_iter().map(unlisted));
+                }
+            }
+            _ => return plan_err!("table {source} is not stored in Parquet files"),
+        },
+    }
+    Ok(files.into_iter().sorted_by(|a, b| a.name.cmp(&b.name)).collect())
+}
+
+fn unlisted((object, meta): (Object, ObjectMeta)) -> SourceFile {
+    SourceFile { name: object.location(), object, size: meta.size, entry: None }
+}

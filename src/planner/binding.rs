@@ -1,0 +1,59 @@
+//! One version of each table for each execution of a statement.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::Result;
+use datafusion::common::tree_node::Transformed;
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::logical_expr::{DmlStatement, LogicalPlan, TableScan, TableSource};
+
+use super::sink::Sink;
+use crate::functions::RangedRows;
+use crate::scan::{Binding, IcebergTable};
+
+/// Gives all the uses of a table one fresh binding. A plan is analyzed each time it is executed,
+/// so a view or a prepared statement sees new data.
+pub(super) fn bind_tables(plan: LogicalPlan) -> Result<LogicalPlan> {
+    Binder::default().bind_plan(plan)
+}
+
+#[derive(Default)]
+struct Binder(HashMap<String, Binding>);
+
+impl Binder {
+    fn bind_plan(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let bound = plan.transform_up_with_subqueries(|node| {
+            Ok(match node {
+                LogicalPlan::TableScan(scan) => Transformed::yes(LogicalPlan::TableScan(TableScan {
+                    source: self.bind_source(&scan.source)?,
+                    ..scan
+                })),
+                LogicalPlan::Dml(dml) => {
+                    Transformed::yes(LogicalPlan::Dml(DmlStatement { target: self.bind_source(&dml.target)?, ..dml }))
+                }
+                other => Transformed::no(other),
+            })
+        });
+        Ok(bound?.data)
+    }
+
+    fn bind_source(&mut self, source: &Arc<dyn TableSource>) -> Result<Arc<dyn TableSource>> {
+        let Ok(provider) = source_as_provider(source) else { return Ok(Arc::clone(source)) };
+        let bound: Arc<dyn TableProvider> = if let Some(table) = provider.downcast_ref() {
+            Arc::new(self.bind(table))
+        } else if let Some(sink) = provider.downcast_ref::<Sink>() {
+            Arc::new(Sink { table: self.bind(&sink.table), ..sink.clone() })
+        } else if let Some(rows) = provider.downcast_ref::<RangedRows>() {
+            Arc::new(rows.with_input(self.bind_plan(rows.input.clone())?))
+        } else {
+            return Ok(Arc::clone(source));
+        };
+        Ok(provider_as_source(bound))
+    }
+
+    fn bind(&mut self, table: &IcebergTable) -> IcebergTable {
+        table.bound(Arc::clone(self.0.entry(table.home.identity()).or_default()))
+    }
+}

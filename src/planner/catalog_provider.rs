@@ -1,0 +1,183 @@
+//! A catalog of Iceberg tables as DataFusion sees it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::{CatalogProvider, SchemaProvider, Session, TableProvider, TableProviderFactory};
+use datafusion::common::{Result, TableReference, plan_err};
+use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::logical_expr::{CreateExternalTable, LogicalPlanBuilder, TableType};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use itertools::Itertools;
+use parking_lot::Mutex;
+
+use super::{NewTable, create_table};
+use crate::catalog::{Catalog, DEFAULT_NAMESPACE, table_at};
+use crate::scan::IcebergTable;
+use crate::storage::block_on;
+use crate::table::{Field, TableDefinition, Type};
+
+#[derive(Debug)]
+pub(crate) struct IcebergCatalog {
+    catalog: Arc<dyn Catalog>,
+    runtime: Arc<RuntimeEnv>,
+    /// Those that have been seen to exist.
+    namespaces: Mutex<HashMap<String, Arc<IcebergNamespace>>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct IcebergNamespace {
+    pub(crate) catalog: Arc<dyn Catalog>,
+    pub(crate) name: String,
+    runtime: Arc<RuntimeEnv>,
+    /// Views and external tables, which last as long as the session.
+    temporary: Mutex<HashMap<String, Arc<dyn TableProvider>>>,
+}
+
+/// DataFusion's listing hooks cannot fail, so a failure is logged and lists nothing.
+fn or_nothing(names: Result<Vec<String>>) -> Vec<String> {
+    names.inspect_err(|error| log::warn!("could not list the catalog: {error}")).unwrap_or_default()
+}
+
+impl IcebergCatalog {
+    pub(crate) fn new(catalog: Arc<dyn Catalog>, runtime: Arc<RuntimeEnv>) -> Self {
+        Self { catalog, runtime, namespaces: Mutex::default() }
+    }
+}
+
+impl CatalogProvider for IcebergCatalog {
+    fn schema_names(&self) -> Vec<String> {
+        or_nothing(block_on(self.catalog.namespaces()))
+    }
+
+    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
+        let is_known = name == DEFAULT_NAMESPACE || self.namespaces.lock().contains_key(name);
+        if !is_known && !self.schema_names().iter().any(|other| other == name) {
+            return None;
+        }
+        let (catalog, runtime) = (Arc::clone(&self.catalog), Arc::clone(&self.runtime));
+        let namespace = IcebergNamespace { catalog, name: name.into(), runtime, temporary: Mutex::default() };
+        Some(Arc::clone(self.namespaces.lock().entry(name.into()).or_insert(Arc::new(namespace))) as _)
+    }
+
+    fn register_schema(&self, name: &str, schema: Arc<dyn SchemaProvider>) -> Result<Option<Arc<dyn SchemaProvider>>> {
+        if !schema.table_names().is_empty() {
+            return plan_err!(
+                "a schema with tables cannot be added to an Iceberg catalog; register it in another catalog"
+            );
+        }
+        block_on(self.catalog.create_namespace(name)).map(|()| None)
+    }
+
+    fn deregister_schema(&self, name: &str, _cascade: bool) -> Result<Option<Arc<dyn SchemaProvider>>> {
+        let Some(schema) = self.schema(name) else { return Ok(None) };
+        if let Some(table) = schema.table_names().first() {
+            return plan_err!("schema \"{name}\" cannot be dropped: it holds \"{table}\"; drop its tables first");
+        }
+        block_on(self.catalog.drop_namespace(name))?;
+        self.namespaces.lock().remove(name);
+        Ok(Some(schema))
+    }
+}
+
+impl IcebergNamespace {
+    pub(crate) fn is_temporary(&self, name: &str) -> bool {
+        self.temporary.lock().contains_key(name)
+    }
+
+    /// Stores a memory table, which is what DataFusion's own CREATE TABLE hands over.
+    async fn store(&self, name: &str, rows: Arc<dyn TableProvider>) -> Result<()> {
+        let schema = rows.schema();
+        if schema.fields().iter().any(|field| rows.get_column_default(field.name()).is_some())
+            || rows.constraints().is_some_and(|all| !all.is_empty())
+        {
+            return plan_err!("an Iceberg table takes no constraint, and takes default values only through serac_sql");
+        }
+        let context = SessionContext::new_with_config_rt(SessionConfig::new(), Arc::clone(&self.runtime));
+        let scan = LogicalPlanBuilder::scan(TableReference::bare(name), provider_as_source(Arc::clone(&rows)), None)?;
+        let has_rows = context.read_table(Arc::clone(&rows))?.count().await? > 0;
+        let mut definition = TableDefinition::default();
+        // A table without rows was declared, so its NOT NULL is meant.
+        for field in schema.fields().iter().filter(|_| !has_rows) {
+            let optional = Field::optional(0, field.name(), Type::from_arrow(field.name(), field.data_type(), 2)?);
+            definition.fields.push(Field { required: !field.is_nullable(), ..optional });
+        }
+        let (home, rows) = (self.catalog.home(&self.name, name)?, has_rows.then(|| scan.build()).transpose()?);
+        match create_table(TableReference::bare(name), home, &self.runtime, None, definition, rows).await? {
+            NewTable::Empty(table) => NewTable::commit_empty(&table).await,
+            NewTable::Filled(plan) => context.execute_logical_plan(*plan).await?.collect().await.map(drop),
+        }
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for IcebergNamespace {
+    fn table_names(&self) -> Vec<String> {
+        let stored = or_nothing(block_on(self.catalog.tables(&self.name)));
+        stored.into_iter().chain(self.temporary.lock().keys().cloned()).sorted().dedup().collect()
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        if let Some(table) = self.temporary.lock().get(name) {
+            return Ok(Some(Arc::clone(table)));
+        }
+        let Ok(home) = self.catalog.home(&self.name, name) else { return Ok(None) };
+        let Some(table) = home.find(None).await? else { return Ok(None) };
+        Ok(Some(Arc::new(IcebergTable::new(name, home, table)?)))
+    }
+
+    /// Asked only of listed tables, so it opens none.
+    async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
+        Ok(Some(self.temporary.lock().get(name).map_or(TableType::Base, |table| table.table_type())))
+    }
+
+    fn register_table(&self, name: String, table: Arc<dyn TableProvider>) -> Result<Option<Arc<dyn TableProvider>>> {
+        if self.table_exist(&name) {
+            return plan_err!("table \"{name}\" already exists");
+        }
+        if table.is::<MemTable>() {
+            return block_on(self.store(&name, table)).map(|()| None);
+        }
+        Ok(self.temporary.lock().insert(name, table))
+    }
+
+    fn deregister_table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        if let Some(table) = self.temporary.lock().remove(name) {
+            return Ok(Some(table));
+        }
+        block_on(async {
+            let Some(table) = self.table(name).await? else { return Ok(None) };
+            self.catalog.drop_table(&self.name, name, false).await.map(|()| Some(table))
+        })
+    }
+
+    /// A table that cannot be opened exists too.
+    fn table_exist(&self, name: &str) -> bool {
+        self.is_temporary(name) || !matches!(block_on(self.table(name)), Ok(None))
+    }
+}
+
+/// `CREATE EXTERNAL TABLE … STORED AS ICEBERG`
+#[derive(Debug)]
+pub(crate) struct IcebergTableFactory;
+
+#[async_trait]
+impl TableProviderFactory for IcebergTableFactory {
+    async fn create(&self, session: &dyn Session, command: &CreateExternalTable) -> Result<Arc<dyn TableProvider>> {
+        let says_more = !command.schema.fields().is_empty()
+            || !command.table_partition_cols.is_empty()
+            || !command.options.is_empty()
+            || !command.order_exprs.is_empty();
+        let ([location], false) = (command.locations.as_slice(), says_more) else {
+            return plan_err!(
+                "an external Iceberg table takes one LOCATION and nothing else: its metadata has the rest"
+            );
+        };
+        let home = table_at(session.runtime_env(), location)?;
+        let table = home.load(None).await?;
+        table.check_readable()?;
+        Ok(Arc::new(IcebergTable::new(command.name.table(), home, table)?))
+    }
+}

@@ -1,0 +1,45 @@
+//! Protects other providers' tables from DataFusion 55's DELETE and UPDATE.
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Result, not_impl_err};
+use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, WriteOp};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+/// DataFusion gives a provider only the filters that it finds above the scan, and no filter means
+/// every row. This rule runs last, and refuses the plans in which more than filters pick the rows.
+#[derive(Debug)]
+pub(crate) struct GuardForeignDml;
+
+impl OptimizerRule for GuardForeignDml {
+    fn name(&self) -> &str {
+        "serac_guard_foreign_dml"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::TopDown)
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, _config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        match &plan {
+            LogicalPlan::Dml(DmlStatement {
+                op: op @ (WriteOp::Delete | WriteOp::Update), input, table_name, ..
+            }) if input.exists(loses_rows)? => not_impl_err!(
+                "table {table_name} is not an Iceberg table, and DataFusion would apply this {} to all its rows: it passes on no subquery, join, LIMIT or constant condition",
+                op.name().to_uppercase()
+            ),
+            _ => Ok(Transformed::no(plan)),
+        }
+    }
+}
+
+fn loses_rows(node: &LogicalPlan) -> Result<bool> {
+    let is_subquery = |part: &Expr| {
+        Ok(matches!(part, Expr::InSubquery(_) | Expr::Exists(_) | Expr::ScalarSubquery(_) | Expr::SetComparison(_)))
+    };
+    match node {
+        LogicalPlan::TableScan(scan) => Ok(scan.fetch.is_some()),
+        LogicalPlan::Filter(filter) => filter.predicate.exists(is_subquery),
+        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => Ok(false),
+        _ => Ok(true),
+    }
+}

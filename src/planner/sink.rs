@@ -1,0 +1,152 @@
+//! The private table that every write inserts into. It needs no query planner of our own.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{Result, TableReference, internal_err, plan_err};
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, TableType, WriteOp};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::{CastExpr, Column};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::projection::ProjectionExec;
+use itertools::Itertools;
+
+use crate::exec::{Commit, CommitKind, RowLevel, Step, WriteTarget};
+use crate::options::{ModeChoice, SeracOptions};
+use crate::scan::IcebergTable;
+use crate::table::{Table, TableMetadata};
+
+#[derive(Clone, Debug)]
+pub(super) struct Sink {
+    pub(super) table: IcebergTable,
+    pub(super) operation: Operation,
+    pub(super) schema: SchemaRef,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Operation {
+    Append,
+    Overwrite,
+    Truncate,
+    /// The fields are those of [`RowLevel`].
+    RowLevel {
+        statement: &'static str,
+        given: Vec<usize>,
+        assigned: Vec<usize>,
+        allows_repeats: bool,
+    },
+}
+
+impl Sink {
+    pub(super) fn plan(
+        name: TableReference,
+        table: &IcebergTable,
+        operation: Operation,
+        input: LogicalPlan,
+    ) -> LogicalPlan {
+        let fields = input.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+        let sink = Self { table: table.clone(), operation, schema: Arc::new(Schema::new(fields.collect_vec())) };
+        LogicalPlan::Dml(DmlStatement::new(
+            name,
+            provider_as_source(Arc::new(sink)),
+            WriteOp::Insert(InsertOp::Append),
+            Arc::new(input),
+        ))
+    }
+}
+
+/// The version of a table to change, if it may be changed as it was planned.
+pub(super) async fn writable(table: &IcebergTable) -> Result<Arc<Table>> {
+    let current = table.current().await?;
+    table.home.check_owns(&current)?;
+    current.check_writable()?;
+    if current.metadata.schema().fields != table.columns() {
+        return plan_err!(
+            "the columns of table {} have changed since the statement was planned; plan it again",
+            table.name
+        );
+    }
+    Ok(current)
+}
+
+#[async_trait]
+impl TableProvider for Sink {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        internal_err!("a write's sink cannot be read")
+    }
+
+    async fn insert_into(
+        &self,
+        session: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        _: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let types = |schema: &Schema| schema.fields().iter().map(|field| field.data_type().clone()).collect_vec();
+        let input = with_types(input, &types(&self.schema))?;
+        let (table, options) = (writable(&self.table).await?, SeracOptions::of(session.config_options()));
+        let target = |with_lineage| WriteTarget::new(&table, with_lineage, table.metadata.clustering()?);
+        let write = |input| target(false)?.plan(input, &session.task_ctx());
+        let (kind, inputs) = match self.operation.clone() {
+            Operation::Append => (CommitKind::Append, vec![write(input)?]),
+            Operation::Overwrite if options.dynamic_overwrite => (CommitKind::OverwritePartitions, vec![write(input)?]),
+            Operation::Overwrite => (CommitKind::Overwrite, vec![write(input)?]),
+            Operation::Truncate => (CommitKind::Truncate, vec![]),
+            Operation::RowLevel { statement, given, assigned, allows_repeats } => {
+                let (mode, mode_source) = choose_mode(statement, &table.metadata, &options)?;
+                let target = target(table.metadata.format_version >= 3)?;
+                (
+                    CommitKind::RowLevel(statement),
+                    vec![RowLevel { target, mode, mode_source, given, assigned, allows_repeats }.over(vec![input])],
+                )
+            }
+        };
+        Ok(Commit { name: self.table.name.clone(), home: Arc::clone(&self.table.home), table, kind }.over(inputs))
+    }
+}
+
+/// The mode, and the setting or property that it came from.
+fn choose_mode(statement: &str, metadata: &TableMetadata, options: &SeracOptions) -> Result<(ModeChoice, String)> {
+    let setting = options.row_level_mode.map(|mode| (mode, "serac.row_level_mode".into()));
+    match setting.or(metadata.row_level_mode(statement)?).unwrap_or((ModeChoice::COPY_ON_WRITE, "default".into())) {
+        (ModeChoice::Auto, _) if metadata.format_version == 1 => {
+            Ok((ModeChoice::COPY_ON_WRITE, "format-version".into()))
+        }
+        (ModeChoice::MERGE_ON_READ, source) if metadata.format_version == 1 => plan_err!(
+            "{source} asks for merge-on-read, which format version 1 lacks; upgrade with ALTER TABLE … SET TBLPROPERTIES ('format-version' = '2')"
+        ),
+        chosen => Ok(chosen),
+    }
+}
+
+/// Undoes what rules such as `expand_views_at_output` have done to the planned types.
+fn with_types(input: Arc<dyn ExecutionPlan>, types: &[DataType]) -> Result<Arc<dyn ExecutionPlan>> {
+    let schema = input.schema();
+    if schema.fields().iter().map(|field| field.data_type()).eq(types) {
+        return Ok(input);
+    }
+    let columns = schema.fields().iter().zip(types).enumerate().map(|(index, (field, to))| {
+        (
+            Arc::new(CastExpr::new(Arc::new(Column::new(field.name(), index)), to.clone(), None)) as _,
+            field.name().clone(),
+        )
+    });
+    Ok(Arc::new(ProjectionExec::try_new(columns.collect::<Vec<(Arc<dyn PhysicalExpr>, String)>>(), input)?))
+}

@@ -1,0 +1,15 @@
+//! Reading a table.
+
+mod conversion;
+mod deletes;
+mod exec;
+mod parquet_file;
+mod predicate;
+mod provider;
+mod reader;
+mod tasks;
+
+pub(crate) use exec::IcebergScanExec;
+pub(crate) use predicate::to_predicate;
+pub(crate) use provider::{Binding, IcebergTable};
+pub(crate) use reader::{RowSubset, TableReader};

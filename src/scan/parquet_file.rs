@@ -1,0 +1,213 @@
+//! One Parquet file of a table, read through DataFusion's Parquet source.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array};
+use datafusion::arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Schema, SchemaRef, TimeUnit};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Result, exec_err};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
+use datafusion::datasource::physical_plan::parquet::{CachedParquetFileReaderFactory, ParquetRowSelection};
+use datafusion::datasource::physical_plan::{FileScanConfigBuilder, FileSource, ParquetSource};
+use datafusion::datasource::source::DataSource;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::TaskContext;
+use datafusion::parquet::arrow::arrow_reader::RowSelection;
+use datafusion::parquet::arrow::{RowNumber, parquet_to_arrow_schema};
+use datafusion::parquet::basic::Type as PhysicalType;
+use datafusion::parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use itertools::Itertools;
+use object_store::ObjectMeta;
+
+use super::conversion::{Conversion, Missing, Source, field_id};
+use crate::storage::Object;
+use crate::table::{DataFile, Field, MappedField};
+
+pub(super) struct ParquetFile {
+    context: Arc<TaskContext>,
+    object: Object,
+    meta: ObjectMeta,
+    footer: Arc<ParquetMetaData>,
+    /// The file's own columns, in the Arrow types that they are decoded to.
+    schema: SchemaRef,
+}
+
+/// What to read of a file.
+#[derive(Default)]
+pub(super) struct ReadOptions {
+    /// Only the row groups that start in these bytes.
+    pub(super) bytes: Option<Range<u64>>,
+    pub(super) selection: Option<RowSelection>,
+    /// Conditions on the requested columns. They skip row groups and pages, not single rows.
+    pub(super) hints: Vec<Arc<dyn PhysicalExpr>>,
+    pub(super) with_positions: bool,
+}
+
+pub(super) struct Rows {
+    pub(super) count: usize,
+    pub(super) columns: Vec<ArrayRef>,
+    pub(super) positions: Option<Int64Array>,
+}
+
+impl ParquetFile {
+    pub(super) async fn open(
+        context: &Arc<TaskContext>,
+        object: Object,
+        file: &DataFile,
+        keeps_nanos: bool,
+    ) -> Result<Self> {
+        // A table never reuses a file's name, so the path and size identify it in the cache.
+        let meta = ObjectMeta {
+            location: object.path.clone(),
+            last_modified: Default::default(),
+            size: file.size,
+            e_tag: None,
+            version: None,
+        };
+        let footer = DFParquetMetadata::new(object.store.as_ref(), &meta)
+            .with_metadata_size_hint(context.session_config().options().execution.parquet.metadata_size_hint)
+            .with_file_metadata_cache(Some(context.runtime_env().cache_manager.get_file_metadata_cache()))
+            .with_page_index_policy(Some(PageIndexPolicy::Skip))
+            .fetch_metadata()
+            .await?;
+        let rows: i64 = footer.row_groups().iter().map(|group| group.num_rows()).sum();
+        if rows as u64 != file.record_count {
+            return exec_err!("it has {rows} rows, but its manifest says {}", file.record_count);
+        }
+        let descriptor = footer.file_metadata().schema_descr();
+        let mut is_int96 =
+            descriptor.columns().iter().map(|column| column.physical_type() == PhysicalType::INT96 && !keeps_nanos);
+        let stored = parquet_to_arrow_schema(descriptor, None)?;
+        let fields = stored.fields().iter().map(|field| decoded_as(field, true, &mut is_int96)).collect_vec();
+        let schema = Arc::new(Schema::new(fields));
+        Ok(Self { context: Arc::clone(context), object, meta, footer, schema })
+    }
+
+    pub(super) fn locate(
+        &self,
+        fields: &[Field],
+        mapping: Option<&[MappedField]>,
+        missing: Missing,
+    ) -> Result<Vec<Source>> {
+        let has_ids = self.schema.fields().iter().any(|field| field_id(field).is_some());
+        let mapping = match (has_ids, mapping) {
+            (true, _) => &[],
+            (false, Some(mapping)) => mapping,
+            (false, None) => return exec_err!("its columns have no field ids, and the table has no name mapping"),
+        };
+        fields
+            .iter()
+            .map(|field| Source::find(field, field.to_arrow().data_type(), self.schema.fields(), mapping, missing))
+            .collect()
+    }
+
+    /// Reads one column for each source. Also returns the Parquet source's metrics.
+    pub(super) fn read(
+        &self,
+        mut sources: Vec<Source>,
+        options: ReadOptions,
+    ) -> Result<(BoxStream<'static, Result<Rows>>, ExecutionPlanMetricsSet)> {
+        let hint = conjunction_opt(options.hints.iter().filter_map(|hint| self.in_own_columns(hint, &sources)));
+        let mut projection = Vec::new();
+        for source in &mut sources {
+            if let Source::Stored(index, _) = source {
+                let slot = projection.iter().position(|stored| stored == index).unwrap_or(projection.len());
+                projection.extend((slot == projection.len()).then_some(*index));
+                *index = slot;
+            }
+        }
+        let mut schema = TableSchema::builder(Arc::clone(&self.schema));
+        if options.with_positions {
+            let longest = self.schema.fields().iter().map(|field| field.name().len()).max().unwrap_or(0);
+            let unused_name = "#".repeat(longest + 1);
+            let position = ArrowField::new(unused_name, DataType::Int64, false).with_extension_type(RowNumber);
+            schema = schema.with_virtual_columns(vec![Arc::new(position)]);
+            projection.push(self.schema.fields().len());
+        }
+
+        let cache = self.context.runtime_env().cache_manager.get_file_metadata_cache();
+        let readers = CachedParquetFileReaderFactory::new(Arc::clone(&self.object.store), cache);
+        let settings = &self.context.session_config().options().execution.parquet;
+        let mut source = ParquetSource::new(schema.build())
+            .with_parquet_file_reader_factory(Arc::new(readers))
+            .with_enable_page_index(settings.enable_page_index);
+        if let Some(hint) = hint.filter(|_| settings.pruning) {
+            // A bloom filter tells -0.0 from 0.0.
+            let has_float = hint.exists(|part| Ok(part.data_type(&self.schema).is_ok_and(|of| of.is_floating())))?;
+            source = source.with_predicate(hint).with_bloom_filter_on_read(settings.bloom_filter_on_read && !has_float);
+        }
+        let metrics = source.metrics().clone();
+        let mut file = PartitionedFile::new_from_meta(self.meta.clone()).with_arrow_schema(Arc::clone(&self.schema));
+        if let Some(bytes) = options.bytes {
+            file = file.with_range(bytes.start as i64, bytes.end as i64);
+        }
+        if let Some(selection) = options.selection {
+            file = file.with_extension(ParquetRowSelection::new(selection));
+        }
+        let scan = FileScanConfigBuilder::new(self.object.store_url.clone(), Arc::new(source))
+            .with_file(file)
+            .with_projection_indices(Some(projection))?
+            .build();
+        let rows = scan.open(0, Arc::clone(&self.context))?.map(move |batch| {
+            let batch = batch?;
+            let positions =
+                batch.columns().last().filter(|_| options.with_positions).map(|column| column.as_primitive().clone());
+            let columns =
+                sources.iter().map(|source| source.values(batch.columns(), batch.num_rows())).try_collect()?;
+            Ok(Rows { count: batch.num_rows(), columns, positions })
+        });
+        Ok((rows.boxed(), metrics))
+    }
+
+    /// A hint in terms of the file's columns, if the footer's statistics can be trusted with it.
+    fn in_own_columns(&self, hint: &Arc<dyn PhysicalExpr>, sources: &[Source]) -> Option<Arc<dyn PhysicalExpr>> {
+        let rewritten = Arc::clone(hint).transform_up(|part| {
+            let Some(column) = part.downcast_ref::<Column>() else { return Ok(Transformed::no(part)) };
+            match sources.get(column.index()) {
+                Some(Source::Stored(index, Conversion::Cast(to))) if self.has_sound_statistics(*index, to) => {
+                    Ok(Transformed::yes(Arc::new(Column::new(self.schema.field(*index).name(), *index)) as _))
+                }
+                _ => exec_err!("no usable statistics"),
+            }
+        });
+        rewritten.ok().map(|rewritten| rewritten.data)
+    }
+
+    /// DataFusion reads a missing null count as zero, and trusts bounds from before Parquet
+    /// defined their order.
+    fn has_sound_statistics(&self, index: usize, data_type: &DataType) -> bool {
+        let descriptor = self.footer.file_metadata().schema_descr();
+        let Some(leaf) = (0..descriptor.num_columns()).find(|leaf| descriptor.get_column_root_idx(*leaf) == index)
+        else {
+            return false;
+        };
+        let mut statistics = self.footer.row_groups().iter().filter_map(|group| group.column(leaf).statistics());
+        self.schema.field(index).data_type() == data_type
+            && descriptor.column(leaf).physical_type() != PhysicalType::INT96
+            && statistics.all(|own| {
+                own.null_count_opt().is_some() && (!own.is_min_max_deprecated() || own.min_bytes_opt().is_none())
+            })
+    }
+}
+
+/// Top-level text is decoded to views, and INT96 to microseconds, which hold every year.
+fn decoded_as(field: &FieldRef, is_top: bool, is_int96: &mut dyn Iterator<Item = bool>) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|field| decoded_as(field, false, is_int96)).collect())
+        }
+        DataType::List(element) => DataType::List(decoded_as(element, false, is_int96)),
+        DataType::Map(entries, sorted) => DataType::Map(decoded_as(entries, false, is_int96), *sorted),
+        _ if is_int96.next() == Some(true) => DataType::Timestamp(TimeUnit::Microsecond, None),
+        DataType::Utf8 if is_top => DataType::Utf8View,
+        other => other.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}

@@ -1,0 +1,192 @@
+//! An Iceberg table as DataFusion sees it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::datasource::DefaultTableSource;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, TableType, lit};
+use datafusion::physical_plan::ExecutionPlan;
+use itertools::Itertools;
+use tokio::sync::OnceCell;
+
+use super::{IcebergScanExec, to_predicate};
+use crate::catalog::TableHome;
+use crate::table::{Field, Predicate, Table, default_value, reserved};
+
+/// The version of a table that one execution of a statement sees. The first scan loads it.
+pub(crate) type Binding = Arc<OnceCell<Arc<Table>>>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct IcebergTable {
+    pub(crate) name: String,
+    pub(crate) home: Arc<dyn TableHome>,
+    /// The version whose columns the statement was planned with.
+    pub(crate) planned: Arc<Table>,
+    binding: Option<Binding>,
+    /// Whether it stays at the planned version.
+    is_pinned: bool,
+    fields: Vec<Field>,
+    schema: SchemaRef,
+    defaults: HashMap<String, Expr>,
+    definition: OnceLock<String>,
+}
+
+impl IcebergTable {
+    pub(crate) fn new(name: impl Into<String>, home: Arc<dyn TableHome>, planned: Arc<Table>) -> Result<Self> {
+        let schema = planned.metadata.schema();
+        let mut defaults = HashMap::new();
+        for field in schema.fields.iter().filter(|field| field.write_default.is_some()) {
+            let value = default_value(field.write_default.as_ref(), &field.field_type, field.to_arrow().data_type())?;
+            defaults.insert(field.name.clone(), lit(value));
+        }
+        let (fields, schema, is_pinned) = (schema.fields.clone(), schema.to_arrow(), planned.is_staged());
+        Ok(Self {
+            name: name.into(),
+            home,
+            planned,
+            binding: None,
+            is_pinned,
+            fields,
+            schema,
+            defaults,
+            definition: OnceLock::new(),
+        })
+    }
+
+    pub(crate) fn of(source: &dyn TableSource) -> Option<&Self> {
+        source.downcast_ref::<DefaultTableSource>()?.table_provider.downcast_ref()
+    }
+
+    pub(crate) fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    /// The table's own columns, without metadata columns.
+    pub(crate) fn columns(&self) -> &[Field] {
+        &self.planned.metadata.schema().fields
+    }
+
+    /// The table with more columns after its own.
+    pub(crate) fn with_columns(&self, columns: impl IntoIterator<Item = Field>) -> Self {
+        let fields = self.fields.iter().cloned().chain(columns).collect_vec();
+        let schema = Arc::new(Schema::new(fields.iter().map(Field::to_arrow).collect_vec()));
+        Self { fields, schema, ..self.clone() }
+    }
+
+    pub(crate) fn bound(&self, binding: Binding) -> Self {
+        Self { binding: Some(binding), ..self.clone() }
+    }
+
+    /// The version to read or change.
+    pub(crate) async fn current(&self) -> Result<Arc<Table>> {
+        let load = || self.home.load(Some(&self.planned));
+        match &self.binding {
+            _ if self.is_pinned => Ok(Arc::clone(&self.planned)),
+            Some(binding) => binding.get_or_try_init(load).await.cloned(),
+            None => load().await,
+        }
+    }
+
+    /// A row-level statement's scan filters exactly, so that a file which matches as a whole
+    /// need not be opened.
+    fn is_row_level_target(&self) -> bool {
+        self.fields.iter().any(|field| field.id == reserved::FILE_ID)
+    }
+
+    /// A planned column as it is now: a view outlives changes to its table.
+    fn field_in(&self, table: &Table, planned: &Field) -> Result<Field> {
+        if self.columns().iter().all(|field| field.id != planned.id) {
+            return Ok(planned.clone());
+        }
+        match table.metadata.schema().fields.iter().find(|field| field.to_arrow() == planned.to_arrow()) {
+            Some(field) => Ok(field.clone()),
+            None => plan_err!(
+                "column \"{}\" of table {} has changed since the statement or view was planned; plan it again",
+                planned.name,
+                self.name
+            ),
+        }
+    }
+}
+
+#[async_trait]
+impl TableProvider for IcebergTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn get_table_definition(&self) -> Option<&str> {
+        Some(self.definition.get_or_init(|| self.planned.metadata.to_sql(&self.name)))
+    }
+
+    fn get_column_default(&self, column: &str) -> Option<&Expr> {
+        self.defaults.get(column)
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| {
+            let needs_plan = |part: &Expr| {
+                Ok(matches!(
+                    part,
+                    Expr::ScalarSubquery(_)
+                        | Expr::InSubquery(_)
+                        | Expr::Exists(_)
+                        | Expr::SetComparison(_)
+                        | Expr::OuterReferenceColumn(..)
+                ))
+            };
+            Ok(match filter.is_volatile() || filter.exists(needs_plan)? {
+                true => TableProviderFilterPushDown::Unsupported,
+                false if self.is_row_level_target() => TableProviderFilterPushDown::Exact,
+                false => TableProviderFilterPushDown::Inexact,
+            })
+        };
+        filters.iter().map(support).collect()
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let table = self.current().await?;
+        table.check_readable()?;
+        let mut columns = projection.cloned().unwrap_or_else(|| (0..self.fields.len()).collect());
+        let output_count = columns.len();
+        let filter = conjunction(filters.iter().cloned().map(unnormalize_col));
+        for column in filter.iter().flat_map(Expr::column_refs).sorted() {
+            let index = self.schema.index_of(&column.name)?;
+            columns.extend((!columns.contains(&index)).then_some(index));
+        }
+        let fields: Vec<_> = columns.iter().map(|index| self.field_in(&table, &self.fields[*index])).try_collect()?;
+        let read_schema = DFSchema::try_from(self.schema.project(&columns)?)?;
+        let filter = filter.map(|filter| session.create_physical_expr(filter, &read_schema)).transpose()?;
+        let predicate = filter.as_ref().map_or(Predicate::TRUE, |filter| to_predicate(filter, &fields));
+
+        let files = table.files(&predicate).await?;
+        let scan = IcebergScanExec::new(
+            &self.name,
+            table,
+            files,
+            fields[..output_count].to_vec(),
+            session.config().target_partitions(),
+        );
+        Ok(Arc::new(match filter {
+            Some(filter) => scan.with_filter(filter, predicate, fields, self.is_row_level_target()),
+            None => scan,
+        }))
+    }
+}

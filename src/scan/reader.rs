@@ -1,0 +1,278 @@
+//! The live rows of a data file, in the table's columns.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, RecordBatchOptions,
+};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::compute::filter_record_batch;
+use datafusion::arrow::datatypes::{DataType, Int64Type, Schema, SchemaRef};
+use datafusion::common::{Result, ScalarValue, exec_err};
+use datafusion::execution::TaskContext;
+use datafusion::parquet::arrow::arrow_reader::RowSelection;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use roaring::RoaringTreemap;
+
+use super::deletes::{DeleteLoader, EqualityDeletes};
+use super::parquet_file::{ParquetFile, ReadOptions, Rows};
+use crate::storage::unreadable;
+use crate::table::{Field, FieldId, LiveFile, MappedField, Pruner, Table, Transform, Type, default_value, reserved};
+
+/// A shorter run of unwanted rows is cheaper to decode and mask than to skip.
+const SHORTEST_SKIP: usize = 32;
+
+pub(crate) struct TableReader {
+    table: Arc<Table>,
+    context: Arc<TaskContext>,
+    deletes: DeleteLoader,
+    mapping: Option<Vec<MappedField>>,
+    keeps_nanos: bool,
+}
+
+/// Which of a file's live rows to read.
+#[derive(Default)]
+pub(crate) struct RowSubset {
+    /// Only those in the row groups that start in these bytes.
+    pub(crate) bytes: Option<Range<u64>>,
+    /// Only these positions, which the caller knows not to be position-deleted.
+    pub(crate) positions: Option<RoaringTreemap>,
+    /// Conditions on the requested columns. Rows that fail one may be left out.
+    pub(crate) hints: Vec<Arc<dyn PhysicalExpr>>,
+}
+
+pub(crate) struct FileRows {
+    pub(crate) batches: BoxStream<'static, Result<RecordBatch>>,
+    /// `None` if metadata gave the rows, and the file was not opened.
+    pub(crate) metrics: Option<ExecutionPlanMetricsSet>,
+}
+
+impl TableReader {
+    /// A reader for any of `files`.
+    pub(crate) fn new<'a>(
+        table: &Arc<Table>,
+        context: &Arc<TaskContext>,
+        files: impl Iterator<Item = &'a LiveFile>,
+    ) -> Result<Self> {
+        let fields = table.metadata.schema().all_fields();
+        Ok(Self {
+            table: Arc::clone(table),
+            context: Arc::clone(context),
+            deletes: DeleteLoader::new(table, context, files),
+            mapping: table.metadata.name_mapping()?,
+            keeps_nanos: fields.iter().any(|field| matches!(field.field_type, Type::Timestamp { nanos: true, .. })),
+        })
+    }
+
+    pub(crate) async fn deleted_positions(&self, file: &LiveFile) -> Result<RoaringTreemap> {
+        self.deletes.positions(file).await
+    }
+
+    /// The live rows of a file. Only equality deletes make it open the file.
+    pub(crate) async fn count_rows(&self, file: &LiveFile) -> Result<u64> {
+        if !file.has_equality_deletes() {
+            return Ok(file.file.record_count - self.deleted_positions(file).await?.len());
+        }
+        let batches = self.read(file, &[], RowSubset::default()).await?.batches;
+        batches.try_fold(0, |rows, batch| std::future::ready(Ok(rows + batch.num_rows() as u64))).await
+    }
+
+    /// Reads `fields`, which may include metadata columns, in the file's own order.
+    pub(crate) async fn read(&self, file: &LiveFile, fields: &[Field], subset: RowSubset) -> Result<FileRows> {
+        let rows = file.file.record_count as usize;
+        let wanted = match subset.positions {
+            Some(positions) => Some(to_mask(&positions, rows)),
+            None => Some(self.deleted_positions(file).await?)
+                .filter(|deleted| !deleted.is_empty())
+                .map(|deleted| !&to_mask(&deleted, rows)),
+        };
+        let equality = self.deletes.equality(file).await?;
+        let keys = equality.iter().flat_map(|deletes| &deletes.columns);
+        let to_read = fields.iter().chain(keys).cloned().collect_vec();
+        let path = file.file.path.clone();
+
+        let is_from_metadata =
+            |field: &Field| matches!(field.id, reserved::FILE | reserved::FILE_ID | reserved::POSITION);
+        let (batches, metrics) = if to_read.iter().all(is_from_metadata) {
+            let owns_rows = subset.bytes.is_none_or(|bytes| bytes.start == 0);
+            (self.positions_only(file, fields, if owns_rows { rows } else { 0 })?, None)
+        } else {
+            let options = ReadOptions {
+                bytes: subset.bytes,
+                selection: wanted.as_ref().and_then(skip_long_gaps),
+                hints: self.safe_hints(subset.hints, file, fields),
+                with_positions: wanted.is_some()
+                    || fields.iter().any(|field| matches!(field.id, reserved::POSITION | reserved::ROW_ID)),
+            };
+            let open = async {
+                let parquet =
+                    ParquetFile::open(&self.context, self.table.object(&path)?, &file.file, self.keeps_nanos).await?;
+                parquet.read(
+                    parquet
+                        .locate(&to_read, self.mapping.as_deref(), &|field, to| self.absent_value(file, field, to))?,
+                    options,
+                )
+            };
+            let (batches, metrics) = open.await.map_err(unreadable(&path))?;
+            (batches, Some(metrics))
+        };
+        let finisher = Finisher {
+            schema: Arc::new(Schema::new(fields.iter().map(Field::to_arrow).collect_vec())),
+            ids: fields.iter().map(|field| field.id).collect(),
+            first_row_id: file.file.first_row_id,
+            sequence_number: file.sequence_number,
+            wanted,
+            equality,
+        };
+        let batches = batches.map(move |rows| rows.and_then(|rows| finisher.finish(rows)).map_err(unreadable(&path)));
+        Ok(FileRows { batches: batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed(), metrics })
+    }
+
+    fn positions_only(
+        &self,
+        file: &LiveFile,
+        fields: &[Field],
+        rows: usize,
+    ) -> Result<BoxStream<'static, Result<Rows>>> {
+        let step = self.context.session_config().batch_size();
+        let constant = |field: &Field| {
+            self.absent_value(file, field, field.to_arrow().data_type())?.to_array_of_size(step.min(rows))
+        };
+        let constants: Vec<_> = fields.iter().map(constant).try_collect()?;
+        let batches = (0..rows).step_by(step).map(move |start| {
+            let count = step.min(rows - start);
+            let positions = Some(Int64Array::from_iter_values(start as i64..(start + count) as i64));
+            Ok(Rows { count, columns: constants.iter().map(|column| column.slice(0, count)).collect(), positions })
+        });
+        Ok(stream::iter(batches).boxed())
+    }
+
+    /// The value of a field that is not stored in the file.
+    fn absent_value(&self, file: &LiveFile, field: &Field, to: &DataType) -> Result<ScalarValue> {
+        let spec = self.table.metadata.spec_by_id(file.file.spec_id)?;
+        let identity = spec
+            .fields
+            .iter()
+            .position(|source| source.source_id == field.id && source.transform == Transform::Identity);
+        match (field.id, identity.map(|index| &file.file.partition[index])) {
+            (reserved::FILE, _) => ScalarValue::from(file.file.path.as_str()).cast_to(to),
+            (reserved::FILE_ID, _) => Ok((file.id as i64).into()),
+            (reserved::POSITION, _) => Ok(0i64.into()),
+            (_, Some(Some(value))) => value.to_scalar(to),
+            (_, Some(None)) => ScalarValue::try_from(to),
+            _ if field.required && field.initial_default.is_none() => {
+                exec_err!("it lacks the NOT NULL column \"{}\"", field.name)
+            }
+            _ => default_value(field.initial_default.as_ref(), &field.field_type, to),
+        }
+    }
+
+    /// A footer's bounds leave NaN out, and know nothing of inherited row lineage.
+    fn safe_hints(
+        &self,
+        mut hints: Vec<Arc<dyn PhysicalExpr>>,
+        file: &LiveFile,
+        fields: &[Field],
+    ) -> Vec<Arc<dyn PhysicalExpr>> {
+        if hints.is_empty() {
+            return hints;
+        }
+        let pruner = Pruner::new(&self.table.metadata);
+        let mut is_safe = HashMap::new();
+        hints.retain(|hint| {
+            collect_columns(hint).iter().all(|column| {
+                let check = || {
+                    fields
+                        .get(column.index())
+                        .is_some_and(|field| !pruner.range_in_file(field.id, &file.file).may_be_nan)
+                };
+                *is_safe.entry(column.index()).or_insert_with(check)
+            })
+        });
+        hints
+    }
+}
+
+/// Fills in the columns that depend on positions, and drops deleted rows.
+struct Finisher {
+    schema: SchemaRef,
+    ids: Vec<FieldId>,
+    first_row_id: Option<i64>,
+    sequence_number: i64,
+    wanted: Option<BooleanBuffer>,
+    equality: Vec<Arc<EqualityDeletes>>,
+}
+
+impl Finisher {
+    fn finish(&self, Rows { count, mut columns, positions }: Rows) -> Result<RecordBatch> {
+        let mut keep =
+            self.wanted.as_ref().zip(positions.as_ref()).map(|(wanted, positions)| match positions.values().as_ref() {
+                [first, .., last] if (last - first) as usize == count - 1 => wanted.slice(*first as usize, count),
+                scattered => BooleanBuffer::collect_bool(count, |row| wanted.value(scattered[row] as usize)),
+            });
+        let mut keys = columns.split_off(self.ids.len());
+        for deletes in &self.equality {
+            let survivors =
+                deletes.survivors(&keys.drain(..deletes.columns.len()).collect_vec(), self.sequence_number)?;
+            keep = Some(keep.map_or(survivors.clone(), |keep| &keep & &survivors));
+        }
+        for (column, id) in columns.iter_mut().zip(&self.ids) {
+            *column = match (*id, &positions, self.first_row_id) {
+                (reserved::POSITION, Some(positions), _) => Arc::new(positions.clone()),
+                (reserved::ROW_ID, Some(positions), Some(first)) => {
+                    or_inherited(column, |row| first + positions.value(row))
+                }
+                (reserved::LAST_UPDATED, _, Some(_)) => or_inherited(column, |_| self.sequence_number),
+                _ => continue,
+            };
+        }
+        let batch = RecordBatch::try_new_with_options(
+            Arc::clone(&self.schema),
+            columns,
+            &RecordBatchOptions::new().with_row_count(Some(count)),
+        )?;
+        match keep.filter(|keep| keep.count_set_bits() < count) {
+            Some(keep) => Ok(filter_record_batch(&batch, &BooleanArray::new(keep, None))?),
+            None => Ok(batch),
+        }
+    }
+}
+
+fn or_inherited(stored: &ArrayRef, inherited: impl Fn(usize) -> i64) -> ArrayRef {
+    let stored = stored.as_primitive::<Int64Type>();
+    Arc::new(Int64Array::from_iter_values(
+        (0..stored.len()).map(|row| if stored.is_null(row) { inherited(row) } else { stored.value(row) }),
+    ))
+}
+
+fn to_mask(positions: &RoaringTreemap, rows: usize) -> BooleanBuffer {
+    let mut mask = BooleanBufferBuilder::new(rows);
+    for (high, bitmap) in positions.bitmaps() {
+        let mut runs = bitmap.iter();
+        while let Some(run) = runs.next_range() {
+            let start = ((u64::from(high) << 32) + u64::from(*run.start())) as usize;
+            mask.append_n(start - mask.len(), false);
+            mask.append_n((run.end() - run.start()) as usize + 1, true);
+        }
+    }
+    mask.append_n(rows - mask.len(), false);
+    mask.finish()
+}
+
+fn skip_long_gaps(wanted: &BooleanBuffer) -> Option<RowSelection> {
+    let runs = wanted.set_slices().map(|(start, end)| start..end);
+    let joined = runs
+        .coalesce(|a, b| if b.start - a.end < SHORTEST_SKIP { Ok(a.start..b.end) } else { Err((a, b)) })
+        .collect_vec();
+    let selected: usize = joined.iter().map(Range::len).sum();
+    // Skipping has a price of its own, which a few skipped rows do not repay.
+    (selected < wanted.len() - wanted.len() / 10)
+        .then(|| RowSelection::from_consecutive_ranges(joined.into_iter(), wanted.len()))
+}

@@ -1,0 +1,53 @@
+//! Registration.
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionStateBuilder;
+use datafusion::prelude::SessionContext;
+
+use crate::functions;
+use crate::options::SeracOptions;
+use crate::planner::{GuardForeignDml, IcebergTableFactory, LowerStatements};
+
+/// Adds Serac to a [`SessionStateBuilder`].
+pub trait SeracSessionBuilder {
+    /// Adds Serac's functions, planning rules and settings, and `STORED AS ICEBERG`.
+    ///
+    /// What the builder has stays, a function with the name of one of Serac's included. Call it
+    /// after the methods that replace the configuration or a list of rules or functions.
+    fn with_serac(self) -> Self;
+}
+
+impl SeracSessionBuilder for SessionStateBuilder {
+    fn with_serac(mut self) -> Self {
+        let extensions = &mut self.config().get_or_insert_default().options_mut().extensions;
+        if extensions.get::<SeracOptions>().is_none() {
+            extensions.insert(SeracOptions::default());
+        }
+        let analyzer = &mut self.analyzer().get_or_insert_default().rules;
+        if analyzer.iter().all(|rule| rule.name() != LowerStatements::NAME) {
+            analyzer.insert(0, Arc::new(LowerStatements));
+        }
+        let optimizer = &mut self.optimizer().get_or_insert_default().rules;
+        if optimizer.iter().all(|rule| rule.name() != LowerStatements::NAME) {
+            optimizer.insert(0, Arc::new(LowerStatements));
+            optimizer.push(Arc::new(GuardForeignDml));
+        }
+        // Of two functions with one name, the later is kept.
+        self.scalar_functions().get_or_insert_default().splice(..0, functions::scalar_functions());
+        self.aggregate_functions().get_or_insert_default().splice(..0, functions::aggregate_functions());
+        for function in functions::table_functions() {
+            self.table_functions().get_or_insert_default().entry(function.name().into()).or_insert(Arc::new(function));
+        }
+        self.table_factories().get_or_insert_default().entry("ICEBERG".into()).or_insert(Arc::new(IcebergTableFactory));
+        self
+    }
+}
+
+/// Adds Serac to an existing session, as [`SeracSessionBuilder::with_serac`] does to a new one.
+pub fn register(context: &SessionContext) {
+    let state = context.state_ref();
+    let mut state = state.write();
+    let builder = SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().into());
+    *state = builder.with_serac().build();
+}

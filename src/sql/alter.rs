@@ -1,0 +1,107 @@
+//! ALTER TABLE, as Spark spells it.
+
+use datafusion::common::{Result, plan_err};
+
+use super::parser::SqlParser;
+use crate::table::{Alteration, ColumnPosition, Direction, NullOrder, SortKey};
+
+const DISTRIBUTION_MODE: &str = "write.distribution-mode";
+
+impl SqlParser<'_> {
+    pub(super) fn alterations(&mut self) -> Result<Vec<Alteration>> {
+        Ok(if self.takes("SET TBLPROPERTIES") {
+            vec![Alteration::SetProperties(self.properties()?)]
+        } else if self.takes("UNSET TBLPROPERTIES") {
+            self.takes("IF EXISTS");
+            vec![Alteration::UnsetProperties(self.list(Self::property_key)?)]
+        } else if self.takes("CLUSTER BY") {
+            vec![Alteration::ClusterBy(if self.takes("NONE") { vec![] } else { self.list(Self::column_path)? })]
+        } else if self.takes("WRITE") {
+            self.write_order()?
+        } else if self.takes("ADD PARTITION FIELD") {
+            vec![self.new_partition_field()?]
+        } else if self.takes("DROP PARTITION FIELD") {
+            vec![Alteration::DropPartitionField(self.term()?)]
+        } else if self.takes("REPLACE PARTITION FIELD") {
+            vec![
+                Alteration::DropPartitionField(self.term()?),
+                self.expect("WITH").and_then(|()| self.new_partition_field())?,
+            ]
+        } else if self.takes("ADD COLUMNS") || self.takes("ADD COLUMN") || self.takes("ADD") {
+            self.list(Self::new_column)?
+        } else if self.takes("DROP COLUMNS") || self.takes("DROP COLUMN") {
+            self.list(|parser| parser.column_path().map(Alteration::DropColumn))?
+        } else if self.takes("RENAME COLUMN") {
+            vec![Alteration::RenameColumn(self.column_path()?, self.expect("TO").and_then(|()| self.name())?)]
+        } else if self.takes("ALTER COLUMN") || self.takes("ALTER") {
+            vec![self.column_change()?]
+        } else {
+            return self.expected("ADD, DROP, RENAME or ALTER COLUMN; ADD or DROP PARTITION FIELD; CLUSTER BY; WRITE ORDERED BY; SET or UNSET TBLPROPERTIES");
+        })
+    }
+
+    fn new_partition_field(&mut self) -> Result<Alteration> {
+        Ok(Alteration::AddPartitionField(self.term()?, self.takes("AS").then(|| self.name()).transpose()?))
+    }
+
+    fn new_column(&mut self) -> Result<Alteration> {
+        let mut parent = self.column_path()?;
+        let mut field = self.column(parent.pop().unwrap_or_default(), parent.len() + 1)?;
+        field.initial_default = field.write_default.clone();
+        Ok(Alteration::AddColumn { parent, field, position: self.position()? })
+    }
+
+    fn position(&mut self) -> Result<Option<ColumnPosition>> {
+        if self.takes("FIRST") {
+            return Ok(Some(ColumnPosition::First));
+        }
+        self.takes("AFTER").then(|| self.name().map(ColumnPosition::After)).transpose()
+    }
+
+    fn column_change(&mut self) -> Result<Alteration> {
+        let column = self.column_path()?;
+        if self.takes("TYPE") || self.takes("SET DATA TYPE") {
+            Ok(Alteration::SetType(column, self.data_type(1)?))
+        } else if self.takes("DROP NOT NULL") {
+            Ok(Alteration::DropNotNull(column))
+        } else if self.takes("COMMENT") {
+            Ok(Alteration::SetComment(column, self.text()?))
+        } else if self.sees("SET NOT NULL") {
+            plan_err!("column \"{}\" cannot become NOT NULL: its files may hold NULL", column.join("."))
+        } else {
+            let position = self.position()?;
+            position.map_or_else(
+                || self.expected("TYPE, DROP NOT NULL, COMMENT, FIRST or AFTER"),
+                |position| Ok(Alteration::MoveColumn(column, position)),
+            )
+        }
+    }
+
+    fn write_order(&mut self) -> Result<Vec<Alteration>> {
+        let (by_partition, locally) = (self.takes("DISTRIBUTED BY PARTITION"), self.takes("LOCALLY"));
+        let keys = match () {
+            () if self.takes("ORDERED BY") => self.list(Self::sort_key)?,
+            () if self.takes("UNORDERED") || by_partition => vec![],
+            () => return self.expected("ORDERED BY or UNORDERED"),
+        };
+        let set_mode = |mode: &str| Alteration::SetProperties([(DISTRIBUTION_MODE.into(), mode.into())].into());
+        let mode = match () {
+            () if by_partition => set_mode("hash"),
+            () if locally => set_mode("none"),
+            () if keys.is_empty() => Alteration::UnsetProperties(vec![DISTRIBUTION_MODE.into()]),
+            () => set_mode("range"),
+        };
+        Ok(vec![Alteration::OrderBy(keys), mode])
+    }
+
+    fn sort_key(&mut self) -> Result<SortKey> {
+        let term = self.term()?;
+        let direction = if !self.takes("ASC") && self.takes("DESC") { Direction::Desc } else { Direction::Asc };
+        let nulls_first = self.takes("NULLS FIRST") || (!self.takes("NULLS LAST") && direction == Direction::Asc);
+        Ok(SortKey {
+            term,
+            direction,
+            null_order: if nulls_first { NullOrder::NullsFirst } else { NullOrder::NullsLast },
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! Column definitions, in Iceberg's types.
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, Result, not_impl_err, plan_err};
+use datafusion::logical_expr::{ColumnarValue, Expr, Volatility};
+use datafusion::sql::sqlparser::ast::ExprWithAlias;
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::parser::SqlParser;
+use crate::planner::assignable;
+use crate::table::{Field, MAX_NESTING, Type, default_json};
+
+impl SqlParser<'_> {
+    /// A column's type and options. Field ids are left at 0.
+    pub(super) fn column(&mut self, name: String, depth: usize) -> Result<Field> {
+        let mut field = Field::optional(0, name, self.data_type(depth)?);
+        while !self.has_spare_bracket {
+            if self.takes("NOT NULL") {
+                field.required = true;
+            } else if self.takes("COMMENT") {
+                field.doc = Some(self.text()?);
+            } else if self.takes("DEFAULT") {
+                field.write_default = self.default_value(&field)?;
+            } else if ["PRIMARY KEY", "UNIQUE", "CHECK", "REFERENCES"].iter().any(|words| self.sees(words)) {
+                return not_impl_err!(
+                    "Iceberg enforces no constraint but NOT NULL, so column \"{}\" cannot have one",
+                    field.name
+                );
+            } else if !self.takes("NULL") {
+                break;
+            }
+        }
+        if field.required && field.field_type == Type::Unknown {
+            return plan_err!("column \"{}\" is always NULL, so it cannot be NOT NULL", field.name);
+        }
+        Ok(field)
+    }
+
+    fn default_value(&mut self, field: &Field) -> Result<Option<serde_json::Value>> {
+        // A whole expression would take a following NOT NULL for an operator.
+        let (expr, no_columns) = (self.inner.parser.parse_subexpr(40)?, DFSchema::empty());
+        let value = self.state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, &no_columns)?;
+        let varies = |part: &Expr| {
+            Ok(matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable))
+        };
+        if !value.exists(varies)? {
+            let value = self.state.create_physical_expr(assignable(value, field, &no_columns)?, &no_columns)?;
+            if let ColumnarValue::Scalar(value) = value.evaluate(&RecordBatch::new_empty(no_columns.inner().clone()))? {
+                return default_json(&value, &field.field_type);
+            }
+        }
+        plan_err!("the default value of column \"{}\" must be a constant", field.name)
+    }
+
+    pub(super) fn data_type(&mut self, depth: usize) -> Result<Type> {
+        if depth > MAX_NESTING {
+            return plan_err!("types may nest at most {MAX_NESTING} deep");
+        }
+        let Token::Word(word) = self.peek() else { return self.expected("a type") };
+        self.inner.parser.advance_token();
+        let name = word.value.to_ascii_uppercase();
+        let mut parsed = match name.as_str() {
+            "STRUCT" | "ROW" => Type::Struct(self.bracketed(|parser| {
+                let name = parser.name()?;
+                parser.takes_token(Token::Colon);
+                parser.column(name, depth + 1)
+            })?),
+            "ARRAY" | "LIST" => {
+                match <[_; 1]>::try_from(self.bracketed(|parser| parser.column("element".into(), depth + 1))?) {
+                    Ok([element]) => Type::List(element.into()),
+                    Err(_) => return plan_err!("{name} takes one type"),
+                }
+            }
+            "MAP" => match <[_; 2]>::try_from(self.bracketed(|parser| parser.column("value".into(), depth + 1))?) {
+                Ok([key, value]) => Type::Map([Field::required(0, "key", key.field_type), value].into()),
+                Err(_) => return plan_err!("MAP takes two types"),
+            },
+            _ => self.primitive_type(&name)?,
+        };
+        for _ in depth..=MAX_NESTING {
+            if self.has_spare_bracket || !self.takes_token(Token::LBracket) {
+                break;
+            }
+            self.expect_token(Token::RBracket)?;
+            parsed = Type::list(parsed);
+        }
+        Ok(parsed)
+    }
+
+    /// A list in angle brackets or parentheses.
+    fn bracketed<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        if self.peek() == Token::LParen {
+            return self.list(item);
+        }
+        self.expect_token(Token::Lt)?;
+        let items = self.separated(Token::Comma, item)?;
+        if !std::mem::take(&mut self.has_spare_bracket) && !self.takes_token(Token::Gt) {
+            self.has_spare_bracket = self.takes_token(Token::ShiftRight) || self.expected(">")?;
+        }
+        Ok(items)
+    }
+
+    fn primitive_type(&mut self, name: &str) -> Result<Type> {
+        let _ = self.takes("PRECISION") || self.takes("VARYING");
+        let numbers = if self.peek() == Token::LParen {
+            self.list(|parser| Ok(parser.inner.parser.parse_literal_uint()?))?
+        } else {
+            vec![]
+        };
+        let is_unsigned = self.takes("UNSIGNED");
+        let timestamp = |zoned| Type::Timestamp {
+            nanos: name.ends_with("_NS") || numbers.first().is_some_and(|digits| *digits > 6),
+            zoned,
+        };
+        Ok(match (name, numbers.as_slice()) {
+            ("BOOLEAN" | "BOOL", []) => Type::Boolean,
+            ("INT" | "INTEGER" | "INT4", _) if is_unsigned => Type::Long,
+            ("BIGINT" | "INT8", _) if is_unsigned => Type::Decimal { precision: 20, scale: 0 },
+            ("INT" | "INTEGER" | "INT4" | "SMALLINT" | "INT2" | "TINYINT", _) => Type::Int,
+            ("BIGINT" | "INT8" | "LONG", _) => Type::Long,
+            ("FLOAT" | "FLOAT4" | "REAL", [] | [..=24]) => Type::Float,
+            ("DOUBLE" | "FLOAT8" | "FLOAT", _) => Type::Double,
+            ("DECIMAL" | "NUMERIC", []) => Type::Decimal { precision: 38, scale: 10 },
+            ("DECIMAL" | "NUMERIC", [precision @ 1..=38]) => Type::Decimal { precision: *precision as u8, scale: 0 },
+            ("DECIMAL" | "NUMERIC", [precision @ 1..=38, scale]) if scale <= precision => {
+                Type::Decimal { precision: *precision as u8, scale: *scale as i8 }
+            }
+            ("DECIMAL" | "NUMERIC", _) => {
+                return plan_err!("a decimal takes a precision from 1 to 38, and a scale from 0 to that");
+            }
+            ("DATE", []) => Type::Date,
+            ("TIME", [] | [..=6]) => Type::Time,
+            ("TIMESTAMP", _) => timestamp(!self.takes("WITHOUT TIME ZONE") && self.takes("WITH TIME ZONE")),
+            ("TIMESTAMP_NS" | "TIMESTAMP_NTZ" | "DATETIME", _) => timestamp(false),
+            ("TIMESTAMPTZ" | "TIMESTAMPTZ_NS" | "TIMESTAMP_LTZ", _) => timestamp(true),
+            ("STRING" | "TEXT" | "VARCHAR" | "CHAR" | "CHARACTER", _) => Type::String,
+            ("UUID", []) => Type::Uuid,
+            ("FIXED", [length @ 1..=0xf_ffff]) => Type::Fixed(*length as i32),
+            ("BINARY" | "VARBINARY" | "BYTEA" | "BLOB", _) => Type::Binary,
+            ("UNKNOWN", []) => Type::Unknown,
+            _ => {
+                return not_impl_err!(
+                    "the type {name} is not supported in an Iceberg table, or not with those arguments"
+                );
+            }
+        })
+    }
+}

@@ -1,0 +1,111 @@
+//! Whether a change that was planned on one version of a table still holds on a later one.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use datafusion::common::{DataFusionError, Result};
+
+use super::{Change, FileKey, LiveFile, Predicate, Pruner, Removal, Table};
+
+/// Another writer changed what a statement depends on, so the statement changed nothing.
+/// It is safe to run it again.
+#[derive(Debug)]
+pub struct CommitConflict {
+    reason: String,
+}
+
+impl CommitConflict {
+    /// The conflict that caused `error`, if one did.
+    pub fn find(error: &DataFusionError) -> Option<&Self> {
+        match error.find_root() {
+            DataFusionError::External(cause) => cause.downcast_ref(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn because<T>(reason: impl Into<String>) -> Result<T> {
+        Err(DataFusionError::External(Box::new(Self { reason: reason.into() })))
+    }
+}
+
+impl fmt::Display for CommitConflict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "commit conflict: {}; nothing was changed, so run the statement again", self.reason)
+    }
+}
+
+impl std::error::Error for CommitConflict {}
+
+/// Compares the two versions' files, so it needs none of the snapshots between them.
+pub(crate) async fn check_no_conflict(planned: &Table, current: &Table, change: &Change) -> Result<()> {
+    let (before, now) = (&planned.metadata, &current.metadata);
+    if before.table_uuid != now.table_uuid {
+        return CommitConflict::because("another writer dropped the table and created another");
+    }
+    if before.schema() != now.schema() || before.format_version != now.format_version {
+        return CommitConflict::because("another writer changed the table's columns or format version");
+    }
+    if change.is_append() && change.condition.is_none() {
+        return Ok(());
+    }
+    let (old_files, new_files) = (planned.files(&Predicate::TRUE).await?, current.files(&Predicate::TRUE).await?);
+    let (old_by_path, new_by_path) = (by_path(&old_files), by_path(&new_files));
+    let given_deletes: HashSet<_> = change.added.iter().filter_map(|file| file.only_target()).collect();
+    let is_removed =
+        |file: &LiveFile| matches!(&change.removal, Removal::Files(keys) if keys.contains(&file.file.key()));
+    let pruner = Pruner::new(now);
+    let was_read =
+        |file: &LiveFile| change.condition.as_ref().is_some_and(|read| pruner.file(read, &file.file).may_be_true);
+
+    for old in &old_files {
+        let path = old.file.path.as_str();
+        let is_changed = is_removed(old) || given_deletes.contains(path);
+        match new_by_path.get(path) {
+            None if is_changed => return CommitConflict::because(format!("another writer removed or rewrote {path}")),
+            Some(new) if is_changed && delete_keys(new) != delete_keys(old) => {
+                return CommitConflict::because(format!("another writer deleted rows of {path}"));
+            }
+            _ => {}
+        }
+    }
+    // Compaction moves rows without changing them. Anything else may change what was read.
+    let since = now
+        .snapshots
+        .iter()
+        .filter(|snapshot| !before.snapshots.iter().any(|old| old.snapshot_id == snapshot.snapshot_id));
+    let operations: HashSet<_> = since.map(|snapshot| snapshot.summary.get("operation").map(String::as_str)).collect();
+    if operations == HashSet::from([Some("replace")]) && current.descends_from(planned) {
+        return Ok(());
+    }
+    let appeared = new_files.iter().filter(|new| !old_by_path.contains_key(new.file.path.as_str()));
+    let lost_rows = old_files.iter().filter(|old| {
+        change.depends_on_unchanged_rows
+            && new_by_path.get(old.file.path.as_str()).is_none_or(|new| delete_keys(new) != delete_keys(old))
+    });
+    match appeared.chain(lost_rows).find(|file| was_read(file)) {
+        Some(file) => CommitConflict::because(format!(
+            "another writer changed rows in {} that the statement may match",
+            file.file.path
+        )),
+        None => Ok(()),
+    }
+}
+
+fn by_path(files: &[LiveFile]) -> HashMap<&str, &LiveFile> {
+    files.iter().map(|file| (file.file.path.as_str(), file)).collect()
+}
+
+fn delete_keys(file: &LiveFile) -> HashSet<FileKey> {
+    file.deletes.iter().map(|delete| delete.file.key()).collect()
+}
+
+impl Table {
+    /// Whether every snapshot from `earlier`'s to this one is still in the table's history.
+    fn descends_from(&self, earlier: &Self) -> bool {
+        let by_id = |id: i64| self.metadata.snapshots.iter().find(|snapshot| snapshot.snapshot_id == id);
+        let ancestors = std::iter::successors(self.metadata.snapshot(), |snapshot| by_id(snapshot.parent_snapshot_id?));
+        ancestors
+            .take(self.metadata.snapshots.len())
+            .any(|snapshot| snapshot.parent_snapshot_id == earlier.metadata.current_snapshot_id)
+    }
+}
