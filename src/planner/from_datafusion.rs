@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::Transformed;
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, not_impl_err};
 use datafusion::logical_expr::dml::{InsertOp, MergeIntoAction, MergeIntoClause, MergeIntoClauseKind};
-use datafusion::logical_expr::{DmlStatement, Expr, FetchType, LogicalPlan, LogicalPlanBuilder, SkipType, WriteOp};
+use datafusion::logical_expr::{
+    DmlStatement, Expr, FetchType, LogicalPlan, LogicalPlanBuilder, SkipType, Values, WriteOp,
+};
 use itertools::Itertools;
 
 use super::create_table::as_table_columns;
@@ -18,7 +21,7 @@ pub(super) fn lower_dml(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Dml(dml) = &plan else { return Ok(Transformed::no(plan)) };
     let Some(table) = IcebergTable::of(dml.target.as_ref()) else { return Ok(Transformed::no(plan)) };
     let write = |operation, input| Sink::plan(dml.table_name.clone(), table, operation, input);
-    let rows = || as_table_columns(by_name(Arc::unwrap_or_clone(Arc::clone(&dml.input)), table)?, table, false);
+    let rows = || as_table_columns(by_name(with_nullable_values(dml.input.as_ref().clone())?, table)?, table, false);
     Ok(Transformed::yes(match &dml.op {
         WriteOp::Insert(InsertOp::Append) => write(Operation::Append, rows()?),
         WriteOp::Insert(InsertOp::Overwrite) => write(Operation::Overwrite, rows()?),
@@ -41,6 +44,17 @@ pub(super) fn lower_dml(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         }
         other => return not_impl_err!("{other} is not supported on an Iceberg table; use MERGE INTO"),
     }))
+}
+
+/// DataFusion gives `VALUES` the table's NOT NULL, and then names the column `column1` in its error.
+fn with_nullable_values(rows: LogicalPlan) -> Result<LogicalPlan> {
+    let relaxed = rows.transform_up(|node| {
+        let LogicalPlan::Values(values) = node else { return Ok(Transformed::no(node)) };
+        let fields = values.schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+        let schema = Arc::new(Schema::new(fields.collect_vec()).try_into()?);
+        Ok(Transformed::yes(LogicalPlan::Values(Values { schema, ..values })))
+    });
+    Ok(relaxed?.data)
 }
 
 /// A `DataFrame` that has exactly the table's columns may have them in any order.

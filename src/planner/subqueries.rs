@@ -29,6 +29,9 @@ pub(super) fn make_subqueries_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
         let mut rewriter =
             Rewriter { schema: &schema, in_filter: matches!(node, LogicalPlan::Filter(_)), rewrites: &mut rewrites };
         node.map_expressions(|expr| {
+            if !expr.exists(|part| Ok(matches!(part, Expr::InSubquery(_) | Expr::Exists(_))))? {
+                return Ok(Transformed::no(expr));
+            }
             let (name, only_truth_matters) = (names.save(&expr), rewriter.in_filter);
             Ok(rewriter.rewrite(expr, only_truth_matters)?.update_data(|expr| name.restore(expr)))
         })

@@ -8,6 +8,7 @@ use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, Literal, NotExpr,
 };
+use datafusion::physical_expr::utils::{split_conjunction, split_disjunction};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 use crate::table::{Datum, Field, Predicate, Type};
@@ -25,8 +26,8 @@ fn convert(expr: &Expr, fields: &[Field]) -> Option<Predicate> {
     if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
         let (left, right) = (binary.left(), binary.right());
         return match binary.op() {
-            Operator::And => Some(Predicate::And(vec![inner(left), inner(right)])),
-            Operator::Or => Some(Predicate::Or(vec![inner(left), inner(right)])),
+            Operator::And => Some(Predicate::And(split_conjunction(expr).into_iter().map(inner).collect())),
+            Operator::Or => Some(Predicate::Or(split_disjunction(expr).into_iter().map(inner).collect())),
             op => comparison(left, *op, right, fields).or_else(|| comparison(right, op.swap()?, left, fields)),
         };
     }

@@ -18,6 +18,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
 use super::find_iceberg_table;
+use super::literals::fit;
 use super::parser::{EVERY_COLUMN, normalize};
 use crate::exec::Action;
 use crate::planner::{Clause, RowLevelStatement, When, assignable};
@@ -244,7 +245,9 @@ impl Scope<'_> {
             path.remove(0);
         }
         let is_default = matches!(value, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"));
-        (path, (!is_default).then(|| value.clone()))
+        let mut value = value.clone();
+        self.table.planned.metadata.schema().find(&path).iter().for_each(|field| fit(&mut value, &field.field_type));
+        (path, (!is_default).then_some(value))
     }
 
     /// Plans expressions over tables. Also returns the plan of the tables.

@@ -4,6 +4,7 @@ mod alter;
 mod create;
 mod dml;
 mod file_tables;
+mod literals;
 mod metadata_columns;
 mod parser;
 mod statement;
@@ -90,6 +91,7 @@ async fn plan_standard(mut state: SessionState, statement: DataFusionStatement) 
     if matches!(*statement, ShowTables { .. } | ShowCreate { .. } | ShowColumns { .. }) {
         state.config_mut().options_mut().catalog.information_schema = true;
     }
+    literals::fit_insert(&state, &mut statement).await?;
     metadata_columns::expose(&mut state, &mut statement).await?;
     match dml::plan(&state, &statement).await? {
         Some(plan) => Ok(plan),

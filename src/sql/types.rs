@@ -7,6 +7,7 @@ use datafusion::logical_expr::{ColumnarValue, Expr, Volatility};
 use datafusion::sql::sqlparser::ast::ExprWithAlias;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::literals::fit;
 use super::parser::SqlParser;
 use crate::planner::assignable;
 use crate::table::{Field, MAX_NESTING, Type, default_json};
@@ -39,7 +40,8 @@ impl SqlParser<'_> {
 
     fn default_value(&mut self, field: &Field) -> Result<Option<serde_json::Value>> {
         // A whole expression would take a following NOT NULL for an operator.
-        let (expr, no_columns) = (self.inner.parser.parse_subexpr(40)?, DFSchema::empty());
+        let (mut expr, no_columns) = (self.inner.parser.parse_subexpr(40)?, DFSchema::empty());
+        fit(&mut expr, &field.field_type);
         let value = self.state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, &no_columns)?;
         let varies = |part: &Expr| {
             Ok(matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable))

@@ -157,7 +157,11 @@ impl TableMetadata {
         };
         match by_term.or_else(by_name) {
             None => {
-                return plan_err!("the table is not partitioned by {} of \"{}\"", term.transform, term.column.join("."));
+                return plan_err!(
+                    "the table is not partitioned by {} of \"{}\"",
+                    term.transform,
+                    term.column.join(".")
+                );
             }
             // Format v1 knows partition fields by their places.
             Some(index) if self.format_version == 1 => {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::avro::{self, AvroFile, AvroType, Decoder, Encoder, field, id_map, list, optional_field, record};
-use super::datum::decimal_width;
+use super::datum::{decimal_length, decimal_width};
 use super::manifest_list::ManifestFile;
 use super::{ColumnMetrics, Content, DataFile, Datum, PartitionSpec, TableMetadata, Type};
 
@@ -278,6 +278,12 @@ fn write_file(encoder: &mut Encoder, version: u8, types: &[Type], file: &DataFil
         return internal_err!("the partition of {} does not fit its spec", file.path);
     }
     for (value, of) in file.partition.iter().zip(types) {
+        // Truncating rounds a negative decimal away from zero.
+        if let (Some(Datum::Decimal(value)), Type::Decimal { precision, .. }) = (value, of)
+            && decimal_length(*value) > decimal_width(*precision)
+        {
+            return exec_err!("a truncated partition value is too large for its type, {of}");
+        }
         encoder.optional(value.as_ref(), |encoder, value| match (value, of) {
             (Datum::Bool(value), _) => encoder.boolean(*value),
             (Datum::Long(value), _) => encoder.long(*value),

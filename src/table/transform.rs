@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int32Array, StringArray, new_null_array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Date32Type, Decimal128Type, Int32Type, Int64Type, TimeUnit};
-use datafusion::common::{Result, not_impl_err};
+use datafusion::common::{Result, exec_datafusion_err, not_impl_err};
 use serde::{Deserialize, Serialize};
 
 use super::datum::{MICROS_PER_DAY, decimal_length};
@@ -50,7 +50,10 @@ impl Transform {
 
     pub(crate) fn apply(&self, values: &ArrayRef) -> Result<ArrayRef> {
         let from_longs = |map: &dyn Fn(i64) -> i64| -> Result<Int32Array> {
-            Ok(cast(values, &DataType::Int64)?.as_primitive::<Int64Type>().unary(|value| map(value) as i32))
+            let too_far = |_| exec_datafusion_err!("a time is too far from 1970 for the transform {self}");
+            cast(values, &DataType::Int64)?
+                .as_primitive::<Int64Type>()
+                .try_unary(|value| map(value).try_into().map_err(too_far))
         };
         let per_micro =
             if matches!(values.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _)) { 1000 } else { 1 };
