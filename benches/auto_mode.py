@@ -5,19 +5,16 @@ With `--patterns scattered` and other `--shares`, the fixed modes' totals show w
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import common
-from common import FIXED_MODES, Warehouse, report, set_mode, verdict
+from common import FIXED_MODES, HINT, Warehouse, report, restored, set_mode, verdict
 
 SCANS = 10
 GOAL = 1.15
 # The files are in order of l_orderkey, and l_partkey is random.
 PATTERN_COLUMNS = {"scattered": "l_partkey", "contiguous": "l_orderkey"}
-HINT = "metadata/version-hint.text"
 
 
 @dataclass(frozen=True)
@@ -31,17 +28,6 @@ class Outcome:
     @property
     def seconds(self) -> float:
         return self.delete_seconds + self.scan_seconds
-
-
-@contextmanager
-def restored(table: Path) -> Iterator[None]:
-    """Undoes commits in place, since a table records absolute paths and a copy would be read-only."""
-    files, hint = set(table.rglob("*")), (table / HINT).read_bytes()
-    yield
-    for file in set(table.rglob("*")) - files:
-        if file.is_file():
-            file.unlink()
-    (table / HINT).write_bytes(hint)
 
 
 def last_file_changes(table: Path) -> str:

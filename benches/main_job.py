@@ -6,52 +6,11 @@ Times are those of whole processes; a row-level figure is the median of three st
 
 import statistics
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
 
 import common
-import duckdb
-from common import FIXED_MODES, MIB, Warehouse, create_table, report, set_mode
-
-REPEATS = 3
-
-
-@dataclass(frozen=True)
-class Job:
-    source: Path
-    keys: Sequence[str]
-    file_size: int
-    scan: str
-    # The predicate for the k-th hundredth of the rows.
-    hundredth: Callable[[int], str]
-    row_key: Sequence[str]
-    changed: str
-
-
-def flights_job() -> Job:
-    return Job(
-        source=common.flights(),
-        keys=common.FLIGHTS_KEYS,
-        file_size=MIB // 2,
-        scan="SELECT sum(distance * air_time), max(tailnum), sum(dep_delay) FROM t",
-        hundredth=lambda k: f"id % 100 = {k}",
-        row_key=["id"],
-        changed="dep_delay",
-    )
-
-
-def lineitem_job(scale: float) -> Job:
-    width = max(1, round(2000 * scale))
-    return Job(
-        source=common.lineitem(scale),
-        keys=common.LINEITEM_KEYS,
-        file_size=12 * MIB,
-        scan=common.LINEITEM_SCAN,
-        hundredth=lambda k: f"l_partkey > {width * k} AND l_partkey <= {width * (k + 1)}",
-        row_key=["l_orderkey", "l_linenumber"],
-        changed="l_suppkey",
-    )
+from common import FIXED_MODES, Warehouse, create_table, report, set_mode
+from jobs import JOBS, REPEATS, Job
 
 
 def require_equal(what: str, actual: object, expected: object) -> None:
@@ -64,8 +23,7 @@ class Comparison:
 
     def __init__(self, job: Job, warehouse: Warehouse, label: str) -> None:
         self.job, self.warehouse, self.label = job, warehouse, label
-        self.duckdb = duckdb.connect()
-        self.duckdb.execute("SET enable_progress_bar = false")
+        self.duckdb = common.connect_duckdb()
         self.duckdb.execute(f"CREATE TABLE t AS FROM '{job.source}/*.parquet'")
 
     def show(self, step: str, seconds: float, note: str = "") -> None:
@@ -86,12 +44,10 @@ class Comparison:
         self.show(step, statistics.median(times), " ".join(f"{seconds:.2f}" for seconds in times))
 
     def merge_statement(self, k: int) -> str:
-        """Also writes the source, with changed values so that a merge that does nothing is caught."""
-        job, source = self.job, self.warehouse.scratch(f"source-{k}")
-        rows = f"SELECT * REPLACE ({job.changed} + 2 AS {job.changed}) FROM t WHERE {job.hundredth(k)}"
-        self.duckdb.execute(f"COPY ({rows}) TO '{source}/data.parquet'")
-        on = " AND ".join(f"t.{column} = s.{column}" for column in job.row_key)
-        return f"MERGE INTO t USING '{source}/*.parquet' AS s ON {on} WHEN MATCHED THEN UPDATE SET {job.changed} = s.{job.changed}"
+        """Also writes the source."""
+        source = self.warehouse.scratch("sources") / f"{k}.parquet"
+        self.duckdb.execute(f"COPY ({self.job.merge_rows('t', k)}) TO '{source}'")
+        return self.job.merge(source)
 
     def check_rows(self) -> None:
         """Compares the count, a checksum of each column, and one of whole rows."""
@@ -118,18 +74,14 @@ def run_job(job: Job, warehouse: Warehouse, name: str, mode: str, is_clustered: 
     table.scan("scan")
 
     deleted, updated, merged = (range(REPEATS * step, REPEATS * (step + 1)) for step in range(3))
-    table.change("delete", mode, [f"DELETE FROM t WHERE {job.hundredth(k)}" for k in deleted])
+    table.change("delete", mode, [job.delete(k) for k in deleted])
     table.scan("scan, 3% deleted")
-    update = f"UPDATE t SET {job.changed} = {job.changed} + 1"
-    table.change("update", mode, [f"{update} WHERE {job.hundredth(k)}" for k in updated])
+    table.change("update", mode, [job.update(k) for k in updated])
     table.change("merge", mode, [table.merge_statement(k) for k in merged])
     table.check_rows()
 
     if not is_clustered:
-        warehouse.run(
-            f"ALTER TABLE t CLUSTER BY ({', '.join(job.keys)})",
-            f"ALTER TABLE t SET TBLPROPERTIES ('write.target-file-size-bytes' = '{job.file_size}')",
-        )
+        warehouse.run(*job.start_clustering())
     run = warehouse.run("OPTIMIZE t FULL")
     table.show("cluster", run.seconds, f"{run.number('files_added')} files")
     table.check_rows()
@@ -137,7 +89,7 @@ def run_job(job: Job, warehouse: Warehouse, name: str, mode: str, is_clustered: 
 
 def main() -> None:
     parser = common.argument_parser(__doc__, scale=1)
-    parser.add_argument("--data", nargs="+", choices=["flights", "lineitem"], default=["flights", "lineitem"])
+    parser.add_argument("--data", nargs="+", choices=list(JOBS), default=list(JOBS))
     parser.add_argument("--modes", nargs="+", choices=[*FIXED_MODES, "auto"], default=FIXED_MODES)
     parser.add_argument(
         "--unclustered",
@@ -146,7 +98,7 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     for name in arguments.data:
-        job = flights_job() if name == "flights" else lineitem_job(arguments.scale)
+        job = JOBS[name](arguments.scale)
         for mode in arguments.modes:
             with common.temporary_warehouse() as warehouse:
                 run_job(job, warehouse, name, mode, not arguments.unclustered)

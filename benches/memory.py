@@ -1,17 +1,24 @@
-"""Runs OPTIMIZE FULL on lineitem, or a write into many partitions, under a memory limit.
+"""Runs OPTIMIZE FULL on lineitem, and a write into many partitions, under a memory limit.
+
+`--scale 1 10 --cases optimize` also compares the times at the two scales.
 
 A child's peak resident memory starts at its parent's, so this script imports no large library.
 """
 
 import re
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import common
-from common import MIB, Run, Warehouse, create_table, report, total_size, verdict
+from common import MIB, Run, ShellError, Warehouse, create_table, report, total_size, verdict
 
 FILE_SIZE = 12 * MIB
 SPILL_GOAL = 3
+# Ten times the data may take 13 times as long.
+GROWTH_GOAL = 1.3
+TINY_LIMIT = "64K"
+CASES = ["optimize", "too-small", "partitions"]
 # The goal for peak resident memory, in MiB, under each limit that has one.
 PEAK_GOALS = {"256M": 512, "1G": 1536}
 # DataFusion rounds large counts and sizes.
@@ -40,11 +47,26 @@ def require_same_rows(warehouse: Warehouse, source: Path) -> None:
         sys.exit(f"the table gives {ours}, and its source {theirs}")
 
 
-def optimize(warehouse: Warehouse, source: Path, limit: str) -> None:
+def load(warehouse: Warehouse, source: Path) -> None:
     warehouse.run(
         create_table("t", f"SELECT * FROM '{source}'", file_size=FILE_SIZE),
         f"ALTER TABLE t CLUSTER BY ({', '.join(common.LINEITEM_KEYS)})",
     )
+
+
+def optimize_with_too_little(warehouse: Warehouse) -> None:
+    files = {file for file in warehouse.folder("t").rglob("*") if file.is_file()}
+    try:
+        warehouse.run("OPTIMIZE t FULL", limit=TINY_LIMIT)
+    except ShellError as error:
+        is_unchanged = files == {file for file in warehouse.folder("t").rglob("*") if file.is_file()}
+        report(f"OPTIMIZE FULL under {TINY_LIMIT} fails {verdict(is_unchanged, 'an unchanged table')}: {error}")
+    else:
+        report(f"OPTIMIZE FULL under {TINY_LIMIT} succeeds {verdict(False, 'an error')}")
+
+
+def optimize(warehouse: Warehouse, limit: str) -> float:
+    """Returns the seconds."""
     size = total_size(warehouse.data_files("t"))
     report(f"loaded {size / MIB:.0f} MiB")
     run = warehouse.run("EXPLAIN ANALYZE OPTIMIZE t FULL", limit=limit)
@@ -52,6 +74,7 @@ def optimize(warehouse: Warehouse, source: Path, limit: str) -> None:
     spilled = spilled_bytes(run.output)
     goal = verdict(spilled <= SPILL_GOAL * size, str(SPILL_GOAL))
     report(f"spilled {spilled / MIB:.0f} MiB, {spilled / size:.2f} times the table's size {goal}")
+    return run.seconds
 
 
 def write_partitions(warehouse: Warehouse, source: Path, limit: str, partitions: int) -> None:
@@ -63,20 +86,31 @@ def write_partitions(warehouse: Warehouse, source: Path, limit: str, partitions:
 
 
 def main() -> None:
-    parser = common.argument_parser(__doc__, scale=1)
+    parser = common.argument_parser(__doc__)
+    parser.add_argument("--scale", nargs="+", type=float, default=[1], help="TPC-H scale factors (default: 1)")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--limit", help="the shell's -m (default: 256M, or 1G from scale 10)")
-    parser.add_argument(
-        "--partitions", type=int, nargs="?", const=10_000, help="write into this many partitions (10,000) instead"
-    )
+    parser.add_argument("--partitions", type=int, default=10_000)
     arguments = parser.parse_args()
-    limit = arguments.limit or ("1G" if arguments.scale >= 10 else "256M")
-    source = common.lineitem(arguments.scale)
-    with common.temporary_warehouse() as warehouse:
-        if arguments.partitions:
-            write_partitions(warehouse, source, limit, arguments.partitions)
-        else:
-            optimize(warehouse, source, limit)
-        require_same_rows(warehouse, source)
+    seconds = {}
+    for scale in arguments.scale:
+        report(f"lineitem at scale {scale:g}")
+        source, limit = common.lineitem(scale), arguments.limit or ("1G" if scale >= 10 else "256M")
+        if {"optimize", "too-small"} & set(arguments.cases):
+            with common.temporary_warehouse() as warehouse:
+                load(warehouse, source)
+                if "too-small" in arguments.cases:
+                    optimize_with_too_little(warehouse)
+                if "optimize" in arguments.cases:
+                    seconds[scale] = optimize(warehouse, limit)
+                require_same_rows(warehouse, source)
+        if "partitions" in arguments.cases:
+            with common.temporary_warehouse() as warehouse:
+                write_partitions(warehouse, source, limit, arguments.partitions)
+                require_same_rows(warehouse, source)
+    for small, large in pairwise(sorted(seconds)):
+        growth, goal = seconds[large] / seconds[small], GROWTH_GOAL * large / small
+        report(f"scale {large:g} takes {growth:.1f} times as long as {small:g} {verdict(growth <= goal, f'{goal:g}')}")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,33 @@
+"""TPC-H's 22 queries on Serac's tables, and on the same Parquet files as plain DataFusion tables."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import common
+from common import Run, Warehouse
+from peer_engines import run_on_plain_files
+
+SMALL_TABLES = ("region", "nation", "supplier", "customer", "part", "partsupp", "orders")
+
+
+def write_queries(folder: Path) -> None:
+    for number, query in common.connect_duckdb("tpch").execute("FROM tpch_queries()").fetchall():
+        (folder / f"q{number:02}.sql").write_text(query)
+
+
+def run_queries(warehouse: Warehouse, scale: float, engines: Sequence[str]) -> Iterator[tuple[str, dict[str, Run]]]:
+    """Gives each query's name, and its run on `serac`, `datafusion` or both."""
+    sources = {table: common.tpch(table, scale) for table in SMALL_TABLES} | {"lineitem": common.lineitem(scale)}
+    for table, source in sources.items():
+        warehouse.load_parts(table, source)
+    queries = common.cached("tpch-queries", lambda folder: common.in_new_process(write_queries, folder))
+    for file in sorted(queries.iterdir()):
+        query = file.read_text()
+        # Declaring a table reads its footers, so DataFusion gets only those that it needs.
+        tables = [table for table in sources if re.search(rf"\b{table}\b", query)]
+        runs = {
+            engine: warehouse.run(query) if engine == "serac" else run_on_plain_files(warehouse, tables, query)
+            for engine in engines
+        }
+        yield file.stem, runs
