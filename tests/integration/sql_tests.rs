@@ -3,6 +3,9 @@
 //! `SQL_TESTS=merge` runs only the files whose path contains `merge`. In a file, `__TEST_DIR__` is the
 //! warehouse and `__FIXTURES__` is `tests/fixtures`. Files in `row-level/` run once in each mode, with
 //! the format version in place of `__VERSION__`.
+//!
+//! A query that starts with the line `-- show: a, b` gives only those parts of its result: the columns of
+//! these names, or else the values of `a=` and `b=` in a plan.
 
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
@@ -10,6 +13,7 @@ use std::time::Instant;
 use std::{env, fs};
 
 use async_trait::async_trait;
+use datafusion_serac::SeracContext;
 use datafusion_serac::datafusion::error::DataFusionError;
 use futures::FutureExt;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
@@ -18,6 +22,29 @@ use crate::support::{Lake, fixture};
 
 struct Database<'a>(&'a Lake);
 
+impl Database<'_> {
+    async fn rows(&self, sql: &str) -> Result<Vec<Vec<String>>, DataFusionError> {
+        let Some((names, sql)) = sql.strip_prefix("-- show: ").and_then(|rest| rest.split_once('\n')) else {
+            return self.0.rows(sql).await;
+        };
+        let schema = self.0.context.serac_sql(sql).await?.schema().clone();
+        let rows = self.0.rows(sql).await?;
+        let part = |name| match schema.index_of_column_by_name(None, name) {
+            Some(column) => rows.iter().map(|row| row[column].as_str()).collect::<Vec<_>>().join(" "),
+            None => values_in_plan(&rows, name),
+        };
+        Ok(vec![names.split(", ").map(part).collect()])
+    }
+}
+
+/// The values of `name=` on the lines of Iceberg's operators. DataFusion's own have a `mode` too.
+fn values_in_plan(rows: &[Vec<String>], name: &str) -> String {
+    let lines = rows.iter().flatten().flat_map(|text| text.lines()).map(str::trim_start);
+    let own = lines.filter(|line| line.starts_with("Iceberg") || line.starts_with("RowLevelExec"));
+    let details = own.flat_map(|line| line.split([' ', ',', '[', ']']));
+    details.filter_map(|detail| detail.strip_prefix(name)?.strip_prefix('=')).collect::<Vec<_>>().join(" ")
+}
+
 #[async_trait]
 impl AsyncDB for Database<'_> {
     type Error = DataFusionError;
@@ -25,7 +52,7 @@ impl AsyncDB for Database<'_> {
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, DataFusionError> {
         // A panic fails its record, and the rest still run.
-        let outcome = AssertUnwindSafe(self.0.rows(sql)).catch_unwind().await;
+        let outcome = AssertUnwindSafe(self.rows(sql)).catch_unwind().await;
         let mut rows = outcome.map_err(|_| DataFusionError::Internal("the statement panicked".into()))??;
         for value in rows.iter_mut().flatten().filter(|value| value.is_empty()) {
             value.push_str("(empty)");
