@@ -1,0 +1,17 @@
+//! The Rust API, and what SQL alone cannot show: memory, repeated execution, other sessions.
+
+mod cluster_by;
+mod column_statistics;
+mod curves;
+mod enums;
+mod execution;
+mod inputs;
+mod key_statistics;
+mod memory;
+mod merge_source;
+mod plain_sql;
+mod range_repartition;
+mod range_spilling;
+mod registration;
+mod small_pool;
+mod sql_options;
