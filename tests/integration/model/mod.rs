@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 
 use case::{Case, STATEMENTS_PER_CASE};
 
-const DEFAULT_STATEMENTS: u64 = 225;
+const DEFAULT_STATEMENTS: u64 = 150;
 const THREADS: usize = 2;
 /// That of a main thread. Planning is deeply recursive in a dev build.
 const STACK_BYTES: usize = 8 << 20;

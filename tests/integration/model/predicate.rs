@@ -154,7 +154,8 @@ impl Scope<'_> {
                 let sql = format!("{name} {symbol} (SELECT max({member}) FROM {from} WHERE {filter})");
                 Predicate::new(sql, move |row| place.get(row).compare(&greatest).map(test))
             }
-            1 | 2 => {
+            // DataFusion cannot plan an outer reference to a field.
+            1 | 2 if place.field_index.is_none() => {
                 let sql = |not| format!("{not}EXISTS (SELECT 1 FROM {from} WHERE {member} = {name} AND {filter})");
                 maybe_negated(random, ["", "NOT "].map(sql), move |row| {
                     Some(is_in(&place.get(row), &set) == Some(true))

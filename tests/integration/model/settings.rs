@@ -32,10 +32,11 @@ const PROPERTIES: [(u32, &str, &[&str]); 11] = [
     (20, "serac.cluster.num-ranges", &["1", "4", "1024"]),
 ];
 
-/// Any nine seeds in a row have every pair of version and mode.
+/// Three seeds in a row have every version, and nine have every pair of version and mode.
 pub(super) fn version_and_mode(seed: u64) -> (u64, &'static str) {
     let version = seed % 3 + 1;
-    (version, MODES[(seed / 3) as usize % modes(version).len()])
+    let mode = ((seed % 3 + seed / 3) % 3) as usize;
+    (version, modes(version).get(mode).unwrap_or(&MODES[0]))
 }
 
 pub(super) fn session(random: &mut Random) -> Vec<String> {
@@ -55,11 +56,14 @@ pub(super) fn file_properties(random: &mut Random, table: &Table) -> String {
             properties.push((key.to_string(), random.pick(values)));
         }
     }
-    for (chance, feature, value) in [(30, "bloom-filter", "true"), (10, "stats", "false")] {
-        if random.percent(chance) {
-            let column = random.pick(&table.primitive_places()).name;
-            properties.push((format!("write.parquet.{feature}-enabled.column.{column}"), value));
-        }
+    let column = random.pick(&table.primitive_places()).name;
+    let mut set_for_column = |key, value| properties.push((format!("write.parquet.{key}.column.{column}"), value));
+    if random.percent(15) {
+        set_for_column("bloom-filter-enabled", "true");
+        // A filter starts out sized for a million rows, which is slow at a low error rate.
+        set_for_column("bloom-filter-fpp", "0.5");
+    } else if random.percent(10) {
+        set_for_column("stats-enabled", "false");
     }
     properties.iter().map(|(key, value)| format!("'{key}' = '{value}'")).join(", ")
 }
