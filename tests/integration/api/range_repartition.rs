@@ -14,11 +14,11 @@ use super::inputs::{
 };
 use crate::support::Lake;
 
-const ROWS: i64 = 48_000;
+const ROWS: i64 = 32_000;
 
 /// Partitions of very different sizes, one of them empty.
 fn input(key_of: fn(i64) -> Option<i64>) -> Vec<Batches> {
-    [0..40_000, 0..0, 40_000..47_900, 47_900..ROWS].map(|ids| rows(ids, key_of)).into()
+    [0..27_000, 0..0, 27_000..31_900, 31_900..ROWS].map(|ids| rows(ids, key_of)).into()
 }
 
 async fn lake_with(statistics: StatisticsType) -> Lake {

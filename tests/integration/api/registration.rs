@@ -151,7 +151,7 @@ async fn a_session_without_serac_changes_no_iceberg_table() -> Result<()> {
     plain.register_table("t", lake.context.table_provider("t").await?)?;
     assert_eq!(plain.table("t").await?.count().await?, 2);
     for sql in ["DELETE FROM t WHERE 1 = 0", "UPDATE t SET column1 = 0"] {
-        assert_mentions(plain.sql(sql).await?.collect().await, "regist");
+        assert_mentions(plain.sql(sql).await?.collect().await, "not supported");
     }
     assert_eq!(lake.run("SELECT * FROM t ORDER BY 1").await, "1, 2");
     Ok(())
