@@ -8,6 +8,7 @@ import statistics
 
 import common
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 from common import create_table, report, verdict
 from score import Scorer
@@ -32,6 +33,8 @@ def main() -> None:
     keys = common.FLIGHTS_KEYS if is_flights else common.LINEITEM_KEYS
 
     rows = pq.read_table(common.flights() if is_flights else common.lineitem(arguments.scale))
+    # pyarrow cannot reorder string views.
+    rows = rows.cast(pa.schema((f.name, pa.string() if f.type == pa.string_view() else f.type) for f in rows.schema))
     rows = rows.take(np.random.default_rng(0).permutation(len(rows)))
     batch = len(rows) // (100 + arguments.rounds)
     loaded = 100 * batch

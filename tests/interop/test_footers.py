@@ -11,7 +11,8 @@ from engines import ROOT, bag
 OURS = ROOT / "tests/fixtures/parquet"
 # Files of apache/parquet-testing, which are not part of this repository.
 THEIRS = Path(os.environ.get("PARQUET_TESTING", ROOT.parent / "shared/fixtures/parquet-testing"))
-FILES = [OURS / "false-bounds.parquet", *sorted(THEIRS.glob("*.parquet"))]
+ABSENT = pytest.param(THEIRS, marks=pytest.mark.skip(reason="set PARQUET_TESTING to a folder of its files"))
+FILES = [OURS / "false-bounds.parquet", *(sorted(THEIRS.glob("*.parquet")) or [ABSENT])]
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 
 
@@ -28,11 +29,16 @@ def parse(text, physical_type, like):
     return text.encode() if text.encode() == like else bytes.fromhex(text.removeprefix("0x"))
 
 
+def shown(bound):
+    """Whether DuckDB would show the bound: it hides NaN."""
+    return f"{bound} IS NOT NULL AND ({bound}_logical IS DISTINCT FROM 'NaN')"
+
+
 @each_file
 def test_counts_agree_with_duckdb(lake, duck, path):
     ours = lake.run(
         f"""SELECT row_group, "column", path, physical_type, num_values, null_count, distinct_count,
-                   min IS NOT NULL AS has_min, max IS NOT NULL AS has_max
+                   {shown("min")} AS has_min, {shown("max")} AS has_max
             FROM column_statistics('{path}')"""
     )
     theirs = duck.sql(
@@ -72,7 +78,7 @@ def test_verify_statistics_never_panics(lake, path):
 
 
 def test_bound_of_the_wrong_width_is_null(lake):
-    rows = lake.run(f"SELECT min, max FROM column_statistics('{OURS}/wrong-width.parquet')")
+    rows = lake.run(f"SELECT min, max FROM column_statistics('{OURS}/wrong-width.parquet') WHERE path = 'n'")
     assert [tuple(row.values()) for row in rows] == [("1", "25"), (None, "50"), ("51", None), ("76", "100")]
 
 

@@ -41,7 +41,12 @@ def create_with_pyiceberg(lake, schema, version=2):
 
 
 def take_over(lake, table):
-    shutil.copy(table.metadata_location.removeprefix("file://"), lake.location / "metadata/v1.metadata.json")
+    """Moves a table from PyIceberg's catalog to the directory catalog."""
+    metadata = lake.location / "metadata"
+    shutil.copy(table.metadata_location.removeprefix("file://"), metadata / "v1.metadata.json")
+    (metadata / "version-hint.text").write_text("1")
+    for file in metadata.glob("0*.metadata.json"):
+        file.unlink()
 
 
 def test_table_of_another_catalog_is_read_only(lake):

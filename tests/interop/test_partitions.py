@@ -44,6 +44,25 @@ def filter_for(reader, name, value):
     return f"c = '{UUID(bytes=value)}'" if name == "UUID" else f"c = from_hex('{value.hex()}')"
 
 
+def can_filter(reader, name, transform, value):
+    """False where a peer has a fault of its own. The partitions themselves are checked in any case."""
+    match reader, name, transform:
+        case _ if value is None:
+            return True
+        # It compares the partition's UUID object with the filter's bytes.
+        case "pyiceberg", "UUID", "c":
+            return False
+        # It finds another bucket than PyIceberg does.
+        case "duckdb", "UUID", _:
+            return transform == "c"
+        # It gets these transforms of negative values wrong.
+        case "duckdb", "TIMESTAMP" | "TIMESTAMPTZ", "month(c)" | "day(c)":
+            return value.year >= 1970
+        case "duckdb", "DECIMAL(9, 2)", "truncate(50, c)":
+            return value >= 0
+    return True
+
+
 @pytest.mark.parametrize(("name", "transform"), CASES)
 def test_transform(lake, name, transform):
     of, values, _ = TYPES[name]
@@ -64,7 +83,8 @@ def test_transform(lake, name, transform):
     lake.expect(list(enumerate(values)))
     for reader in READERS:
         for row, value in enumerate(values):
-            lake.expect([(row,)], filter_for(reader, name, value), "id", [reader])
+            if can_filter(reader, name, transform, value):
+                lake.expect([(row,)], filter_for(reader, name, value), "id", [reader])
 
 
 @pytest.mark.parametrize(("version", "mode"), [(1, "auto"), *DELETE_KINDS])
@@ -94,7 +114,9 @@ def test_column_names_that_avro_forbids(lake, name, transform):
     lake.expect([(1, 10), (2, 20), (4, None)])
     lake.expect([(2, 20)], f"{column} = 20", readers=("serac", "duckdb"))
     assert len(lake.table().scan(EqualTo(name, 20)).plan_files()) == 1
-    lake.expect([(2, 20)], EqualTo(name, 20), readers=["pyiceberg"])
+    # pyarrow takes a dot in a filter for a struct's.
+    if "." not in name:
+        lake.expect([(2, 20)], EqualTo(name, 20), readers=["pyiceberg"])
 
 
 @pytest.mark.parametrize(("version", "mode"), [(1, "auto"), *DELETE_KINDS])

@@ -6,7 +6,7 @@ from uuid import UUID
 
 import pyarrow as pa
 import pytest
-from engines import DELETE_KINDS, MOR, VERSIONS_AND_MODES, bag, properties
+from engines import DELETE_KINDS, MOR, READERS, VERSIONS_AND_MODES, bag, properties
 
 COLUMNS = "(id BIGINT NOT NULL, x INT, s VARCHAR)"
 SERIES = "SELECT n, nullif(n * 7 % 50, 0), 's' || (n % 13) FROM generate_series({}, {}) AS g(n)"
@@ -76,7 +76,7 @@ NESTED = {
 NANOSECONDS = {"TIMESTAMP_NS": (pa.timestamp("ns"), [-1, 1_700_000_000_123_456_789])}
 
 
-def change_every_way(lake, types, clauses, readers=("serac", "pyiceberg", "duckdb")):
+def change_every_way(lake, types, clauses, readers=READERS):
     """Sends each type's two values and NULL through INSERT, DELETE, UPDATE, MERGE and OPTIMIZE."""
     arrays = {f"c{n}": pa.array([*values, None] * 3, of) for n, (of, values) in enumerate(types.values())}
     source = pa.table({"id": range(9), **arrays})
@@ -167,7 +167,9 @@ def test_upgrades_keep_rows_and_deletes(lake):
     lake.run(f"CREATE TABLE t {properties(1, 'auto')} AS SELECT * FROM range(9)", "DELETE FROM t WHERE value = 0")
     for version in (2, 3):
         lake.run(f"ALTER TABLE t SET {properties(version, MOR)}")
-        lake.expect([(n,) for n in range(version - 1, 9)])
+        # DuckDB cannot read a v1 manifest list in a newer table, and the next commit replaces that list.
+        readers = ("serac", "pyiceberg") if version == 2 else READERS
+        lake.expect([(n,) for n in range(version - 1, 9)], readers=readers)
         lake.run(f"DELETE FROM t WHERE value = {version - 1}")
         lake.expect([(n,) for n in range(version, 9)])
     assert [(file.file_format, file.record_count) for file in lake.files(1)] == [("PUFFIN", 2)]
