@@ -3,7 +3,7 @@
 use datafusion_serac::SeracDataFrame;
 use datafusion_serac::datafusion::dataframe::DataFrameWriteOptions;
 use datafusion_serac::datafusion::error::Result;
-use datafusion_serac::datafusion::prelude::{ParquetReadOptions, SessionContext, col};
+use datafusion_serac::datafusion::prelude::{SessionContext, col};
 
 pub(crate) async fn run(folder: &str) -> Result<()> {
     let context = SessionContext::new();
@@ -14,7 +14,7 @@ pub(crate) async fn run(folder: &str) -> Result<()> {
     let one_file_each = DataFrameWriteOptions::new().with_partition_by(vec!["_partition".into()]);
     points.cluster_by(4, vec![col("x"), col("y")])?.write_parquet(folder, one_file_each, None).await?;
 
-    context.register_parquet("points", folder, ParquetReadOptions::new()).await?;
+    context.sql(&format!("CREATE EXTERNAL TABLE points STORED AS PARQUET LOCATION '{folder}/'")).await?;
     let boxes = "SELECT _partition, min(x), max(x), min(y), max(y) FROM points GROUP BY 1 ORDER BY 1";
     context.sql(boxes).await?.show().await
 }
