@@ -28,7 +28,7 @@ const DEFAULT_STATEMENTS: u64 = 150;
 const THREADS: usize = 2;
 /// That of a main thread. Planning is deeply recursive in a dev build.
 const STACK_BYTES: usize = 8 << 20;
-const MOST_FAILURES: usize = 10;
+const MOST_FAILURES: usize = 100;
 
 #[test]
 fn random_statements_agree_with_the_model() {
