@@ -116,7 +116,7 @@ pub(crate) fn choose<T: Copy + fmt::Display>(what: &str, name: &str, known: &[T]
 
 const MAX_SKETCH_SIZE: usize = 100_000_000;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct SeracOptions {
     /// `None` leaves the choice to the table.
     pub(crate) row_level_mode: Option<ModeChoice>,
@@ -126,6 +126,21 @@ pub(crate) struct SeracOptions {
     pub(crate) dynamic_overwrite: bool,
     /// Whether `FROM 'path'` reads files.
     pub(crate) file_tables: bool,
+    pub(crate) conflict_reruns: u32,
+}
+
+impl Default for SeracOptions {
+    fn default() -> Self {
+        Self {
+            row_level_mode: None,
+            statistics_type: StatisticsType::Auto,
+            sketch_size: None,
+            close_file_cost_percent: 0.0,
+            dynamic_overwrite: false,
+            file_tables: false,
+            conflict_reruns: 10,
+        }
+    }
 }
 
 impl SeracOptions {
@@ -177,6 +192,10 @@ impl ExtensionOptions for SeracOptions {
                 self.dynamic_overwrite = choose("serac.overwrite_mode", value, &["static", "dynamic"])? == "dynamic";
             }
             "file_tables" => self.file_tables = choose("serac.file_tables", value, &[true, false])?,
+            "conflict_reruns" => match value.parse() {
+                Ok(reruns @ 0..=1000) => self.conflict_reruns = reruns,
+                _ => return plan_err!("serac.conflict_reruns takes 0 to 1000, not '{value}'"),
+            },
             _ => {
                 let known = self.entries().into_iter().map(|entry| entry.key).join(", ");
                 return plan_err!("unknown setting serac.{key}; expected one of: {known}");
@@ -221,6 +240,11 @@ impl ExtensionOptions for SeracOptions {
                 "file_tables",
                 self.file_tables.to_string(),
                 "Whether serac_sql reads a quoted path in FROM as files",
+            ),
+            entry(
+                "conflict_reruns",
+                self.conflict_reruns.to_string(),
+                "How often a statement runs again after a conflict with another writer",
             ),
         ]
     }

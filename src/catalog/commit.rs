@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{DataFusionError, Result, exec_err};
 
 use super::{Swap, TableHome};
 use crate::storage::NewFiles;
@@ -22,81 +22,169 @@ pub(crate) async fn commit_change(
         // Writing the files took a while, so the table may well have moved on.
         let base = if planned.is_staged() { Some(Arc::clone(planned)) } else { home.find(Some(planned)).await? };
         let Some(base) = base else { return CommitConflict::because("another writer dropped the table") };
-        if !Arc::ptr_eq(&base, planned) {
-            check_no_conflict(planned, &base, change).await?;
-        }
         let manifests = NewFiles::default();
-        let next = add_snapshot(&base, change, &manifests).await?;
+        let next = async {
+            if base.metadata != planned.metadata {
+                check_no_conflict(planned, &base, change).await?;
+            }
+            add_snapshot(&base, change, &manifests).await
+        };
+        let next = or_conflict(home, planned, next.await).await?;
         manifests.sync_folders().await?;
         // From here a cancelled statement may still commit, so nothing may be deleted for it.
         let kept = [(&new_files, new_files.keep()), (&manifests, manifests.keep())];
-        let outcome = home.swap(&base, next).await;
-        if matches!(outcome, Ok(Swap::Committed)) {
+        let sequence_number = next.last_sequence_number;
+        let outcome = match home.swap(&base, next).await {
+            Ok(Swap::Committed) => return Ok(()),
+            Ok(Swap::Lost) => look_for_snapshot(home, change.snapshot_id(), sequence_number, None).await?,
+            Ok(Swap::Unknown(cause)) => {
+                look_for_snapshot(home, change.snapshot_id(), sequence_number, Some(cause)).await?
+            }
+            Err(error) => Sighting::Failed(error),
+        };
+        if matches!(outcome, Sighting::Landed) {
             return Ok(());
         }
-        let current = home.find(None).await;
-        let has_landed = |table: &Arc<Table>| {
-            table.metadata.snapshots.iter().any(|snapshot| snapshot.snapshot_id == change.snapshot_id())
-        };
-        match (outcome, current) {
-            (_, Ok(Some(current))) if has_landed(&current) => return Ok(()),
-            (Ok(_), Ok(_)) => {}
-            (Err(error), _) | (_, Err(error)) => {
-                return exec_err!(
-                    "the outcome of the commit is unknown, so its files were kept; look for snapshot {} before you run the statement again: {}",
-                    change.snapshot_id(),
-                    error.strip_backtrace()
-                );
-            }
-        }
         kept.into_iter().for_each(|(owner, files)| files.into_iter().for_each(|file| drop(owner.add(file))));
-        if planned.is_staged() {
-            return CommitConflict::because("another writer created or changed the table");
+        match outcome {
+            Sighting::Failed(error) => return Err(error),
+            _ if planned.is_staged() => return CommitConflict::because("another writer created or changed the table"),
+            _ => backoff.wait().await?,
         }
-        backoff.wait().await?;
     }
 }
 
-/// Commits what `edit` makes of the newest metadata.
+enum Sighting {
+    Landed,
+    Lost,
+    Failed(DataFusionError),
+}
+
+/// A proxy that repeats a request turns our own success into a conflict, so even a lost commit is
+/// looked for. An error means that the outcome is unknown.
+async fn look_for_snapshot(
+    home: &dyn TableHome,
+    id: i64,
+    sequence_number: i64,
+    doubt: Option<DataFusionError>,
+) -> Result<Sighting> {
+    let current = match home.find(None).await {
+        Ok(current) => current,
+        Err(error) => return unknown(&format!("snapshot {id}"), &doubt.unwrap_or(error)),
+    };
+    let mut snapshots = current.iter().flat_map(|table| &table.metadata.snapshots);
+    if snapshots.clone().any(|snapshot| snapshot.snapshot_id == id || snapshot.parent_snapshot_id == Some(id)) {
+        return Ok(Sighting::Landed);
+    }
+    // A request still on its way can no longer land once its sequence number is taken.
+    let is_overtaken =
+        sequence_number > 0 && snapshots.any(|snapshot| snapshot.sequence_number == Some(sequence_number));
+    match doubt {
+        Some(cause) if !is_overtaken => unknown(&format!("snapshot {id}"), &cause),
+        _ => Ok(Sighting::Lost),
+    }
+}
+
+fn unknown<T>(what: &str, cause: &DataFusionError) -> Result<T> {
+    exec_err!(
+        "the outcome of the commit is unknown, so no file was deleted; look for {what} before you run the statement again: {}",
+        cause.strip_backtrace()
+    )
+}
+
+/// A failure before the commit is a conflict if VACUUM has taken the snapshot that was being read.
+pub(crate) async fn or_conflict<T>(home: &dyn TableHome, planned: &Table, outcome: Result<T>) -> Result<T> {
+    let error = match outcome {
+        Err(error) if CommitConflict::find(&error).is_none() && !planned.is_staged() => error,
+        settled => return settled,
+    };
+    match (planned.metadata.current_snapshot_id, home.find(None).await) {
+        (Some(id), Ok(Some(current))) if current.metadata.snapshot_by_id(id).is_none() => {
+            CommitConflict::because("another writer expired the snapshot that the statement was reading")
+        }
+        _ => Err(error),
+    }
+}
+
+/// Commits what `edit` makes of the newest metadata. Returns the version that it replaced.
 pub(crate) async fn commit_metadata(
     home: &dyn TableHome,
     edit: impl Fn(&TableMetadata) -> Result<TableMetadata>,
-) -> Result<()> {
+) -> Result<Arc<Table>> {
     let mut base = home.load(None).await?;
     let mut backoff = Backoff::new(&base.metadata)?;
     loop {
         home.check_owns(&base)?;
         let next = edit(&base.metadata)?;
-        if next == *base.metadata || matches!(home.swap(&base, next).await?, Swap::Committed) {
-            return Ok(());
+        if next == *base.metadata {
+            return Ok(base);
+        }
+        home.check_store().await?;
+        if has_landed(home, home.swap(&base, next.clone()).await?, &next).await? {
+            return Ok(base);
         }
         backoff.wait().await?;
         base = home.load(None).await?;
     }
 }
 
+/// Commits a table without rows, in the place of `replaced` if there is one.
+pub(crate) async fn commit_new_table(
+    home: &dyn TableHome,
+    replaced: Option<&Table>,
+    metadata: TableMetadata,
+) -> Result<()> {
+    home.check_store().await?;
+    let outcome = match replaced {
+        Some(replaced) => home.swap(replaced, metadata.clone()).await?,
+        None => home.create(metadata.clone()).await?,
+    };
+    match has_landed(home, outcome, &metadata).await? {
+        true => Ok(()),
+        false => CommitConflict::because("another writer created or changed the table"),
+    }
+}
+
+/// A change without a snapshot has no id, so it is known by its result.
+async fn has_landed(home: &dyn TableHome, outcome: Swap, next: &TableMetadata) -> Result<bool> {
+    let cause = match outcome {
+        Swap::Committed => return Ok(true),
+        Swap::Lost => return Ok(false),
+        Swap::Unknown(cause) => cause,
+    };
+    match home.find(None).await {
+        Ok(Some(current)) if current.metadata.has_same_content(next) => Ok(true),
+        _ => unknown("the change in the table", &cause),
+    }
+}
+
 struct Backoff {
-    retries_left: u32,
-    wait_ms: u64,
-    longest_wait_ms: u64,
+    retries: u32,
+    retries_made: u32,
+    waits_ms: (u64, u64),
 }
 
 impl Backoff {
     fn new(metadata: &TableMetadata) -> Result<Self> {
-        let (retries_left, wait_ms, longest_wait_ms) = metadata.commit_retries()?;
-        Ok(Self { retries_left, wait_ms, longest_wait_ms })
+        let (retries, first_wait_ms, longest_wait_ms) = metadata.commit_retries()?;
+        Ok(Self { retries, retries_made: 0, waits_ms: (first_wait_ms, longest_wait_ms) })
     }
 
     async fn wait(&mut self) -> Result<()> {
-        if self.retries_left == 0 {
+        if self.retries_made == self.retries {
             return CommitConflict::because(
                 "other writers came first on every try that 'commit.retry.num-retries' allows",
             );
         }
-        // Writers that lost together must not come back together.
-        let wait_ms = self.wait_ms.min(self.longest_wait_ms);
-        tokio::time::sleep(Duration::from_millis(rand::random_range(wait_ms / 2..=wait_ms * 3 / 2))).await;
-        (self.retries_left, self.wait_ms) = (self.retries_left - 1, wait_ms * 2);
+        pause(self.retries_made, self.waits_ms).await;
+        self.retries_made += 1;
         Ok(())
     }
+}
+
+/// Waits twice as long after each failure, and at random: writers that lost together must not
+/// come back together.
+pub(crate) async fn pause(failures_before: u32, (first_ms, longest_ms): (u64, u64)) {
+    let wait_ms = (first_ms << failures_before.min(20)).min(longest_ms);
+    tokio::time::sleep(Duration::from_millis(rand::random_range(wait_ms / 2..=wait_ms * 3 / 2))).await;
 }

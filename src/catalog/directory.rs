@@ -4,51 +4,41 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::common::{Result, plan_err};
-use datafusion::execution::runtime_env::RuntimeEnv;
-use object_store::PutMode;
 
 use super::folder::TableFolder;
-use super::{Catalog, DEFAULT_NAMESPACE, TableHome};
-use crate::storage::{Object, absolute_location};
+use super::{Catalog, DEFAULT_NAMESPACE, TableHome, check_folder_name};
+use crate::storage::{Object, Storage, absolute_location};
 use crate::table::{Table, TableMetadata};
 
 /// An object store has no empty folders, so this file stands for one.
 const NAMESPACE_MARKER: &str = ".namespace";
-const MAX_NAME_BYTES: usize = 255;
 
 #[derive(Debug)]
 pub(crate) struct DirectoryCatalog {
-    runtime: Arc<RuntimeEnv>,
+    storage: Storage,
     warehouse: String,
 }
 
 impl DirectoryCatalog {
-    pub(crate) fn new(runtime: Arc<RuntimeEnv>, warehouse: &str) -> Result<Self> {
+    pub(crate) fn new(storage: Storage, warehouse: &str) -> Result<Self> {
         let warehouse = absolute_location(warehouse)?;
-        if Object::at(&runtime, &warehouse)?.local_path().is_some_and(|path| path.is_file()) {
+        if storage.object(&warehouse)?.local_path().is_some_and(|path| path.is_file()) {
             return plan_err!("the warehouse {warehouse} is a file, not a folder");
         }
-        Ok(Self { runtime, warehouse })
+        Ok(Self { storage, warehouse })
     }
 
     fn location(&self, names: &[&str]) -> Result<String> {
-        for name in names {
-            if matches!(*name, "" | "." | "..") || name.contains(['/', '\\']) || name.contains(char::is_control) {
-                return plan_err!("{name:?} cannot be a folder's name, so it cannot name a schema or table");
-            }
-            if name.len() > MAX_NAME_BYTES {
-                return plan_err!("a schema or table name may have at most {MAX_NAME_BYTES} bytes");
-            }
-        }
+        names.iter().try_for_each(|name| check_folder_name(name))?;
         Ok([&[self.warehouse.as_str()], names].concat().join("/"))
     }
 
     fn object(&self, names: &[&str]) -> Result<Object> {
-        Object::at(&self.runtime, &self.location(names)?)
+        self.storage.object(&self.location(names)?)
     }
 
     fn folder(&self, namespace: &str, name: &str) -> Result<TableFolder> {
-        Ok(TableFolder { runtime: Arc::clone(&self.runtime), location: self.location(&[namespace, name])? })
+        Ok(TableFolder { storage: self.storage.clone(), location: self.location(&[namespace, name])? })
     }
 
     async fn folders_in(&self, names: &[&str]) -> Result<Vec<String>> {
@@ -70,7 +60,7 @@ impl Catalog for DirectoryCatalog {
         if namespace.starts_with('.') {
             return plan_err!("a schema's name cannot start with a dot: \"{namespace}\"");
         }
-        self.object(&[namespace, NAMESPACE_MARKER])?.put(vec![], PutMode::Overwrite).await
+        self.object(&[namespace, NAMESPACE_MARKER])?.put(vec![]).await
     }
 
     async fn drop_namespace(&self, namespace: &str) -> Result<()> {
@@ -99,6 +89,10 @@ impl Catalog for DirectoryCatalog {
         Ok(tables)
     }
 
+    fn always_has(&self, namespace: &str) -> bool {
+        namespace == DEFAULT_NAMESPACE
+    }
+
     fn home(&self, namespace: &str, name: &str) -> Result<Arc<dyn TableHome>> {
         Ok(Arc::new(self.folder(namespace, name)?))
     }
@@ -110,7 +104,17 @@ impl Catalog for DirectoryCatalog {
                 "table \"{name}\" is not empty, and in a directory catalog dropping it deletes its files; write DROP TABLE {name} PURGE to do that"
             );
         }
+        if folder.load(None).await.is_ok_and(|table| table.metadata.flag("gc.enabled", true).is_ok_and(|on| !on)) {
+            return plan_err!("table \"{name}\" cannot be dropped with its files: 'gc.enabled' is false");
+        }
         folder.delete_files().await
+    }
+
+    async fn rename_table(&self, from: (&str, &str), _to: (&str, &str)) -> Result<()> {
+        plan_err!(
+            "table \"{}\" cannot be renamed: in a directory catalog its name is its folder, which its metadata records; copy it with CREATE TABLE … AS SELECT, or use a REST or SQL catalog",
+            from.1
+        )
     }
 }
 

@@ -3,30 +3,34 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::common::{DataFusionError, Result, plan_err};
-use datafusion::execution::runtime_env::RuntimeEnv;
+use bytes::Bytes;
+use datafusion::common::{DataFusionError, Result, exec_err, plan_err};
 use itertools::Itertools;
-use object_store::PutMode;
 
-use super::{Swap, TableHome};
-use crate::storage::{Object, absolute_location, same_location};
+use super::{Pinned, Swap, TableHome};
+use crate::storage::{Object, Storage, absolute_location, delete_all, same_location};
 use crate::table::{Table, TableMetadata};
 
 const HINT_FILE: &str = "version-hint.text";
 /// Longest first.
 const METADATA_ENDINGS: [&str; 3] = [".gz.metadata.json", ".metadata.json.gz", ".metadata.json"];
 
-pub(crate) fn table_at(runtime: &Arc<RuntimeEnv>, location: &str) -> Result<Arc<dyn TableHome>> {
-    let (runtime, location) = (Arc::clone(runtime), absolute_location(location)?);
+pub(crate) fn table_at(storage: Storage, location: &str) -> Result<Arc<dyn TableHome>> {
+    let location = absolute_location(location)?;
     Ok(match METADATA_ENDINGS.iter().any(|ending| location.ends_with(ending)) {
-        true => Arc::new(MetadataFile { runtime, location }),
-        false => Arc::new(TableFolder { runtime, location }),
+        true => Arc::new(Pinned::MetadataFile(storage, location)),
+        false => Arc::new(TableFolder { storage, location }),
     })
+}
+
+#[cfg(feature = "sql-catalog")]
+pub(super) fn version_number(metadata_location: &str) -> Option<u64> {
+    Version::parse(metadata_location).map(|version| version.number)
 }
 
 #[derive(Debug)]
 pub(super) struct TableFolder {
-    pub(super) runtime: Arc<RuntimeEnv>,
+    pub(super) storage: Storage,
     pub(super) location: String,
 }
 
@@ -54,7 +58,10 @@ impl Version {
 impl TableFolder {
     /// Lists the folder: the hint may lag, and clean-up leaves gaps behind it.
     pub(super) async fn versions(&self) -> Result<Vec<Version>> {
-        let files = Object::at(&self.runtime, &self.metadata_file(""))?.children().await?.objects;
+        if self.storage.object(&self.location)?.local_path().is_some_and(|path| path.is_file()) {
+            return Ok(vec![]);
+        }
+        let files = self.storage.object(&self.metadata_file(""))?.children().await?.objects;
         Ok(files.iter().filter_map(|file| Version::parse(file.location.as_ref())).sorted().collect())
     }
 
@@ -63,7 +70,7 @@ impl TableFolder {
     }
 
     fn object(&self, name: &str) -> Result<Object> {
-        Object::at(&self.runtime, &self.metadata_file(name))
+        self.storage.object(&self.metadata_file(name))
     }
 
     pub(super) async fn delete_files(&self) -> Result<()> {
@@ -72,17 +79,16 @@ impl TableFolder {
             self.object(&version.name)?.delete().await?;
         }
         for name in ["metadata", "data"] {
-            let folder = Object::at(&self.runtime, &format!("{}/{name}", self.location))?;
+            let folder = self.storage.object(&format!("{}/{name}", self.location))?;
             match folder.local_path() {
                 Some(path) if path.exists() => tokio::fs::remove_dir_all(path).await?,
                 _ => {
-                    for file in folder.descendants().await? {
-                        folder.with_path(file.location).delete().await?;
-                    }
+                    let files = folder.descendants().await?;
+                    delete_all(files.into_iter().map(|file| folder.with_path(file.location)).collect()).await?;
                 }
             }
         }
-        Object::at(&self.runtime, &self.location)?.remove_if_empty_folder();
+        self.storage.object(&self.location)?.remove_if_empty_folder();
         Ok(())
     }
 
@@ -93,21 +99,28 @@ impl TableFolder {
         let Some(newest) = versions.last().filter(|newest| newest.number > ours.number) else {
             return Ok(!versions.iter().any(|other| other.number == ours.number && other != ours));
         };
-        let newest = Table::open(&self.runtime, self.metadata_file(&newest.name), None).await?;
-        Ok(newest.metadata.metadata_log.iter().any(|entry| {
-            Version::parse(&entry.metadata_file).as_ref() == Some(ours)
-                && entry.timestamp_ms == metadata.last_updated_ms
-        }))
+        let log = &self.load(None).await?.metadata.metadata_log;
+        let mut logged =
+            log.iter().filter_map(|entry| Some((Version::parse(&entry.metadata_file)?, entry.timestamp_ms)));
+        match logged.find(|(version, _)| version.number == ours.number) {
+            Some((version, time)) => Ok(version == *ours && time == metadata.last_updated_ms),
+            None => exec_err!("{} came out before ours was confirmed, and its log does not reach back", newest.name),
+        }
     }
 
-    async fn tidy(&self, version: &Version, next: &TableMetadata, unlogged: Vec<String>) -> Result<()> {
-        self.object(HINT_FILE)?.put(version.number.to_string(), PutMode::Overwrite).await?;
-        if next.deletes_old_metadata()? {
-            for old in unlogged.iter().filter_map(|location| Version::parse(location)) {
-                self.object(&old.name)?.delete().await?;
-            }
+    /// An error leaves the outcome unknown.
+    async fn publish(&self, version: &Version, next: &TableMetadata, bytes: Bytes) -> Result<bool> {
+        let object = self.object(&version.name)?;
+        // A request that the client repeated finds our own file.
+        if !object.create(bytes.clone()).await? && object.read().await? != bytes {
+            return Ok(false);
         }
-        Ok(())
+        object.sync_folders(4).await?;
+        let is_in_history = self.is_in_history(version, next).await?;
+        if !is_in_history {
+            object.delete().await?;
+        }
+        Ok(is_in_history)
     }
 }
 
@@ -132,7 +145,7 @@ impl TableHome for TableFolder {
                 }
                 [.., newest] => self.metadata_file(&newest.name),
             };
-            match Table::open(&self.runtime, newest.clone(), known).await {
+            match Table::open(&self.storage, newest.clone(), known).await {
                 // Clean-up after newer commits removed it.
                 Err(DataFusionError::ObjectStore(_)) if vanished.as_ref() != Some(&newest) => vanished = Some(newest),
                 opened => return opened.map(Some),
@@ -140,8 +153,12 @@ impl TableHome for TableFolder {
         }
     }
 
-    async fn new_location(&self) -> Result<String> {
-        Ok(self.location.clone())
+    async fn stage(&self, metadata: TableMetadata) -> Result<Table> {
+        Ok(Table::new(TableMetadata { location: self.location.clone(), ..metadata }, None, self.storage.clone()))
+    }
+
+    async fn check_store(&self) -> Result<()> {
+        self.storage.check_put_if_absent(&self.object(HINT_FILE)?).await
     }
 
     fn check_owns(&self, table: &Table) -> Result<()> {
@@ -171,65 +188,20 @@ impl TableHome for TableFolder {
         let gzip = previous.is_some() && base.stored_metadata().gzips_metadata().unwrap_or(false);
         let number = previous.map_or(1, |previous| previous.number + 1);
         let name = format!("v{number}{}.metadata.json", if gzip { ".gz" } else { "" });
-        let (object, version) = (self.object(&name)?, Version { is_foreign: false, number, name });
+        let version = Version { is_foreign: false, number, name };
         let unlogged = base.stamp_successor(&mut next)?;
-        let bytes = next.encode(gzip)?;
-        match object.put(bytes.clone(), PutMode::Create).await {
-            // A request that the client repeated finds our own file.
-            Err(DataFusionError::ObjectStore(error)) if matches!(*error, object_store::Error::AlreadyExists { .. }) => {
-                if !object.read().await.is_ok_and(|stored| stored == bytes) {
-                    return Ok(Swap::Lost);
-                }
-            }
-            put => put?,
+        match self.publish(&version, &next, next.encode(gzip)?.into()).await {
+            Ok(true) => {}
+            Ok(false) => return Ok(Swap::Lost),
+            Err(error) => return Ok(Swap::Unknown(error)),
         }
-        object.sync_folders(4).await?;
-        if !self.is_in_history(&version, &next).await? {
-            object.delete().await?;
-            return Ok(Swap::Lost);
-        }
-        if let Err(error) = self.tidy(&version, &next, unlogged).await {
-            log::warn!("committed {}, but could not tidy up after it: {error}", object.path);
+        let tidy = async {
+            self.object(HINT_FILE)?.put(number.to_string()).await?;
+            base.delete_old_metadata(&next, &unlogged).await
+        };
+        if let Err(error) = tidy.await {
+            log::warn!("committed {}, but could not tidy up after it: {error}", version.name);
         }
         Ok(Swap::Committed)
-    }
-}
-
-/// One version of a table, for reading.
-#[derive(Debug)]
-struct MetadataFile {
-    runtime: Arc<RuntimeEnv>,
-    location: String,
-}
-
-impl MetadataFile {
-    fn read_only<T>(&self) -> Result<T> {
-        plan_err!(
-            "the table is read-only: it was opened by the metadata file {}; give its folder as the LOCATION",
-            self.location
-        )
-    }
-}
-
-#[async_trait]
-impl TableHome for MetadataFile {
-    fn identity(&self) -> String {
-        self.location.clone()
-    }
-
-    async fn find(&self, known: Option<&Arc<Table>>) -> Result<Option<Arc<Table>>> {
-        Table::open(&self.runtime, self.location.clone(), known).await.map(Some)
-    }
-
-    async fn new_location(&self) -> Result<String> {
-        self.read_only()
-    }
-
-    fn check_owns(&self, _table: &Table) -> Result<()> {
-        self.read_only()
-    }
-
-    async fn swap(&self, _base: &Table, _next: TableMetadata) -> Result<Swap> {
-        self.read_only()
     }
 }

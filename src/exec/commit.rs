@@ -4,28 +4,40 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{RecordBatch, UInt64Array};
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::Result;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::execution::TaskContext;
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::execution::{SessionState, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::{ExecutionPlan, collect, execute_stream};
 use futures::TryStreamExt;
 use itertools::Itertools;
 
 use super::file_changes::FileChanges;
-use super::step::Step;
-use crate::catalog::{TableHome, commit_change};
+use super::step::{Step, counts_batch, counts_schema, report};
+use crate::catalog::{TableHome, commit_change, or_conflict, pause};
+use crate::options::SeracOptions;
 use crate::scan::{IcebergScanExec, TableReader};
 use crate::storage::NewFiles;
-use crate::table::{Change, Predicate, Removal, Table, reserved};
+use crate::table::{Change, CommitConflict, Predicate, Removal, Table, reserved};
+
+/// The first and the longest wait before a statement runs again.
+pub(super) const RERUN_WAITS_MS: (u64, u64) = (20, 2000);
 
 pub(crate) struct Commit {
     pub(crate) name: String,
     pub(crate) home: Arc<dyn TableHome>,
     pub(crate) table: Arc<Table>,
     pub(crate) kind: CommitKind,
+    pub(crate) rerun: Option<Rerun>,
+}
+
+/// What it takes to plan a statement again, on the table as it then is.
+pub(crate) struct Rerun {
+    pub(crate) state: SessionState,
+    pub(crate) statement: Arc<LogicalPlan>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,43 +55,30 @@ impl Step for Commit {
     const NAME: &'static str = "IcebergCommitExec";
 
     fn schema() -> SchemaRef {
-        Arc::new(Schema::new(vec![Field::new("count", DataType::UInt64, false)]))
+        counts_schema(&["count"])
     }
 
     async fn run(
         &self,
         inputs: &[Arc<dyn ExecutionPlan>],
         context: Arc<TaskContext>,
-        _metrics: &ExecutionPlanMetricsSet,
+        metrics: &ExecutionPlanMetricsSet,
     ) -> Result<RecordBatch> {
-        let (mut changes, new_files) = (FileChanges::default(), NewFiles::default());
-        for input in inputs {
-            changes.extend(receive(input, &context, &self.table, &new_files).await?);
+        let mut outcome = self.write_and_commit(inputs, context).await;
+        let Some(Rerun { state, statement }) = &self.rerun else { return outcome };
+        for rerun in 0..SeracOptions::of(state.config_options()).conflict_reruns {
+            let Some(conflict) = outcome.as_ref().err().and_then(CommitConflict::find) else { break };
+            log::info!("running a statement on {} again: {conflict}", self.name);
+            report(metrics, "reruns", 1);
+            pause(rerun, RERUN_WAITS_MS).await;
+            let mut once = state.clone();
+            once.config_mut().options_mut().set("serac.conflict_reruns", "0")?;
+            // If it no longer fits the table, the conflict is the better explanation.
+            let Ok(plan) = once.create_physical_plan(statement).await else { continue };
+            let count = collect(plan, once.task_ctx()).await;
+            outcome = count.and_then(|mut count| count.pop().ok_or_else(|| internal_datafusion_err!("no count")));
         }
-        if self.kind == CommitKind::Truncate {
-            changes.rows = self.live_rows(&context).await?;
-        }
-        let FileChanges { added, removed, rows, files_dropped, files_rewritten, files_given_deletes } = changes;
-        let replaces_all = matches!(self.kind, CommitKind::Overwrite | CommitKind::Truncate);
-        if rows > 0 || self.table.is_staged() || (replaces_all && self.table.has_data_files().await?) {
-            let removal = match self.kind {
-                _ if replaces_all => Removal::Everything,
-                CommitKind::OverwritePartitions => Removal::OverwrittenPartitions,
-                _ => Removal::Files(removed.into_iter().collect()),
-            };
-            let mut change = Change::new(added, removal);
-            if let CommitKind::RowLevel(_) = self.kind {
-                let counts = [
-                    ("dropped", files_dropped),
-                    ("rewritten", files_rewritten),
-                    ("given-deletes", files_given_deletes),
-                ];
-                change.summary.extend(counts.map(|(what, count)| (format!("serac.files-{what}"), count.to_string())));
-            }
-            self.record_reads(inputs, &mut change)?;
-            commit_change(self.home.as_ref(), &self.table, &change, new_files).await?;
-        }
-        Ok(RecordBatch::try_new(Self::schema(), vec![Arc::new(UInt64Array::from(vec![rows]))])?)
+        outcome
     }
 }
 
@@ -102,6 +101,43 @@ pub(super) async fn receive(
 }
 
 impl Commit {
+    async fn write_and_commit(
+        &self,
+        inputs: &[Arc<dyn ExecutionPlan>],
+        context: Arc<TaskContext>,
+    ) -> Result<RecordBatch> {
+        let (mut changes, new_files) = (FileChanges::default(), NewFiles::default());
+        self.home.check_store().await?;
+        for input in inputs {
+            let written = receive(input, &context, &self.table, &new_files).await;
+            changes.extend(or_conflict(self.home.as_ref(), &self.table, written).await?);
+        }
+        if self.kind == CommitKind::Truncate {
+            changes.rows = self.live_rows(&context).await?;
+        }
+        let FileChanges { added, removed, rows, files_dropped, files_rewritten, files_given_deletes, .. } = changes;
+        let replaces_all = matches!(self.kind, CommitKind::Overwrite | CommitKind::Truncate);
+        if rows > 0 || self.table.is_staged() || (replaces_all && self.table.has_data_files().await?) {
+            let removal = match self.kind {
+                _ if replaces_all => Removal::Everything,
+                CommitKind::OverwritePartitions => Removal::OverwrittenPartitions,
+                _ => Removal::Files(removed.into_iter().collect()),
+            };
+            let mut change = Change::new(added, removal);
+            if let CommitKind::RowLevel(_) = self.kind {
+                let counts = [
+                    ("dropped", files_dropped),
+                    ("rewritten", files_rewritten),
+                    ("given-deletes", files_given_deletes),
+                ];
+                change.summary.extend(counts.map(|(what, count)| (format!("serac.files-{what}"), count.to_string())));
+            }
+            self.record_reads(inputs, &mut change)?;
+            commit_change(self.home.as_ref(), &self.table, &change, new_files).await?;
+        }
+        counts_batch(Self::schema(), &[rows])
+    }
+
     /// Tells the change which of the table's rows the statement looked at.
     fn record_reads(&self, inputs: &[Arc<dyn ExecutionPlan>], change: &mut Change) -> Result<()> {
         match self.kind {

@@ -19,6 +19,7 @@ pub(super) struct FileChanges {
     pub(super) files_dropped: usize,
     pub(super) files_rewritten: usize,
     pub(super) files_given_deletes: usize,
+    pub(super) chunks_copied: usize,
 }
 
 impl FileChanges {
@@ -33,6 +34,7 @@ impl FileChanges {
         self.files_dropped += other.files_dropped;
         self.files_rewritten += other.files_rewritten;
         self.files_given_deletes += other.files_given_deletes;
+        self.chunks_copied += other.chunks_copied;
     }
 
     /// Hands the new files over to whoever reads the batch.

@@ -38,7 +38,7 @@ pub(crate) struct LayoutSpec {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Key {
-    Field(FieldPath, Transform),
+    Field(Box<FieldPath>, Transform),
     Expr(Arc<dyn PhysicalExpr>),
 }
 

@@ -2,6 +2,7 @@
 
 mod buckets;
 mod buffer;
+mod chunk_copy;
 mod commit;
 mod file_changes;
 mod file_size;
@@ -16,12 +17,14 @@ mod rolling_writer;
 mod row_level;
 mod spill;
 mod step;
+mod vacuum;
 mod write;
 
-pub(crate) use commit::{Commit, CommitKind};
+pub(crate) use commit::{Commit, CommitKind, Rerun};
 pub(crate) use layout::{FileCount, Key, LayoutSpec, Order};
 pub(crate) use optimize::Optimize;
 pub use range_repartition::RangeRepartitionExec;
 pub(crate) use row_level::{Action, RowLevel};
 pub(crate) use step::Step;
+pub(crate) use vacuum::{DryRun, Vacuum};
 pub(crate) use write::WriteTarget;

@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::TaskContext;
@@ -14,12 +14,13 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use itertools::Itertools;
 
-use super::commit::receive;
+use super::commit::{RERUN_WAITS_MS, receive};
 use super::memory::writer_count;
-use super::optimize_selection::select;
-use super::step::{Step, report};
+use super::optimize_selection::{SMALL_FILE, select};
+use super::step::{Step, counts_batch, counts_schema, report};
 use super::write::WriteTarget;
-use crate::catalog::{TableHome, commit_change};
+use crate::catalog::{TableHome, commit_change, or_conflict, pause};
+use crate::options::SeracOptions;
 use crate::scan::IcebergScanExec;
 use crate::storage::NewFiles;
 use crate::table::{Change, CommitConflict, FieldPath, LiveFile, Predicate, Removal, Table};
@@ -55,8 +56,7 @@ impl Step for Optimize {
     const NAME: &'static str = "OptimizeExec";
 
     fn schema() -> SchemaRef {
-        let names = ["files_removed", "files_added", "rows_rewritten", "bytes_rewritten"];
-        Arc::new(Schema::new(names.map(|name| Field::new(name, DataType::UInt64, false)).to_vec()))
+        counts_schema(&["files_removed", "files_added", "rows_rewritten", "bytes_rewritten"])
     }
 
     async fn run(
@@ -66,13 +66,18 @@ impl Step for Optimize {
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<RecordBatch> {
         let (mut table, mut progress) = (Arc::clone(&self.table), Progress::default());
-        let (mut conflicts_left, ..) = table.metadata.commit_retries()?;
-        for _ in 0..MOST_ROUNDS {
+        let reruns = SeracOptions::of(context.session_config().options()).conflict_reruns;
+        let (mut rounds, mut conflicts) = (0, 0);
+        while rounds < MOST_ROUNDS {
             let commits = progress.commits;
             match self.round(&table, &context, &mut progress).await {
                 Ok(()) if progress.commits == commits => break,
-                Err(error) if CommitConflict::find(&error).is_some() && conflicts_left > 0 => conflicts_left -= 1,
-                outcome => outcome?,
+                Ok(()) => rounds += 1,
+                Err(error) if CommitConflict::find(&error).is_some() && conflicts < reruns => {
+                    pause(conflicts, RERUN_WAITS_MS).await;
+                    conflicts += 1;
+                }
+                Err(error) => return Err(error),
             }
             table = self.home.load(None).await?;
             if table.metadata.schema() != self.table.metadata.schema() {
@@ -83,10 +88,7 @@ impl Step for Optimize {
         report(metrics, "bytes_spilled", progress.spilled_bytes);
         let counts =
             [progress.files_removed, progress.written.len() as u64, progress.rows_rewritten, progress.bytes_rewritten];
-        Ok(RecordBatch::try_new(
-            Self::schema(),
-            counts.map(|count| Arc::new(UInt64Array::from(vec![count])) as ArrayRef).into(),
-        )?)
+        counts_batch(Self::schema(), &counts)
     }
 }
 
@@ -94,8 +96,15 @@ impl Optimize {
     async fn round(&self, table: &Arc<Table>, context: &Arc<TaskContext>, progress: &mut Progress) -> Result<()> {
         let target = WriteTarget::new(table, table.metadata.format_version >= 3, self.clustering.clone())?;
         let size = table.metadata.target_file_size()?;
-        let files = table.files(&self.predicate).await?;
-        let partitions = files.into_iter().into_group_map_by(|file| (file.file.spec_id, file.file.partition.clone()));
+        let files = or_conflict(self.home.as_ref(), table, table.files(&self.predicate).await).await?;
+        // Small files of older specs are packed across their partitions, into today's.
+        let spec = table.metadata.spec();
+        let partitions = files.into_iter().into_group_map_by(|LiveFile { file, .. }| {
+            match file.spec_id != spec.spec_id && (file.size as f64) < SMALL_FILE * size as f64 {
+                true => spec.is_unpartitioned().then(|| (spec.spec_id, vec![None; spec.fields.len()])),
+                false => Some((file.spec_id, file.partition.clone())),
+            }
+        });
         let mut groups = Vec::new();
         for files in partitions.into_values().sorted_by_key(|files| files[0].id) {
             let is_ours = |file: &LiveFile| progress.written.contains(&file.file.path);
@@ -138,7 +147,8 @@ impl Optimize {
         let scan =
             IcebergScanExec::new(&self.name, Arc::clone(table), files, target.format.schema.fields.clone(), workers);
         let plan = target.plan_arranged(Arc::new(scan), Some(workers))?;
-        let written = receive(&plan, context, table, &new_files).await?;
+        self.home.check_store().await?;
+        let written = or_conflict(self.home.as_ref(), table, receive(&plan, context, table, &new_files).await).await?;
         plan.apply(|node| {
             progress.spilled_bytes += node.metrics().and_then(|metrics| metrics.spilled_bytes()).unwrap_or(0);
             Ok(TreeNodeRecursion::Continue)

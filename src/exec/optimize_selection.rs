@@ -8,7 +8,7 @@ use super::write::{WriteTarget, run_of};
 use crate::table::{Axis, DataFile, LiveFile, Pruner};
 
 /// Shares of the target size.
-const SMALL_FILE: f64 = 0.5;
+pub(super) const SMALL_FILE: f64 = 0.5;
 const TINY_FILE: f64 = 0.3;
 const OVERSIZED_FILE: f64 = 1.8;
 const MOST_DELETED_SHARE: f64 = 0.1;
@@ -79,7 +79,7 @@ impl Boxes {
 
     /// The largest set of files in which each is overlapped enough by the others.
     ///
-    /// An overlap counts as a share of the larger box. So a few wide new files are merged with
+    /// An overlap counts as a share of the larger box, and less if the other file has fewer rows. So a few wide new files are merged with
     /// each other, and with the many narrow old ones only once they have grown to their like.
     fn overlapping(&self, runs: &[Option<&str>]) -> Vec<bool> {
         let count = runs.len();
@@ -96,7 +96,8 @@ impl Boxes {
                 let (a, b) = (&axis.spans[a], &axis.spans[b]);
                 axis.share(a.start.max(b.start)..a.end.min(b.end))
             });
-            shared.product::<f64>() / volumes[a].max(volumes[b]).max(f64::MIN_POSITIVE)
+            let weight = (self.row_shares[b] / self.row_shares[a]).min(1.0);
+            weight * shared.product::<f64>() / volumes[a].max(volumes[b]).max(f64::MIN_POSITIVE)
         };
         let mut depths = (0..count).map(|a| (0..count).map(|b| overlap(a, b)).sum::<f64>()).collect_vec();
         let mut is_in = vec![true; count];

@@ -2,24 +2,25 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_writer::{
-    ArrowColumnWriter, ArrowLeafColumn, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
+    ArrowColumnChunk, ArrowColumnWriter, ArrowLeafColumn, ArrowRowGroupWriterFactory, ArrowWriterOptions,
+    compute_leaves,
 };
+use datafusion::parquet::column::writer::ColumnCloseResult;
 use datafusion::parquet::file::properties::WriterProperties;
 use datafusion::parquet::file::writer::SerializedFileWriter;
 use datafusion::parquet::schema::types::{ColumnPath, SchemaDescriptor};
 use hashbrown::HashSet;
 use itertools::Itertools;
-use object_store::buffered::BufWriter;
-use tokio::io::AsyncWriteExt;
 
+use super::chunk_copy::CopiedChunk;
 use super::range_run::in_parallel;
-use crate::storage::Object;
-use crate::table::{DataFile, FileFormat, MetricsCollector};
+use crate::storage::{Object, Upload};
+use crate::table::{DataFile, FieldId, FileFormat, MetricsCollector};
 
 /// A column gets no dictionary if this share of its first values are distinct.
 const MOST_DISTINCT_SHARE: f64 = 0.9;
@@ -30,12 +31,15 @@ const SMALLEST_TASK: usize = 2048;
 
 pub(super) struct ParquetWriter {
     format: Arc<FileFormat>,
-    object: Object,
-    upload: BufWriter,
+    upload: Upload,
     file: SerializedFileWriter<Vec<u8>>,
     factory: ArrowRowGroupWriterFactory,
     /// Those of the open row group, if there is one.
     columns: Vec<ArrowColumnWriter>,
+    /// The columns that the open row group leaves to copied chunks.
+    pub(super) skipped: Vec<FieldId>,
+    /// A file has one for every chunk or for none, and a copied chunk may come without.
+    pub(super) has_page_index: bool,
     pub(super) rows_in_group: usize,
     metrics: MetricsCollector,
 }
@@ -43,30 +47,38 @@ pub(super) struct ParquetWriter {
 impl ParquetWriter {
     /// `first` are the first rows that will be written.
     pub(super) fn new(format: &Arc<FileFormat>, object: Object, first: &RecordBatch) -> Result<Self> {
-        let (file, factory) = arrow_writer(format, &format.schema.prepare(first)?)?.into_serialized_writer()?;
-        let upload = BufWriter::new(Arc::clone(&object.store), object.path.clone()).with_max_concurrency(2);
+        let (file, factory) = arrow_writer(format, first)?.into_serialized_writer()?;
         let metrics = MetricsCollector::new(format);
         Ok(Self {
             format: Arc::clone(format),
-            object,
-            upload,
+            upload: Upload::new(object),
             file,
             factory,
             columns: vec![],
+            skipped: vec![],
+            has_page_index: true,
             rows_in_group: 0,
             metrics,
         })
     }
 
     pub(super) async fn write(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        let schema = &self.format.schema;
         if self.columns.is_empty() {
-            self.columns = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+            let all = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+            let id_of = |leaf| schema.parquet.get_column_root(leaf).get_basic_info().id();
+            self.columns.extend(
+                all.into_iter().zip(0..).filter(|(_, leaf)| !self.skipped.contains(&id_of(*leaf))).map(|(own, _)| own),
+            );
         }
         let mut leaves: Vec<Vec<ArrowLeafColumn>> = self.columns.iter().map(|_| vec![]).collect();
         for batch in batches {
             self.metrics.observe(&self.format, batch)?;
             let mut slots = leaves.iter_mut();
-            for (field, column) in self.format.schema.arrow.fields().iter().zip(self.format.schema.prepare(batch)?) {
+            for (index, field) in
+                schema.stored_columns().filter(|(index, _)| !self.skipped.contains(&schema.fields[*index].id))
+            {
+                let column = schema.prepare_column(batch, index, field)?;
                 compute_leaves(field, &column)?.into_iter().zip(&mut slots).for_each(|(leaf, slot)| slot.push(leaf));
             }
         }
@@ -95,13 +107,34 @@ impl ParquetWriter {
     }
 
     pub(super) async fn close_row_group(&mut self) -> Result<()> {
-        if self.columns.is_empty() {
+        self.close_row_group_with(vec![]).await
+    }
+
+    /// `copied` fill the places of the skipped columns.
+    pub(super) async fn close_row_group_with(&mut self, copied: Vec<CopiedChunk>) -> Result<()> {
+        if self.columns.is_empty() && copied.is_empty() {
             return Ok(());
         }
         let rows = std::mem::take(&mut self.rows_in_group);
-        let chunks = for_each_column(std::mem::take(&mut self.columns), rows, |writer| Ok(writer.close()?)).await?;
+        let encoded = for_each_column(std::mem::take(&mut self.columns), rows, |writer| Ok(writer.close()?)).await?;
+        let bytes = encoded.iter().map(ArrowColumnChunk::close).chain(copied.iter().map(|chunk| &chunk.description));
+        self.file.inner_mut().reserve(bytes.map(|chunk| chunk.metadata.compressed_size() as usize).sum());
+        let fit = |description: &mut ColumnCloseResult| {
+            if !self.has_page_index {
+                (description.column_index, description.offset_index) = (None, None);
+            }
+        };
+        let (mut encoded, mut copied) = (encoded.into_iter(), copied.into_iter().peekable());
         let mut group = self.file.next_row_group()?;
-        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        for leaf in 0..self.format.schema.parquet.num_columns() {
+            if let Some(mut chunk) = copied.next_if(|chunk| chunk.leaf == leaf) {
+                fit(&mut chunk.description);
+                group.append_column(&chunk.bytes, chunk.description)?;
+            } else if let Some(mut chunk) = encoded.next() {
+                fit(chunk.close_mut());
+                chunk.append_to_row_group(&mut group)?;
+            }
+        }
         group.close()?;
         self.send().await
     }
@@ -111,8 +144,7 @@ impl ParquetWriter {
         self.close_row_group().await?;
         let footer = self.file.finish()?;
         self.send().await?;
-        self.upload.shutdown().await?;
-        self.object.sync().await?;
+        self.upload.finish().await?;
         let groups = footer.row_groups();
         Ok(DataFile {
             format: DataFile::PARQUET.into(),
@@ -125,7 +157,7 @@ impl ParquetWriter {
     }
 
     async fn send(&mut self) -> Result<()> {
-        Ok(self.upload.put(std::mem::take(self.file.inner_mut()).into()).await?)
+        self.upload.write(std::mem::take(self.file.inner_mut()).into()).await
     }
 }
 
@@ -142,13 +174,12 @@ async fn for_each_column<T: Send + 'static, U: Send + 'static>(
 
 /// The size of a file that holds `rows`.
 pub(super) fn encoded_size(format: &FileFormat, rows: &RecordBatch) -> Result<usize> {
-    let columns = format.schema.prepare(rows)?;
-    let mut writer = arrow_writer(format, &columns)?;
-    writer.write(&RecordBatch::try_new(Arc::clone(&format.schema.arrow), columns)?)?;
+    let mut writer = arrow_writer(format, rows)?;
+    writer.write(&RecordBatch::try_new(Arc::clone(&format.schema.arrow), format.schema.prepare(rows)?)?)?;
     Ok(writer.into_inner()?.len())
 }
 
-fn arrow_writer(format: &FileFormat, first: &[ArrayRef]) -> Result<ArrowWriter<Vec<u8>>> {
+fn arrow_writer(format: &FileFormat, first: &RecordBatch) -> Result<ArrowWriter<Vec<u8>>> {
     let options = ArrowWriterOptions::new()
         .with_properties(without_useless_dictionaries(format, first)?)
         .with_parquet_schema(SchemaDescriptor::clone(&format.schema.parquet))
@@ -156,9 +187,9 @@ fn arrow_writer(format: &FileFormat, first: &[ArrayRef]) -> Result<ArrowWriter<V
     Ok(ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&format.schema.arrow), options)?)
 }
 
-fn without_useless_dictionaries(format: &FileFormat, first: &[ArrayRef]) -> Result<WriterProperties> {
+fn without_useless_dictionaries(format: &FileFormat, first: &RecordBatch) -> Result<WriterProperties> {
     let mut properties = format.properties.clone().into_builder();
-    for (field, column) in format.schema.arrow.fields().iter().zip(first) {
+    for (field, column) in format.schema.stored_columns().map(|(index, field)| (field, first.column(index))) {
         if !field.data_type().is_nested() && column.len() >= SMALLEST_DISTINCT_SAMPLE {
             let mut hashes = vec![0; column.len().min(DISTINCT_SAMPLE)];
             create_hashes([column.slice(0, hashes.len())], &RandomState::default(), &mut hashes)?;

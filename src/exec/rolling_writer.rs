@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
+use datafusion::arrow::datatypes::Schema;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryReservation;
 use uuid::Uuid;
 
+use super::chunk_copy::OldFile;
 use super::memory::{Share, require, reserve, writer_count};
 use super::parquet_writer::ParquetWriter;
 use crate::distribution::data_size;
 use crate::storage::NewFiles;
-use crate::table::{DataFile, FileFormat, Table};
+use crate::table::{DataFile, Field, FieldId, FileFormat, Table};
 
 /// Larger row groups would leave a scan too few to share out.
 const MOST_ROWS_PER_GROUP: usize = 1 << 20;
@@ -37,6 +39,9 @@ pub(super) struct RollingWriter {
     memory: MemoryReservation,
     most_memory: usize,
     finished: Vec<DataFile>,
+    /// The columns that the open row group will get by copying.
+    skipped: Vec<FieldId>,
+    pub(super) has_page_index: bool,
 }
 
 impl RollingWriter {
@@ -60,6 +65,8 @@ impl RollingWriter {
             memory: reserve(context, "writing a Parquet file"),
             most_memory: Share::Encoding.bytes(context, writer_count(context)),
             finished: vec![],
+            skipped: vec![],
+            has_page_index: true,
         }
     }
 
@@ -78,7 +85,8 @@ impl RollingWriter {
             .min(self.most_bytes.min(self.format.row_group_bytes) / 4)
             .min(self.most_memory / 4)
             .max(1);
-        let step = (rows / bytes.div_ceil(step_bytes).max(1)).max(1);
+        let least_step = if self.most_bytes < self.format.row_group_bytes { 1 } else { self.format.least_group_rows };
+        let step = (rows / bytes.div_ceil(step_bytes).max(1)).max(least_step);
         for start in (0..rows).step_by(step) {
             let part = batch.slice(start, step.min(rows - start));
             self.pending_bytes += (bytes * part.num_rows()).div_ceil(rows);
@@ -90,29 +98,70 @@ impl RollingWriter {
         Ok(())
     }
 
+    /// Whether a row group of this size can be put together in memory.
+    pub(super) fn can_copy(&self, group_bytes: usize) -> bool {
+        group_bytes <= 2 * self.most_memory
+    }
+
+    /// Starts a row group whose `columns` are ignored in the rows that are written.
+    pub(super) async fn start_copied_group(&mut self, columns: &[FieldId]) -> Result<()> {
+        self.encode_pending().await?;
+        if let Some((writer, _)) = &mut self.open {
+            writer.close_row_group().await?;
+        }
+        self.skipped = columns.into();
+        Ok(())
+    }
+
+    /// Ends that row group with the chunks that the columns have in `group` of `old`.
+    pub(super) async fn finish_copied_group(&mut self, old: &OldFile, group: usize) -> Result<()> {
+        self.encode_pending().await?;
+        require(&self.memory, self.memory.size() + 2 * old.group_bytes(group))?;
+        let chunks = old.chunks(group, &std::mem::take(&mut self.skipped)).await?;
+        let fields = self.format.schema.fields.iter().map(Field::to_arrow).collect::<Vec<_>>();
+        let no_rows = RecordBatch::new_empty(Arc::new(Schema::new(fields)));
+        self.writer(&[no_rows])?.close_row_group_with(chunks).await?;
+        self.memory.free();
+        Ok(())
+    }
+
     pub(super) async fn finish(mut self) -> Result<Vec<DataFile>> {
         self.start(DataFile::default()).await?;
         Ok(self.finished)
     }
 
-    async fn encode_pending(&mut self) -> Result<()> {
-        let pending = std::mem::take(&mut self.pending);
-        let Some(first) = pending.first() else { return Ok(()) };
+    /// `first` are the next rows, at least one batch.
+    fn writer(&mut self, first: &[RecordBatch]) -> Result<&mut ParquetWriter> {
         let (writer, _) = match &mut self.open {
             Some(open) => open,
-            None => {
+            closed => {
                 let path =
                     format!("{}/{}{}.parquet", self.table.metadata.data_folder(), self.template.path, Uuid::new_v4());
                 let object = self.new_files.add(self.table.object(&path)?);
-                let sample = if first.num_rows() >= 4096 {
-                    first.clone()
+                let sample = if first[0].num_rows() >= 4096 {
+                    first[0].clone()
                 } else {
-                    concat_batches(first.schema_ref(), &pending)?
+                    concat_batches(first[0].schema_ref(), first)?
                 };
-                self.open.insert((ParquetWriter::new(&self.format, object, &sample)?, path))
+                closed.insert((ParquetWriter::new(&self.format, object, &sample)?, path))
             }
         };
-        writer.write(&pending).await?;
+        writer.skipped.clone_from(&self.skipped);
+        writer.has_page_index = self.has_page_index;
+        Ok(writer)
+    }
+
+    async fn encode_pending(&mut self) -> Result<()> {
+        let pending = std::mem::take(&mut self.pending);
+        if pending.is_empty() {
+            return Ok(());
+        }
+        self.writer(&pending)?.write(&pending).await?;
+        let Some((writer, _)) = &mut self.open else { return Ok(()) };
+        if !self.skipped.is_empty() {
+            self.pending_bytes = 0;
+            return require(&self.memory, writer.memory_size());
+        }
         let step_bytes = std::mem::take(&mut self.pending_bytes);
 
         let (flushed, estimate) = (writer.flushed_bytes(), writer.open_bytes());
@@ -120,7 +169,8 @@ impl RollingWriter {
         // Closing a row group copies it once.
         let has_room = estimate <= self.most_memory
             && self.memory.try_resize(writer.memory_size() + estimate + step_bytes).is_ok();
-        let is_full = flushed + open_bytes >= self.most_bytes || open_bytes >= self.format.row_group_bytes;
+        let is_full = flushed + open_bytes >= self.most_bytes
+            || (open_bytes >= self.format.row_group_bytes && writer.rows_in_group >= self.format.least_group_rows);
         if is_full || !has_room || writer.rows_in_group >= MOST_ROWS_PER_GROUP {
             writer.close_row_group().await?;
             require(&self.memory, step_bytes)?;

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::array::{RecordBatch, UInt64Array};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -46,6 +46,17 @@ pub(crate) trait Step: fmt::Display + Send + Sync + Sized + 'static {
 
 pub(super) fn report(metrics: &ExecutionPlanMetricsSet, name: &'static str, count: usize) {
     MetricBuilder::new(metrics).with_type(MetricType::Summary).global_counter(name).add(count);
+}
+
+pub(super) fn counts_schema(names: &[&str]) -> SchemaRef {
+    Arc::new(Schema::new(names.iter().map(|name| Field::new(*name, DataType::UInt64, false)).collect::<Vec<_>>()))
+}
+
+pub(super) fn counts_batch(schema: SchemaRef, counts: &[u64]) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_new(
+        schema,
+        counts.iter().map(|count| Arc::new(UInt64Array::from(vec![*count])) as _).collect(),
+    )?)
 }
 
 struct StepExec<S> {

@@ -52,7 +52,7 @@ impl WriteTarget {
                     "the table is partitioned or sorted by field {id}, which is not one of its columns"
                 )
             };
-            metadata.schema().path_of(id).map(|path| Key::Field(path, transform.clone())).ok_or_else(missing)
+            metadata.schema().path_of(id).map(|path| Key::Field(path.into(), transform.clone())).ok_or_else(missing)
         };
         let in_use = metadata.spec().fields.iter().filter(|field| field.transform != Transform::Void);
         let partitioning = in_use.map(|field| key(field.source_id, &field.transform)).try_collect()?;
@@ -66,7 +66,7 @@ impl WriteTarget {
             });
             Order::Sorted(sorted.try_collect()?)
         } else {
-            let columns = clustering.into_iter().map(|path| Key::Field(path, Transform::Identity)).collect();
+            let columns = clustering.into_iter().map(|path| Key::Field(path.into(), Transform::Identity)).collect();
             Order::clustered(metadata.curve()?, columns, metadata.curve_ranges()?)
         };
         let files = FileCount::OfSize { target: metadata.target_file_size()?, format: Arc::clone(&format) };

@@ -30,7 +30,7 @@ pub(super) fn constant(
     value: Option<&ScalarValue>,
     valid: RangeInclusive<i64>,
 ) -> Result<i64> {
-    let expected = format!("{function} takes a constant integer from {} to {} as {what}", valid.start(), valid.end());
+    let expected = format!("{function} takes a literal integer from {} to {} as {what}", valid.start(), valid.end());
     let Some(value) = value else { return plan_err!("{expected}") };
     match value.cast_to(&DataType::Int64) {
         Ok(ScalarValue::Int64(Some(number))) if value.data_type().is_integer() && valid.contains(&number) => Ok(number),

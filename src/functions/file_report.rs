@@ -8,8 +8,9 @@ use datafusion::arrow::array::{RecordBatch, new_empty_array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::common::{Result, ScalarValue};
+use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, TableType};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, TableType, ident};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
@@ -22,6 +23,7 @@ use crate::footer::Footer;
 use crate::storage::unreadable;
 
 const CONCURRENT_FILES: usize = 8;
+const ORDER: [&str; 5] = ["file", "row_group", "column", "path", "statistic"];
 
 pub(super) type Row = Vec<ScalarValue>;
 
@@ -49,7 +51,12 @@ impl TableFunctionImpl for FileReport {
     fn call_with_args(&self, args: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
         let source =
             text_argument(self.name, "one file, folder, glob or table name", args.exprs().iter().exactly_one().ok())?;
-        Ok(Arc::new(ReportTable { report: *self, source: source.into(), schema: schema_of(self.columns) }))
+        let rows = Arc::new(ReportTable { report: *self, source: source.into(), schema: schema_of(self.columns) });
+        // They come in this order, but only a sort makes DataFusion keep it.
+        let keys = ORDER.iter().filter(|key| self.columns.iter().any(|(name, _)| name == *key));
+        let sorted = LogicalPlanBuilder::scan(self.name, provider_as_source(rows), None)?
+            .sort(keys.map(|key| ident(*key).sort(true, false)))?;
+        Ok(Arc::new(ViewTable::new(sorted.build()?, None)))
     }
 }
 

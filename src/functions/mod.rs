@@ -11,11 +11,13 @@ mod hilbert_index;
 mod hilbert_point;
 mod interleave_bits;
 mod key_statistics;
+mod only_element;
 mod range_bounds;
 mod range_partition_id;
 mod repartition_by_range;
 mod row_groups;
 mod source;
+mod unsimplified;
 mod verify_statistics;
 
 use std::sync::Arc;
@@ -32,10 +34,12 @@ pub use hilbert_point::hilbert_point;
 pub use interleave_bits::interleave_bits;
 pub(crate) use key_statistics::KeyStatisticsFunction;
 pub use key_statistics::key_statistics;
+pub(crate) use only_element::only_element;
 pub use range_bounds::range_bounds;
 pub use range_partition_id::range_partition_id;
 pub(crate) use range_partition_id::{RangePartitionId, range_of};
 pub(crate) use repartition_by_range::{Arrangement, RangedRows};
+pub(crate) use unsimplified::unsimplified;
 
 pub(crate) fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     let functions = [

@@ -13,15 +13,15 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{NewTable, create_table};
-use crate::catalog::{Catalog, DEFAULT_NAMESPACE, table_at};
-use crate::scan::IcebergTable;
-use crate::storage::block_on;
+use super::create_table;
+use crate::catalog::{Catalog, table_at};
+use crate::scan::{IcebergTable, MetadataKind, MetadataTable};
+use crate::storage::{Storage, block_on};
 use crate::table::{Field, TableDefinition, Type};
 
 #[derive(Debug)]
 pub(crate) struct IcebergCatalog {
-    catalog: Arc<dyn Catalog>,
+    pub(crate) catalog: Arc<dyn Catalog>,
     runtime: Arc<RuntimeEnv>,
     /// Those that have been seen to exist.
     namespaces: Mutex<HashMap<String, Arc<IcebergNamespace>>>,
@@ -53,13 +53,15 @@ impl CatalogProvider for IcebergCatalog {
     }
 
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
-        let is_known = name == DEFAULT_NAMESPACE || self.namespaces.lock().contains_key(name);
-        if !is_known && !self.schema_names().iter().any(|other| other == name) {
-            return None;
-        }
         let (catalog, runtime) = (Arc::clone(&self.catalog), Arc::clone(&self.runtime));
-        let namespace = IcebergNamespace { catalog, name: name.into(), runtime, temporary: Mutex::default() };
-        Some(Arc::clone(self.namespaces.lock().entry(name.into()).or_insert(Arc::new(namespace))) as _)
+        let namespace = Arc::new(IcebergNamespace { catalog, name: name.into(), runtime, temporary: Mutex::default() });
+        let is_known = self.catalog.always_has(name) || self.namespaces.lock().contains_key(name);
+        match if is_known { Ok(true) } else { block_on(self.catalog.has_namespace(name)) } {
+            Ok(true) => Some(Arc::clone(self.namespaces.lock().entry(name.into()).or_insert(namespace)) as _),
+            Ok(false) => None,
+            // The next request will fail as well, and can say why.
+            Err(_) => Some(namespace),
+        }
     }
 
     fn register_schema(&self, name: &str, schema: Arc<dyn SchemaProvider>) -> Result<Option<Arc<dyn SchemaProvider>>> {
@@ -105,10 +107,7 @@ impl IcebergNamespace {
             definition.fields.push(Field { required: !field.is_nullable(), ..optional });
         }
         let (home, rows) = (self.catalog.home(&self.name, name)?, has_rows.then(|| scan.build()).transpose()?);
-        match create_table(TableReference::bare(name), home, &self.runtime, None, definition, rows).await? {
-            NewTable::Empty(table) => NewTable::commit_empty(&table).await,
-            NewTable::Filled(plan) => context.execute_logical_plan(*plan).await?.collect().await.map(drop),
-        }
+        create_table(TableReference::bare(name), home, None, definition, rows).await?.commit(&context).await
     }
 }
 
@@ -120,12 +119,24 @@ impl SchemaProvider for IcebergNamespace {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        if let Some(table) = self.temporary.lock().get(name) {
-            return Ok(Some(Arc::clone(table)));
+        let temporary = self.temporary.lock().get(name).cloned();
+        if let Some(table) = temporary {
+            // An external table's columns may have changed since it was declared.
+            let Some(external) = table.downcast_ref::<IcebergTable>() else { return Ok(Some(table)) };
+            return Ok(Some(match external.current().await {
+                Ok(current) => Arc::new(IcebergTable::new(name, Arc::clone(&external.home), current)?),
+                // It can still be dropped, and a scan will say what is wrong.
+                Err(_) => table,
+            }));
         }
         let Ok(home) = self.catalog.home(&self.name, name) else { return Ok(None) };
-        let Some(table) = home.find(None).await? else { return Ok(None) };
-        Ok(Some(Arc::new(IcebergTable::new(name, home, table)?)))
+        let found = home.find(None).await;
+        // Some servers refuse a name with `$` outright.
+        if let (Some((owner, kind)), Ok(None) | Err(_)) = (MetadataKind::split(name), &found) {
+            let owner = self.table(owner).await?.and_then(|table| table.downcast_ref::<IcebergTable>().cloned());
+            return Ok(owner.map(|owner| Arc::new(MetadataTable::new(owner, kind)) as _));
+        }
+        found?.map(|table| Ok(Arc::new(IcebergTable::new(name, home, table)?) as _)).transpose()
     }
 
     /// Asked only of listed tables, so it opens none.
@@ -148,7 +159,9 @@ impl SchemaProvider for IcebergNamespace {
             return Ok(Some(table));
         }
         block_on(async {
-            let Some(table) = self.table(name).await? else { return Ok(None) };
+            let Some(table) = self.table(name).await?.filter(|table| table.is::<IcebergTable>()) else {
+                return Ok(None);
+            };
             self.catalog.drop_table(&self.name, name, false).await.map(|()| Some(table))
         })
     }
@@ -175,9 +188,9 @@ impl TableProviderFactory for IcebergTableFactory {
                 "an external Iceberg table takes one LOCATION and nothing else: its metadata has the rest"
             );
         };
-        let home = table_at(session.runtime_env(), location)?;
+        let home = table_at(Storage::of(session.runtime_env()), location)?;
         let table = home.load(None).await?;
-        table.check_readable()?;
+        table.metadata.check_readable()?;
         Ok(Arc::new(IcebergTable::new(command.name.table(), home, table)?))
     }
 }

@@ -4,19 +4,23 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::{Result, TableReference, plan_err};
-use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::prelude::SessionContext;
 use itertools::Itertools;
 
 use super::sink::{Operation, Sink};
-use crate::catalog::{Swap, TableHome};
+use crate::catalog::{TableHome, commit_new_table};
 use crate::functions::exact_cast;
 use crate::scan::IcebergTable;
-use crate::table::{CommitConflict, Field, Table, TableDefinition, Type};
+use crate::table::{Field, Table, TableDefinition, TableMetadata, Type};
 
 /// A table that is defined, and does not exist yet.
 pub(crate) enum NewTable {
-    Empty(IcebergTable),
+    Empty {
+        home: Arc<dyn TableHome>,
+        replaced: Option<Arc<Table>>,
+        metadata: Box<TableMetadata>,
+    },
     /// A plan that writes the rows and commits them with the definition.
     Filled(Box<LogicalPlan>),
 }
@@ -25,7 +29,6 @@ pub(crate) enum NewTable {
 pub(crate) async fn create_table(
     name: TableReference,
     home: Arc<dyn TableHome>,
-    runtime: &Arc<RuntimeEnv>,
     replaced: Option<Arc<Table>>,
     mut definition: TableDefinition,
     rows: Option<LogicalPlan>,
@@ -41,26 +44,29 @@ pub(crate) async fn create_table(
             })
             .try_collect()?;
     }
-    let staged = match replaced {
-        Some(old) => {
-            home.check_owns(&old)?;
-            old.replaced_by(definition.replace(&old.metadata)?)
-        }
-        None => Table::new(definition.create(home.new_location().await?)?, None, Arc::clone(runtime)),
+    let metadata = match &replaced {
+        Some(old) => home.check_owns(old).and_then(|()| definition.replace(&old.metadata))?,
+        None => definition.create()?,
     };
-    staged.check_writable()?;
+    metadata.check_writable()?;
+    let Some(rows) = rows else { return Ok(NewTable::Empty { home, replaced, metadata: metadata.into() }) };
+    let staged = match replaced {
+        Some(old) => old.replaced_by(metadata),
+        None => home.stage(metadata).await?,
+    };
     let table = IcebergTable::new(name.table(), home, Arc::new(staged))?;
-    let Some(rows) = rows else { return Ok(NewTable::Empty(table)) };
     Ok(NewTable::Filled(
         Sink::plan(name, &table, Operation::Append, as_table_columns(rows, &table, is_inferred)?).into(),
     ))
 }
 
 impl NewTable {
-    pub(crate) async fn commit_empty(table: &IcebergTable) -> Result<()> {
-        match table.home.swap(&table.planned, table.planned.metadata.as_ref().clone()).await? {
-            Swap::Committed => Ok(()),
-            Swap::Lost => CommitConflict::because(format!("another writer created or changed table {}", table.name)),
+    pub(crate) async fn commit(self, context: &SessionContext) -> Result<()> {
+        match self {
+            Self::Empty { home, replaced, metadata } => {
+                commit_new_table(home.as_ref(), replaced.as_deref(), *metadata).await
+            }
+            Self::Filled(plan) => context.execute_logical_plan(*plan).await?.collect().await.map(drop),
         }
     }
 }

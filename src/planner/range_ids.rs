@@ -10,7 +10,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, not_impl_err};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, scalar_subquery};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, LogicalPlanBuilder, ident, scalar_subquery};
 
 use crate::functions::{HilbertClusterKey, KeyStatisticsFunction, RangePartitionId, range_bounds, range_of};
 use crate::options::SeracOptions;
@@ -22,15 +22,20 @@ pub(super) fn gather_statistics(node: LogicalPlan, options: &SeracOptions) -> Re
         LogicalPlan::Aggregate(node) => Some(Arc::clone(&node.input)),
         LogicalPlan::Sort(node) => Some(Arc::clone(&node.input)),
         LogicalPlan::Window(node) => Some(Arc::clone(&node.input)),
+        LogicalPlan::Distinct(Distinct::On(node)) => Some(Arc::clone(&node.input)),
         _ => None,
     };
     let names = NamePreserver::new(&node);
-    node.map_expressions(|expr| {
+    let rewrite_named = |expr: Expr| {
         if !expr.exists(|part| Ok(needs_rewriting(part, options)))? {
             return Ok(Transformed::no(expr));
         }
         let name = names.save(&expr);
         Ok(rewrite(expr, input.as_ref(), options)?.update_data(|expr| name.restore(expr)))
+    };
+    node.map_expressions(|expr| match expr {
+        Expr::GroupingSet(_) => expr.map_children(rewrite_named),
+        _ => rewrite_named(expr),
     })
 }
 

@@ -26,7 +26,6 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 
 use super::sink::{Operation, Sink};
-use super::subqueries::make_subqueries_sound;
 use crate::exec::Action;
 use crate::scan::IcebergTable;
 use crate::table::{Field, Type, reserved};
@@ -151,7 +150,7 @@ impl RowLevelStatement {
                     .alias(self.unused_name(&format!("value_{column}"))),
             );
         }
-        let input = make_subqueries_sound(rows.project(output)?.build()?)?;
+        let input = rows.project(output)?.build()?;
         let operation = Operation::RowLevel {
             statement: self.statement,
             given,
@@ -256,6 +255,7 @@ fn with_column(rows: LogicalPlanBuilder, column: Expr) -> Result<LogicalPlanBuil
 /// `value` in the type of `field`.
 pub(crate) fn assignable(value: Expr, field: &Field, schema: &DFSchema) -> Result<Expr> {
     let (from, to) = (value.get_type(schema)?, field.to_arrow().data_type().clone());
+    check_no_field_is_lost(&from, &to)?;
     match (&from, &field.field_type) {
         _ if from == to => Ok(value),
         (DataType::Utf8 | DataType::Utf8View | DataType::LargeUtf8, Type::Uuid) => {
@@ -267,5 +267,21 @@ pub(crate) fn assignable(value: Expr, field: &Field, schema: &DFSchema) -> Resul
         _ => {
             plan_err!("column \"{}\" is a {}, and cannot take a value of the type {from}", field.name, field.field_type)
         }
+    }
+}
+
+/// DataFusion casts a struct by its fields' names, and drops those that it does not find.
+pub(super) fn check_no_field_is_lost(from: &DataType, to: &DataType) -> Result<()> {
+    match (from, to) {
+        (DataType::Struct(from), DataType::Struct(to)) if from.iter().any(|field| to.find(field.name()).is_some()) => {
+            from.iter().try_for_each(|field| match to.find(field.name()) {
+                Some((_, own)) => check_no_field_is_lost(field.data_type(), own.data_type()),
+                None => plan_err!("a value has the field \"{}\", which its column lacks", field.name()),
+            })
+        }
+        (DataType::List(from) | DataType::Map(from, _), DataType::List(to) | DataType::Map(to, _)) => {
+            check_no_field_is_lost(from.data_type(), to.data_type())
+        }
+        _ => Ok(()),
     }
 }

@@ -6,16 +6,17 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Result, TableReference, internal_err, plan_err};
-use datafusion::datasource::provider_as_source;
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, TableType, WriteOp};
+use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, TableSource, TableType, WriteOp};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{CastExpr, Column};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 use itertools::Itertools;
 
-use crate::exec::{Commit, CommitKind, RowLevel, Step, WriteTarget};
+use crate::exec::{Commit, CommitKind, Rerun, RowLevel, Step, WriteTarget};
 use crate::options::{ModeChoice, SeracOptions};
 use crate::scan::IcebergTable;
 use crate::table::{Table, TableMetadata};
@@ -25,6 +26,8 @@ pub(super) struct Sink {
     pub(super) table: IcebergTable,
     pub(super) operation: Operation,
     pub(super) schema: SchemaRef,
+    /// The whole statement, if all its sources can be read again.
+    pub(super) repeatable: Option<Arc<LogicalPlan>>,
 }
 
 #[derive(Clone, Debug)]
@@ -42,6 +45,10 @@ pub(super) enum Operation {
 }
 
 impl Sink {
+    pub(super) fn is(source: &Arc<dyn TableSource>) -> bool {
+        source_as_provider(source).is_ok_and(|provider| provider.is::<Self>())
+    }
+
     pub(super) fn plan(
         name: TableReference,
         table: &IcebergTable,
@@ -49,7 +56,8 @@ impl Sink {
         input: LogicalPlan,
     ) -> LogicalPlan {
         let fields = input.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-        let sink = Self { table: table.clone(), operation, schema: Arc::new(Schema::new(fields.collect_vec())) };
+        let schema = Arc::new(Schema::new(fields.collect_vec()));
+        let sink = Self { table: table.clone(), operation, schema, repeatable: None };
         LogicalPlan::Dml(DmlStatement::new(
             name,
             provider_as_source(Arc::new(sink)),
@@ -63,10 +71,10 @@ impl Sink {
 pub(super) async fn writable(table: &IcebergTable) -> Result<Arc<Table>> {
     let current = table.current().await?;
     table.home.check_owns(&current)?;
-    current.check_writable()?;
+    current.metadata.check_writable()?;
     if current.metadata.schema().fields != table.columns() {
         return plan_err!(
-            "the columns of table {} have changed since the statement was planned; plan it again",
+            "the columns of table {} have changed since the statement was planned; plan it again, or create an external table again",
             table.name
         );
     }
@@ -118,7 +126,11 @@ impl TableProvider for Sink {
                 )
             }
         };
-        Ok(Commit { name: self.table.name.clone(), home: Arc::clone(&self.table.home), table, kind }.over(inputs))
+        let rerun = session.as_any().downcast_ref::<SessionState>().zip(self.repeatable.clone());
+        let rerun =
+            rerun.filter(|_| !table.is_staged()).map(|(state, statement)| Rerun { state: state.clone(), statement });
+        Ok(Commit { name: self.table.name.clone(), home: Arc::clone(&self.table.home), table, kind, rerun }
+            .over(inputs))
     }
 }
 

@@ -1,7 +1,7 @@
-//! Rewrites of the `IN` and `EXISTS` forms that DataFusion 55 answers wrongly, or not at all.
+//! Rewrites of the subqueries that DataFusion 55 answers wrongly, or not at all.
 //!
 //! It evaluates `x IN (S)` in two-valued logic unless that is a whole conjunct of a filter, and
-//! plans neither form in a projection. With `y` for the column of `S`, SQL's answer is:
+//! plans neither `IN` nor `EXISTS` in a projection. With `y` for the column of `S`, SQL's answer is:
 //!
 //! ```text
 //! CASE WHEN S has y = x THEN true
@@ -12,31 +12,48 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, Result, ScalarValue, not_impl_err};
-use datafusion::functions_aggregate::count::count;
+use datafusion::common::{DFSchema, Result, ScalarValue, not_impl_err};
+use datafusion::functions_aggregate::expr_fn::{array_agg, count};
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, exists, in_subquery, lit,
-    not, scalar_subquery, when,
+    BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, exists,
+    in_subquery, lit, not, scalar_subquery, when,
 };
 
-pub(super) fn make_subqueries_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
+use crate::functions::only_element;
+
+/// A second run changes nothing.
+pub(super) fn make_subqueries_sound(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let mut rewrites = 0;
-    let rewritten = plan.transform_up_with_subqueries(|node| {
+    plan.transform_up_with_subqueries(|node| {
         let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-        let mut rewriter =
-            Rewriter { schema: &schema, in_filter: matches!(node, LogicalPlan::Filter(_)), rewrites: &mut rewrites };
+        let place = match node {
+            LogicalPlan::Filter(_) => Place::Conjunct,
+            LogicalPlan::Join(_) => Place::Condition,
+            _ => Place::Value,
+        };
+        let mut rewriter = Rewriter { schema: &schema, in_filter: place != Place::Value, rewrites: &mut rewrites };
         node.map_expressions(|expr| {
-            if !expr.exists(|part| Ok(matches!(part, Expr::InSubquery(_) | Expr::Exists(_))))? {
+            if !expr
+                .exists(|part| Ok(matches!(part, Expr::InSubquery(_) | Expr::Exists(_) | Expr::ScalarSubquery(_))))?
+            {
                 return Ok(Transformed::no(expr));
             }
-            let (name, only_truth_matters) = (names.save(&expr), rewriter.in_filter);
-            Ok(rewriter.rewrite(expr, only_truth_matters)?.update_data(|expr| name.restore(expr)))
+            let (name, rewritten) = (names.save(&expr), rewriter.rewrite(expr, place)?);
+            Ok(if rewritten.transformed { rewritten.update_data(|expr| name.restore(expr)) } else { rewritten })
         })
-    });
-    Ok(rewritten?.data)
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// A whole conjunct of a filter.
+    Conjunct,
+    /// Elsewhere in a filter, where NULL and false have the same effect.
+    Condition,
+    Value,
 }
 
 struct Rewriter<'a> {
@@ -46,19 +63,31 @@ struct Rewriter<'a> {
 }
 
 impl Rewriter<'_> {
-    /// `only_truth_matters` where NULL and false have the same effect.
-    fn rewrite(&mut self, expr: Expr, only_truth_matters: bool) -> Result<Transformed<Expr>> {
-        let passes_on =
-            only_truth_matters && matches!(expr, Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. }));
-        expr.map_children(|child| self.rewrite(child, passes_on))?.transform_data(|expr| {
+    fn rewrite(&mut self, expr: Expr, place: Place) -> Result<Transformed<Expr>> {
+        let mut places = match &expr {
+            Expr::BinaryExpr(BinaryExpr { op: Operator::And, .. }) => vec![place; 2],
+            Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. }) if place != Place::Value => vec![Place::Condition; 2],
+            Expr::Case(case) if self.in_filter && case.expr.is_none() => {
+                [Place::Condition, Place::Value].repeat(case.when_then_expr.len())
+            }
+            _ => vec![],
+        }
+        .into_iter();
+        expr.map_children(|child| self.rewrite(child, places.next().unwrap_or(Place::Value)))?.transform_data(|expr| {
             let (answer, negated) = match expr {
-                Expr::InSubquery(InSubquery { negated: false, .. }) if only_truth_matters => {
+                Expr::InSubquery(InSubquery { negated: false, .. }) if place != Place::Value => {
+                    return Ok(Transformed::no(expr));
+                }
+                Expr::InSubquery(InSubquery { ref subquery, .. })
+                    if place == Place::Conjunct && subquery.outer_ref_columns.is_empty() =>
+                {
                     return Ok(Transformed::no(expr));
                 }
                 Expr::InSubquery(InSubquery { expr, subquery, negated }) => (self.is_in(*expr, &subquery)?, negated),
                 Expr::Exists(Exists { subquery, negated }) if !self.in_filter => {
                     (self.has_row(subquery.subquery.as_ref().clone())?, negated)
                 }
+                Expr::ScalarSubquery(subquery) => return aggregated(subquery),
                 other => return Ok(Transformed::no(other)),
             };
             Ok(Transformed::yes(if negated { not(answer) } else { answer }))
@@ -69,12 +98,21 @@ impl Rewriter<'_> {
         if subquery.subquery.schema().fields().len() != 1 {
             return not_impl_err!("IN takes a subquery of one column; use EXISTS to compare several");
         }
-        // The alias keeps the subquery's column apart from an outer one of the same name.
-        *self.rewrites += 1;
-        let set = LogicalPlanBuilder::from(Arc::clone(&subquery.subquery)).alias(format!("__in_{}", self.rewrites))?;
-        let member = Expr::Column(Column::from(set.schema().qualified_field(0)));
-        let is_found = match self.in_filter {
-            true => in_subquery(value.clone(), Arc::clone(&subquery.subquery)),
+        let is_correlated = !subquery.outer_ref_columns.is_empty();
+        let (member, mut set) = only_column(&subquery.subquery);
+        let member = if is_correlated {
+            if value.column_refs().iter().any(|column| set.schema().is_column_from_schema(column)) {
+                return not_impl_err!("a correlated IN subquery needs other aliases than the tables outside it");
+            }
+            member
+        } else {
+            // The alias keeps the subquery's column apart from an outer one of the same name.
+            *self.rewrites += 1;
+            set = set.project([member.alias("__member")])?.alias(format!("__in_{}", self.rewrites))?;
+            Expr::from(set.schema().qualified_field(0))
+        };
+        let is_found = match self.in_filter && !is_correlated {
+            true => in_subquery(value.clone(), Arc::new(set.clone().build()?)),
             false => self.has_row(set.clone().filter(member.clone().eq(self.as_outer(value.clone())?))?.build()?)?,
         };
         let mut doubts = Vec::new();
@@ -84,7 +122,10 @@ impl Rewriter<'_> {
         if value.nullable(self.schema)? {
             doubts.push(value.clone().is_null().and(self.has_row(set.build()?)?));
         }
-        let Some(is_unknown) = doubts.into_iter().reduce(Expr::or) else { return Ok(is_found) };
+        // Without a doubt, the CASE keeps the result from being rewritten again.
+        let Some(is_unknown) = doubts.into_iter().reduce(Expr::or) else {
+            return when(is_found, lit(true)).otherwise(lit(false));
+        };
         if value.is_volatile() || is_volatile(&subquery.subquery)? {
             return not_impl_err!(
                 "NOT IN, or IN inside an expression, over nullable columns cannot have a volatile function; use EXISTS"
@@ -111,6 +152,27 @@ impl Rewriter<'_> {
         });
         Ok(outer?.data)
     }
+}
+
+/// A subquery's value, and the rows that it is computed from, where a condition can still be added.
+fn only_column(subquery: &Arc<LogicalPlan>) -> (Expr, LogicalPlanBuilder) {
+    match subquery.as_ref() {
+        LogicalPlan::Distinct(Distinct::All(input)) => only_column(input),
+        LogicalPlan::Projection(node) => (node.expr[0].clone().unalias(), Arc::clone(&node.input).into()),
+        other => (Expr::from(other.schema().qualified_field(0)), Arc::clone(subquery).into()),
+    }
+}
+
+/// DataFusion plans a correlated scalar subquery only if it aggregates.
+fn aggregated(subquery: Subquery) -> Result<Transformed<Expr>> {
+    let is_plain = matches!(subquery.subquery.as_ref(), LogicalPlan::Projection(node)
+        if node.expr.len() == 1 && !node.input.exists(|node| Ok(matches!(node, LogicalPlan::Aggregate(_))))?);
+    if subquery.outer_ref_columns.is_empty() || !is_plain {
+        return Ok(Transformed::no(Expr::ScalarSubquery(subquery)));
+    }
+    let (value, rows) = only_column(&subquery.subquery);
+    let values = rows.aggregate(Vec::<Expr>::new(), [array_agg(value).alias("__values")])?.build()?;
+    Ok(Transformed::yes(only_element(scalar_subquery(Arc::new(values)))))
 }
 
 fn is_volatile(plan: &LogicalPlan) -> Result<bool> {

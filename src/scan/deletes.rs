@@ -10,15 +10,15 @@ use datafusion::arrow::row::{RowConverter, Rows as EncodedRows, SortField};
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use futures::TryStreamExt;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use itertools::Itertools;
 use object_store::ObjectStoreExt;
 use roaring::RoaringTreemap;
 use tokio::sync::OnceCell;
 
 use super::parquet_file::{ParquetFile, ReadOptions, Rows};
-use crate::storage::unreadable;
+use crate::storage::{CONCURRENT_REQUESTS, Cached, unreadable};
 use crate::table::{
     Content, DataFile, Field, FieldId, LiveFile, ManifestEntry, Partition, Table, Type, decode_deletion_vector,
     descend, reserved,
@@ -28,6 +28,7 @@ use crate::table::{
 const KEY_OVERHEAD: usize = 48;
 
 type PositionsByPath = HashMap<String, RoaringTreemap>;
+type FilesByPath = HashMap<String, ManifestEntry>;
 /// A spec, a partition in it, and the columns that are compared.
 type Scope = (i32, Partition, Vec<FieldId>);
 
@@ -37,7 +38,7 @@ pub(super) struct DeleteLoader {
     memory: MemoryReservation,
     /// The position delete files that several data files share, by path.
     shared_positions: HashMap<String, OnceCell<PositionsByPath>>,
-    equality: HashMap<Scope, (HashMap<String, ManifestEntry>, OnceCell<Arc<EqualityDeletes>>)>,
+    equality: HashMap<Scope, (FilesByPath, OnceCell<Arc<EqualityDeletes>>)>,
 }
 
 /// All the equality deletes of one scope, so that a row needs one look-up however many files hold them.
@@ -79,29 +80,35 @@ impl DeleteLoader {
 
     /// The rows of a file that position deletes or a deletion vector remove.
     pub(super) async fn positions(&self, data: &LiveFile) -> Result<RoaringTreemap> {
-        let mut deleted = RoaringTreemap::new();
-        for ManifestEntry { file, .. } in
-            data.deletes.iter().filter(|delete| delete.file.content == Content::PositionDeletes)
-        {
-            if file.is_deletion_vector() {
-                deleted |= self.read_vector(file).await.map_err(unreadable(&file.path))?;
-            } else if let Some(cell) = self.shared_positions.get(&file.path) {
-                let load = || async {
-                    let by_path = self.read_positions(file).await.map_err(unreadable(&file.path))?;
-                    self.memory.try_grow(by_path.values().map(RoaringTreemap::serialized_size).sum()).map(|()| by_path)
-                };
-                cell.get_or_try_init(load).await?.get(&data.file.path).into_iter().for_each(|own| deleted |= own);
-            } else {
-                deleted |= self
-                    .read_positions(file)
-                    .await
-                    .map_err(unreadable(&file.path))?
-                    .remove(&data.file.path)
-                    .unwrap_or_default();
-            }
+        let files = data.deletes.iter().filter(|delete| delete.file.content == Content::PositionDeletes);
+        let reads = files.map(|delete| self.positions_in(&delete.file, &data.file.path)).collect_vec();
+        let (mut reads, mut deleted) =
+            (stream::iter(reads).buffer_unordered(CONCURRENT_REQUESTS), RoaringTreemap::new());
+        while let Some(positions) = reads.try_next().await? {
+            deleted |= positions;
         }
         deleted.remove_range(data.file.record_count..);
         Ok(deleted)
+    }
+
+    async fn positions_in(&self, file: &DataFile, target: &str) -> Result<RoaringTreemap> {
+        if let Some(cell) = self.shared_positions.get(&file.path) {
+            let load = || async {
+                let by_path = self.read_positions(file).await.map_err(unreadable(&file.path))?;
+                self.memory.try_grow(by_path.values().map(RoaringTreemap::serialized_size).sum()).map(|()| by_path)
+            };
+            return Ok(cell.get_or_try_init(load).await?.get(target).cloned().unwrap_or_default());
+        }
+        if let Some(Cached::Positions(positions)) = self.table.storage.cached(&file.path, file.content_offset) {
+            return Ok(positions);
+        }
+        let positions = match file.is_deletion_vector() {
+            true => self.read_vector(file).await,
+            false => self.read_positions(file).await.map(|mut by_path| by_path.remove(target).unwrap_or_default()),
+        };
+        let positions = positions.map_err(unreadable(&file.path))?;
+        self.table.storage.cache(&file.path, file.content_offset, Cached::Positions(positions.clone()));
+        Ok(positions)
     }
 
     pub(super) async fn equality(&self, data: &LiveFile) -> Result<Vec<Arc<EqualityDeletes>>> {
@@ -120,7 +127,7 @@ impl DeleteLoader {
             return exec_err!("the manifest does not say where its deletion vector is");
         };
         let object = self.table.object(&file.path)?;
-        decode_deletion_vector(&object.store.get_range(&object.path, offset..offset + size).await?)
+        decode_deletion_vector(&object.store.get_range(&object.path, offset..offset.saturating_add(size)).await?)
     }
 
     async fn read_positions(&self, file: &DataFile) -> Result<PositionsByPath> {
@@ -143,10 +150,14 @@ impl DeleteLoader {
         Ok(by_path)
     }
 
-    async fn read_keys(&self, ids: &[FieldId], files: &HashMap<String, ManifestEntry>) -> Result<Arc<EqualityDeletes>> {
+    async fn read_keys(&self, ids: &[FieldId], files: &FilesByPath) -> Result<Arc<EqualityDeletes>> {
         let mut deletes = EqualityDeletes::new(&self.table, ids)?;
-        for ManifestEntry { file, sequence_number, .. } in files.values() {
-            let mut batches = self.read(file, &deletes.columns).await.map_err(unreadable(&file.path))?;
+        let columns = deletes.columns.clone();
+        let opens =
+            files.values().map(|entry| self.read(&entry.file, &columns).map(move |rows| (entry, rows))).collect_vec();
+        let mut opens = stream::iter(opens).buffer_unordered(CONCURRENT_REQUESTS);
+        while let Some((ManifestEntry { file, sequence_number, .. }, batches)) = opens.next().await {
+            let mut batches = batches.map_err(unreadable(&file.path))?;
             while let Some(rows) = batches.try_next().await.map_err(unreadable(&file.path))? {
                 let (keys, mut grown) = (deletes.encode(&rows.columns)?, 0);
                 for key in &keys {

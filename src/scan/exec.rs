@@ -39,6 +39,9 @@ use crate::table::{Datum, Field, LiveFile, Predicate, Pruner, Table, Type};
 const FOLDED_METRICS: [&str; 4] =
     ["bytes_scanned", "row_groups_pruned_statistics", "row_groups_pruned_bloom_filter", "page_index_rows_pruned"];
 
+/// Their footers and delete files are fetched together.
+const FILES_OPENED_AT_ONCE: usize = 4;
+
 /// Reads the live rows of some of a table's files.
 #[derive(Clone)]
 pub(crate) struct IcebergScanExec {
@@ -254,7 +257,7 @@ impl ExecutionPlan for IcebergScanExec {
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let shared = Arc::new((self.clone(), self.shared_reader(&context)?, FileCounts::new(&self.metrics, partition)));
-        let files = stream::iter(0..self.tasks[partition].len()).then(move |index| {
+        let files = stream::iter(0..self.tasks[partition].len()).map(move |index| {
             let shared = Arc::clone(&shared);
             async move {
                 let (scan, reader, counts) = &*shared;
@@ -262,7 +265,8 @@ impl ExecutionPlan for IcebergScanExec {
             }
         });
         let baseline = BaselineMetrics::new(&self.metrics, partition);
-        let batches = files.try_flatten().map_ok(move |batch| batch.record_output(&baseline));
+        let batches =
+            files.buffered(FILES_OPENED_AT_ONCE).try_flatten().map_ok(move |batch| batch.record_output(&baseline));
         Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches))))
     }
 

@@ -3,6 +3,7 @@
 mod conversion;
 mod deletes;
 mod exec;
+mod metadata_tables;
 mod parquet_file;
 mod predicate;
 mod provider;
@@ -10,6 +11,7 @@ mod reader;
 mod tasks;
 
 pub(crate) use exec::IcebergScanExec;
+pub(crate) use metadata_tables::{MetadataKind, MetadataTable};
 pub(crate) use predicate::to_predicate;
 pub(crate) use provider::{Binding, IcebergTable};
 pub(crate) use reader::{RowSubset, TableReader};

@@ -14,6 +14,7 @@ use datafusion::datasource::physical_plan::{FileScanConfigBuilder, FileSource, P
 use datafusion::datasource::source::DataSource;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::TaskContext;
+use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::parquet::arrow::arrow_reader::RowSelection;
 use datafusion::parquet::arrow::{RowNumber, parquet_to_arrow_schema};
 use datafusion::parquet::basic::Type as PhysicalType;
@@ -151,7 +152,8 @@ impl ParquetFile {
         if let Some(selection) = options.selection {
             file = file.with_extension(ParquetRowSelection::new(selection));
         }
-        let scan = FileScanConfigBuilder::new(self.object.store_url.clone(), Arc::new(source))
+        // The readers bring their store, which the session's registry need not know.
+        let scan = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
             .with_file(file)
             .with_projection_indices(Some(projection))?
             .build();

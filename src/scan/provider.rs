@@ -17,8 +17,8 @@ use itertools::Itertools;
 use tokio::sync::OnceCell;
 
 use super::{IcebergScanExec, to_predicate};
-use crate::catalog::TableHome;
-use crate::table::{Field, Predicate, Table, default_value, reserved};
+use crate::catalog::{Pinned, TableHome};
+use crate::table::{Field, Predicate, Table, Version, default_value, reserved};
 
 /// The version of a table that one execution of a statement sees. The first scan loads it.
 pub(crate) type Binding = Arc<OnceCell<Arc<Table>>>;
@@ -58,6 +58,12 @@ impl IcebergTable {
             defaults,
             definition: OnceLock::new(),
         })
+    }
+
+    /// A past version, which cannot be changed.
+    pub(crate) fn as_of(&self, current: &Table, version: &Version) -> Result<Self> {
+        let past = Arc::new(current.replaced_by(current.metadata.as_of(version)?));
+        Self::new(&self.name, Arc::new(Pinned::Snapshot(Arc::clone(&past))), past)
     }
 
     pub(crate) fn of(source: &dyn TableSource) -> Option<&Self> {
@@ -163,7 +169,7 @@ impl TableProvider for IcebergTable {
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let table = self.current().await?;
-        table.check_readable()?;
+        table.metadata.check_readable()?;
         let mut columns = projection.cloned().unwrap_or_else(|| (0..self.fields.len()).collect());
         let output_count = columns.len();
         let filter = conjunction(filters.iter().cloned().map(unnormalize_col));

@@ -13,12 +13,16 @@ pub trait SeracContext {
     /// DDL runs at once. Anything else runs each time its result is collected.
     async fn serac_sql(&self, sql: &str) -> Result<DataFrame>;
 
-    /// Like [`Self::serac_sql`], within `options`. OPTIMIZE counts as DML.
+    /// Like [`Self::serac_sql`], within `options`. OPTIMIZE and VACUUM count as DML.
     async fn serac_sql_with_options(&self, sql: &str, options: SQLOptions) -> Result<DataFrame>;
 
     /// Makes a folder or URL the catalog `name`, in place of any catalog of that name. Its tables
     /// are at `<location>/<schema>/<table>`, and it has the schema `public` from the start.
     fn register_warehouse(&self, name: &str, location: &str) -> Result<()>;
+
+    /// Connects to a REST, SQL or directory catalog, with the properties that `CREATE CATALOG` takes,
+    /// and makes it the catalog `name`, in place of any catalog of that name.
+    async fn connect_catalog(&self, name: &str, properties: &[(&str, &str)]) -> Result<()>;
 }
 
 #[async_trait]
@@ -33,5 +37,9 @@ impl SeracContext for SessionContext {
 
     fn register_warehouse(&self, name: &str, location: &str) -> Result<()> {
         crate::sql::attach_warehouse(self, name, location)
+    }
+
+    async fn connect_catalog(&self, name: &str, properties: &[(&str, &str)]) -> Result<()> {
+        crate::sql::attach_catalog(self, name, &properties.iter().copied().collect()).await
     }
 }

@@ -14,6 +14,8 @@ use crate::functions::{Arrangement, RangedRows};
 pub trait SeracDataFrame {
     /// Divides the rows into `partitions` even ranges of `keys`, in key order. A key that is too
     /// heavy for one partition is split over neighbours.
+    ///
+    /// Call it last: DataFusion may deal the rows out anew for a filter or an expression after it.
     fn repartition_by_range(self, partitions: usize, keys: Vec<SortExpr>) -> Result<DataFrame>;
 
     /// Gives the rows the layout of a table that is clustered by `columns` into `files` files.

@@ -7,7 +7,7 @@ use datafusion::prelude::SessionContext;
 
 use crate::functions;
 use crate::options::SeracOptions;
-use crate::planner::{GuardForeignDml, IcebergTableFactory, LowerStatements};
+use crate::planner::{GuardForeignDml, IcebergTableFactory, LowerStatements, confine_leaf_pushdown};
 
 /// Adds Serac to a [`SessionStateBuilder`].
 pub trait SeracSessionBuilder {
@@ -30,6 +30,7 @@ impl SeracSessionBuilder for SessionStateBuilder {
         }
         let optimizer = &mut self.optimizer().get_or_insert_default().rules;
         if optimizer.iter().all(|rule| rule.name() != LowerStatements::NAME) {
+            confine_leaf_pushdown(optimizer);
             optimizer.insert(0, Arc::new(LowerStatements));
             optimizer.push(Arc::new(GuardForeignDml));
         }
@@ -45,9 +46,14 @@ impl SeracSessionBuilder for SessionStateBuilder {
 }
 
 /// Adds Serac to an existing session, as [`SeracSessionBuilder::with_serac`] does to a new one.
+///
+/// DataFusion forgets the session's prepared statements when its rules change, so prepare them after.
 pub fn register(context: &SessionContext) {
     let state = context.state_ref();
     let mut state = state.write();
     let builder = SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().into());
+    let catalog_options = state.config_options().catalog.clone();
     *state = builder.with_serac().build();
+    // The builder turns off the creation of the default catalog.
+    state.config_mut().options_mut().catalog = catalog_options;
 }

@@ -3,7 +3,7 @@
 use datafusion::common::{Result, plan_err};
 
 use super::parser::SqlParser;
-use crate::table::{Alteration, ColumnPosition, Direction, NullOrder, SortKey};
+use crate::table::{Alteration, ColumnPosition, Direction, NewTag, NullOrder, SortKey};
 
 const DISTRIBUTION_MODE: &str = "write.distribution-mode";
 
@@ -18,6 +18,12 @@ impl SqlParser<'_> {
             vec![Alteration::ClusterBy(if self.takes("NONE") { vec![] } else { self.list(Self::column_path)? })]
         } else if self.takes("WRITE") {
             self.write_order()?
+        } else if self.takes("CREATE TAG") {
+            vec![self.new_tag(false)?]
+        } else if self.takes("CREATE OR REPLACE TAG") || self.takes("REPLACE TAG") {
+            vec![self.new_tag(true)?]
+        } else if self.takes("DROP TAG") {
+            vec![Alteration::DropTag { if_exists: self.takes("IF EXISTS"), name: self.tag_name()? }]
         } else if self.takes("ADD PARTITION FIELD") {
             vec![self.new_partition_field()?]
         } else if self.takes("DROP PARTITION FIELD") {
@@ -30,14 +36,33 @@ impl SqlParser<'_> {
         } else if self.takes("ADD COLUMNS") || self.takes("ADD COLUMN") || self.takes("ADD") {
             self.list(Self::new_column)?
         } else if self.takes("DROP COLUMNS") || self.takes("DROP COLUMN") {
-            self.list(|parser| parser.column_path().map(Alteration::DropColumn))?
+            let if_exists = self.takes("IF EXISTS");
+            self.list(|parser| {
+                parser.takes("DROP COLUMN");
+                Ok(Alteration::DropColumn { names: parser.column_path()?, if_exists })
+            })?
         } else if self.takes("RENAME COLUMN") {
             vec![Alteration::RenameColumn(self.column_path()?, self.expect("TO").and_then(|()| self.name())?)]
         } else if self.takes("ALTER COLUMN") || self.takes("ALTER") {
             vec![self.column_change()?]
         } else {
-            return self.expected("ADD, DROP, RENAME or ALTER COLUMN; ADD or DROP PARTITION FIELD; CLUSTER BY; WRITE ORDERED BY; SET or UNSET TBLPROPERTIES");
+            return self.expected("ADD, DROP, RENAME or ALTER COLUMN; ADD or DROP PARTITION FIELD; CLUSTER BY; WRITE ORDERED BY; SET or UNSET TBLPROPERTIES; CREATE or DROP TAG; RENAME TO");
         })
+    }
+
+    fn new_tag(&mut self, or_replace: bool) -> Result<Alteration> {
+        let (if_not_exists, name) = (self.takes("IF NOT EXISTS"), self.tag_name()?);
+        let version = self.takes("AS OF VERSION").then(|| self.version()).transpose()?;
+        let life_ms = self.takes("RETAIN").then(|| self.duration_ms()).transpose()?;
+        if life_ms == Some(0) {
+            return plan_err!("a tag must be retained for more than no time");
+        }
+        Ok(Alteration::CreateTag(NewTag { name, version, life_ms, or_replace, if_not_exists }))
+    }
+
+    /// It keeps its letter case, since `VERSION AS OF` takes it as text.
+    fn tag_name(&mut self) -> Result<String> {
+        Ok(self.inner.parser.parse_identifier()?.value)
     }
 
     fn new_partition_field(&mut self) -> Result<Alteration> {
@@ -45,10 +70,11 @@ impl SqlParser<'_> {
     }
 
     fn new_column(&mut self) -> Result<Alteration> {
-        let mut parent = self.column_path()?;
+        self.takes("ADD COLUMN");
+        let (if_not_exists, mut parent) = (self.takes("IF NOT EXISTS"), self.column_path()?);
         let mut field = self.column(parent.pop().unwrap_or_default(), parent.len() + 1)?;
         field.initial_default = field.write_default.clone();
-        Ok(Alteration::AddColumn { parent, field, position: self.position()? })
+        Ok(Alteration::AddColumn { parent, field, position: self.position()?, if_not_exists })
     }
 
     fn position(&mut self) -> Result<Option<ColumnPosition>> {

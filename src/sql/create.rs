@@ -43,7 +43,9 @@ impl SqlParser<'_> {
         let mut definition = TableDefinition::default();
         if self.peek() == Token::LParen {
             definition.fields = self.list(|parser| {
-                match ["PRIMARY KEY", "FOREIGN KEY", "CONSTRAINT"].iter().any(|words| parser.sees(words)) {
+                match ["PRIMARY KEY", "FOREIGN KEY", "CONSTRAINT"].iter().any(|words| parser.sees(words))
+                    || parser.inner.parser.peek_nth_token_ref(1).token == Token::LParen
+                {
                     true => not_impl_err!("Iceberg enforces no constraint but NOT NULL, so a table cannot have one"),
                     false => parser.name().and_then(|name| parser.column(name, 1)),
                 }
@@ -89,6 +91,6 @@ impl CreateTable {
             ),
             None => None,
         };
-        create_table(name, home, state.runtime_env(), replaced, self.definition, rows).await.map(Some)
+        create_table(name, home, replaced, self.definition, rows).await.map(Some)
     }
 }

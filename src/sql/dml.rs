@@ -3,11 +3,13 @@
 //! DataFusion plans a SELECT of a statement's expressions over its tables, and that plan is taken
 //! apart. So names, aliases and subqueries mean what they mean in any query.
 
+use std::sync::Arc;
+
 use datafusion::catalog::TableProvider;
-use datafusion::common::{Column, Result, ScalarValue, not_impl_err, plan_err};
+use datafusion::common::{Column, Result, ScalarValue, internal_err, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::functions::core::expr_fn::{get_field, named_struct};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Prepare, Statement as PlanStatement, lit};
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{
@@ -18,7 +20,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
 use super::find_iceberg_table;
-use super::literals::fit;
+use super::literals::{fit, is_default};
 use super::parser::{EVERY_COLUMN, normalize};
 use crate::exec::Action;
 use crate::planner::{Clause, RowLevelStatement, When, assignable};
@@ -27,6 +29,47 @@ use crate::table::{Field, Type};
 
 /// `None` unless the statement changes rows of an Iceberg table.
 pub(super) async fn plan(state: &SessionState, statement: &ast::Statement) -> Result<Option<LogicalPlan>> {
+    let ast::Statement::Prepare { name, data_types, statement } = statement else {
+        return plan_change(state, statement, &[]).await;
+    };
+    let Some(plan) = plan_change(state, statement, data_types).await? else { return Ok(None) };
+    let mut prepare = prepared(state, name, data_types, blank_query()?).await?;
+    prepare.input = plan.into();
+    Ok(Some(LogicalPlan::Statement(PlanStatement::Prepare(prepare))))
+}
+
+fn blank_query() -> Result<Box<ast::Query>> {
+    Ok(Parser::new(&GenericDialect).try_with_sql("SELECT NULL AS __none")?.parse_query()?)
+}
+
+async fn prepared(
+    state: &SessionState,
+    name: &ast::Ident,
+    types: &[ast::DataType],
+    query: Box<ast::Query>,
+) -> Result<Prepare> {
+    let statement = ast::Statement::Query(query).into();
+    let statement = ast::Statement::Prepare { name: name.clone(), data_types: types.into(), statement };
+    match state.statement_to_plan(DataFusionStatement::Statement(statement.into())).await? {
+        LogicalPlan::Statement(PlanStatement::Prepare(prepare)) => Ok(prepare),
+        _ => internal_err!("PREPARE gave another plan"),
+    }
+}
+
+async fn plan_change(
+    state: &SessionState,
+    statement: &ast::Statement,
+    parameters: &[ast::DataType],
+) -> Result<Option<LogicalPlan>> {
+    let (with, statement) = match statement {
+        ast::Statement::Query(query) => match query.body.as_ref() {
+            ast::SetExpr::Delete(change) | ast::SetExpr::Update(change) | ast::SetExpr::Merge(change) => {
+                (query.with.clone(), change)
+            }
+            _ => return Ok(None),
+        },
+        _ => (None, statement),
+    };
     let alone = |relation: &TableFactor| TableWithJoins { relation: relation.clone(), joins: vec![] };
     let (target, sources) = match statement {
         ast::Statement::Delete(delete) => {
@@ -53,7 +96,7 @@ pub(super) async fn plan(state: &SessionState, statement: &ast::Statement) -> Re
         );
     }
     let qualifier = alias.as_ref().map_or(reference.table().into(), |alias| normalize(state, &alias.name));
-    let scope = Scope { state, table, qualifier, tables: [vec![target], sources].concat() };
+    let scope = Scope { state, table, qualifier, with, parameters, tables: [vec![target], sources].concat() };
     scope.statement(statement).await?.plan().map(Some)
 }
 
@@ -61,6 +104,9 @@ struct Scope<'a> {
     state: &'a SessionState,
     table: IcebergTable,
     qualifier: String,
+    with: Option<ast::With>,
+    /// The types that a `PREPARE` declares.
+    parameters: &'a [ast::DataType],
     /// The target, then the sources.
     tables: Vec<TableWithJoins>,
 }
@@ -244,15 +290,15 @@ impl Scope<'_> {
         {
             path.remove(0);
         }
-        let is_default = matches!(value, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"));
         let mut value = value.clone();
         self.table.planned.metadata.schema().find(&path).iter().for_each(|field| fit(&mut value, &field.field_type));
-        (path, (!is_default).then_some(value))
+        (path, (!is_default(&value)).then_some(value))
     }
 
     /// Plans expressions over tables. Also returns the plan of the tables.
     async fn select(&self, tables: &[TableWithJoins], exprs: Vec<ast::Expr>) -> Result<(Vec<Expr>, LogicalPlan)> {
-        let mut query = Parser::new(&GenericDialect).try_with_sql("SELECT NULL AS __none")?.parse_query()?;
+        let mut query = blank_query()?;
+        query.with.clone_from(&self.with);
         if let ast::SetExpr::Select(select) = query.body.as_mut() {
             select.from = tables.into();
             let item = |(at, expr)| ast::SelectItem::ExprWithAlias {
@@ -261,7 +307,7 @@ impl Scope<'_> {
             };
             select.projection.extend(exprs.into_iter().enumerate().map(item));
         }
-        match self.state.statement_to_plan(DataFusionStatement::Statement(ast::Statement::Query(query).into())).await? {
+        match Arc::unwrap_or_clone(prepared(self.state, &"change".into(), self.parameters, query).await?.input) {
             LogicalPlan::Projection(plan)
                 if !matches!(
                     *plan.input,

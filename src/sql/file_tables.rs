@@ -21,7 +21,7 @@ use itertools::Itertools;
 use crate::catalog::table_at;
 use crate::options::SeracOptions;
 use crate::scan::IcebergTable;
-use crate::storage::{Object, files_at, unreadable};
+use crate::storage::{Object, Storage, files_at, unreadable};
 
 /// Opens the files that `statement` names. `state` is the statement's own copy.
 pub(super) async fn open_files(state: &mut SessionState, statement: &impl Visit) -> Result<()> {
@@ -48,7 +48,7 @@ pub(super) fn path_of(name: &ObjectName) -> Option<&str> {
 }
 
 async fn open(state: &SessionState, path: &str) -> Result<Arc<dyn TableProvider>> {
-    if let Ok(home) = table_at(state.runtime_env(), path)
+    if let Ok(home) = table_at(Storage::of(state.runtime_env()), path)
         && let Some(table) = home.find(None).await?
     {
         return Ok(Arc::new(IcebergTable::new(path, home, table)?));

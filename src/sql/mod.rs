@@ -2,20 +2,24 @@
 
 mod alter;
 mod create;
+mod ddl;
 mod dml;
 mod file_tables;
+mod insert;
 mod literals;
 mod metadata_columns;
 mod parser;
 mod statement;
+mod time_travel;
 mod types;
 
 use std::sync::Arc;
 
-use datafusion::catalog::SchemaProvider;
-use datafusion::common::{Result, TableReference, not_impl_err, plan_err};
+use datafusion::catalog::{SchemaProvider, TableProvider};
+use datafusion::common::{DFSchema, Result, TableReference, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::execution::context::SQLOptions;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{
     Analyze, DdlStatement, DmlStatement, DropTable, Explain, LogicalPlan, LogicalPlanBuilder, PlanType,
     ToStringifiedPlan, WriteOp,
@@ -23,13 +27,15 @@ use datafusion::logical_expr::{
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::ast::Statement::{ExplainTable, ShowColumns, ShowCreate, ShowTables};
+use datafusion::sql::sqlparser::ast::{Ident, ObjectNamePart, Statement as SqlStatement};
 
+pub(crate) use ddl::{attach_catalog, attach_warehouse};
 pub use parser::split_statements;
 
-use self::statement::{Ddl, Statement};
-use crate::catalog::{DirectoryCatalog, commit_metadata};
-use crate::planner::{IcebergCatalog, IcebergNamespace, NewTable, plan_optimize};
+use self::statement::Statement;
+use crate::planner::{IcebergNamespace, NewTable, Upkeep, plan_upkeep};
 use crate::scan::IcebergTable;
+use crate::storage::share_store;
 
 /// As with DataFusion's own `sql`, DDL runs at once, and the rest when its result is collected.
 pub(crate) async fn run(context: &SessionContext, sql: &str, options: SQLOptions) -> Result<DataFrame> {
@@ -37,32 +43,39 @@ pub(crate) async fn run(context: &SessionContext, sql: &str, options: SQLOptions
     let (explain, statement) = statement::parse(&state, sql)?;
     let plan = match statement {
         Statement::Standard(statement) => Box::pin(plan_standard(state.clone(), *statement)).await?,
-        Statement::Optimize { table, is_full, condition, columns } => {
+        Statement::Upkeep(table, work) => {
             check_allowed(options, &table, false)?;
             let table = iceberg_table(&state, &table).await?;
-            let schema = datafusion::catalog::TableProvider::schema(&table).try_into()?;
-            let condition =
-                condition.map(|condition| state.create_logical_expr_from_sql_expr(*condition, &schema)).transpose()?;
-            plan_optimize(&table, is_full, condition, &columns)?
+            let work = match work {
+                Upkeep::Optimize { is_full, condition, columns } => {
+                    let schema =
+                        DFSchema::try_from_qualified_schema(TableReference::bare(&*table.name), &table.schema())?;
+                    let condition = condition.map(|sql| state.create_logical_expr_from_sql_expr(*sql, &schema));
+                    Upkeep::Optimize {
+                        is_full,
+                        condition: condition.transpose()?.map(unnormalize_col).map(Box::new),
+                        columns,
+                    }
+                }
+                Upkeep::Vacuum { retain_ms, orphan_age_ms, is_dry_run } => {
+                    Upkeep::Vacuum { retain_ms, orphan_age_ms, is_dry_run }
+                }
+            };
+            plan_upkeep(table, work)?
         }
         Statement::CreateTable(create) => {
             check_allowed(options, &create.name, true)?;
             match (Box::pin(create.plan(&state)).await?, &explain) {
                 (Some(NewTable::Filled(plan)), Some(_)) => *plan,
                 (_, Some(_)) => return not_impl_err!("this statement has no plan to explain"),
-                (Some(NewTable::Filled(plan)), None) => {
-                    return context.execute_logical_plan(*plan).await?.collect().await.and(nothing(context));
-                }
-                (Some(NewTable::Empty(table)), None) => {
-                    return NewTable::commit_empty(&table).await.and(nothing(context));
-                }
+                (Some(table), None) => return table.commit(context).await.and(nothing(context)),
                 (None, None) => return nothing(context),
             }
         }
         Statement::Ddl(..) if explain.is_some() => return not_impl_err!("this statement has no plan to explain"),
         Statement::Ddl(name, ddl) => {
             check_allowed(options, &name, true)?;
-            return Box::pin(run_ddl(context, &state, name, ddl)).await.and(nothing(context));
+            return Box::pin(ddl.run(context, &state, name)).await.and(nothing(context));
         }
     };
     let plan = match explain {
@@ -74,9 +87,23 @@ pub(crate) async fn run(context: &SessionContext, sql: &str, options: SQLOptions
 }
 
 /// Plans a statement that DataFusion can parse.
-async fn plan_standard(mut state: SessionState, statement: DataFusionStatement) -> Result<LogicalPlan> {
-    if let DataFusionStatement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) = &statement {
-        file_tables::open_files(&mut state, query).await?;
+async fn plan_standard(mut state: SessionState, mut statement: DataFusionStatement) -> Result<LogicalPlan> {
+    let locations = match &mut statement {
+        DataFusionStatement::CopyTo(CopyToStatement { source, target, .. }) => {
+            if let CopyToSource::Query(query) = source {
+                let mut select = SqlStatement::Query(query.clone());
+                prepare_names(&mut state, &mut select).await?;
+                if let SqlStatement::Query(prepared) = select {
+                    *query = prepared;
+                }
+            }
+            vec![target.clone()]
+        }
+        DataFusionStatement::CreateExternalTable(create) => create.locations.clone(),
+        _ => vec![],
+    };
+    for location in locations.iter().filter(|location| location.contains("://")) {
+        share_store(state.runtime_env(), location)?;
     }
     let DataFusionStatement::Statement(mut statement) = statement else {
         return state.statement_to_plan(statement).await;
@@ -87,64 +114,36 @@ async fn plan_standard(mut state: SessionState, statement: DataFusionStatement) 
         let describe = state.sql_to_statement(&format!("DESCRIBE SELECT * FROM {table_name}"), &Default::default())?;
         return Box::pin(plan_standard(state, describe)).await;
     }
-    file_tables::open_files(&mut state, &statement).await?;
+    if let ShowCreate { obj_name, .. } = statement.as_mut() {
+        // DataFusion would show every table of that name, in any schema.
+        let defaults = &state.config_options().catalog;
+        let missing = [&defaults.default_catalog, &defaults.default_schema]
+            .into_iter()
+            .take(3usize.saturating_sub(obj_name.0.len()));
+        obj_name.0.splice(..0, missing.map(|name| ObjectNamePart::Identifier(Ident::with_quote('"', name))));
+    }
     if matches!(*statement, ShowTables { .. } | ShowCreate { .. } | ShowColumns { .. }) {
         state.config_mut().options_mut().catalog.information_schema = true;
     }
-    literals::fit_insert(&state, &mut statement).await?;
-    metadata_columns::expose(&mut state, &mut statement).await?;
+    prepare_names(&mut state, &mut statement).await?;
+    if let Some(plan) = insert::plan(&state, &mut statement).await? {
+        return Ok(plan);
+    }
     match dml::plan(&state, &statement).await? {
         Some(plan) => Ok(plan),
         None => state.statement_to_plan(DataFusionStatement::Statement(statement)).await,
     }
 }
 
-async fn run_ddl(context: &SessionContext, state: &SessionState, name: TableReference, ddl: Ddl) -> Result<()> {
-    match ddl {
-        Ddl::Alter { alterations, if_exists } => {
-            if if_exists && !context.table_exist(name.clone())? {
-                return Ok(());
-            }
-            let table = iceberg_table(state, &name).await?;
-            table.planned.check_readable()?;
-            commit_metadata(table.home.as_ref(), |metadata| metadata.altered(&alterations)).await
-        }
-        Ddl::Drop { if_exists, purge } => {
-            let schema = state.schema_for_ref(name.clone())?;
-            match (stored_in(schema.as_ref(), name.table()), schema.table_exist(name.table())) {
-                (Some(namespace), true) => namespace.catalog.drop_table(&namespace.name, name.table(), purge).await,
-                (None, true) if purge => plan_err!(
-                    "{name} is a view or an external table, whose files Serac does not delete; drop it without PURGE"
-                ),
-                _ => {
-                    let drop = DropTable { name, if_exists, schema: Arc::new(datafusion::common::DFSchema::empty()) };
-                    context
-                        .execute_logical_plan(LogicalPlan::Ddl(DdlStatement::DropTable(drop)))
-                        .await
-                        .map(std::mem::drop)
-                }
-            }
-        }
-        Ddl::CreateCatalog { properties, if_not_exists } => {
-            if context.catalog(name.table()).is_some() {
-                return if if_not_exists { Ok(()) } else { plan_err!("catalog {name} already exists") };
-            }
-            match (properties.get("type").map(String::as_str), properties.get("warehouse")) {
-                (Some("directory"), Some(warehouse)) => attach_warehouse(context, name.table(), warehouse),
-                (Some("directory"), None) => plan_err!("a directory catalog needs the property 'warehouse'"),
-                (other, _) => not_impl_err!(
-                    "the catalog type '{}' is not supported; expected: directory",
-                    other.unwrap_or_default()
-                ),
-            }
-        }
+/// Makes the tables, columns and literals that DataFusion lacks plannable with `state`, which is
+/// the statement's own copy.
+async fn prepare_names(state: &mut SessionState, statement: &mut SqlStatement) -> Result<()> {
+    time_travel::resolve_names(state, statement).await?;
+    file_tables::open_files(state, statement).await?;
+    if !state.config_options().sql_parser.parse_float_as_decimal {
+        literals::keep_digits(statement);
     }
-}
-
-pub(crate) fn attach_warehouse(context: &SessionContext, name: &str, location: &str) -> Result<()> {
-    let catalog = DirectoryCatalog::new(context.runtime_env(), location)?;
-    context.register_catalog(name, Arc::new(IcebergCatalog::new(Arc::new(catalog), context.runtime_env())));
-    Ok(())
+    metadata_columns::expose(state, statement).await
 }
 
 /// The namespace, if a table of this name in it is, or would be, a stored one.

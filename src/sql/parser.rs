@@ -6,7 +6,7 @@ use datafusion::common::{DataFusionError, Result, TableReference, plan_datafusio
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{DFParser, DFParserBuilder, Statement as DataFusionStatement};
 use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName, ObjectNamePart};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, dialect_from_str};
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
@@ -84,9 +84,9 @@ pub fn split_statements(script: &str) -> (Vec<&str>, Option<&str>) {
 
 /// Splits off `EXPLAIN` and its options, as a statement of their own over a dummy query.
 pub(super) fn split_explain(mut tokens: Vec<TokenWithSpan>) -> (Option<Vec<TokenWithSpan>>, Vec<TokenWithSpan>) {
-    const STARTS: [&str; 13] = [
+    const STARTS: [&str; 15] = [
         "SELECT", "WITH", "VALUES", "FROM", "INSERT", "COPY", "DELETE", "UPDATE", "MERGE", "OPTIMIZE", "CREATE",
-        "ALTER", "DROP",
+        "ALTER", "DROP", "VACUUM", "RESTORE",
     ];
     let start = tokens.iter().position(|token| STARTS.iter().any(|word| is_word(token, word)));
     match start.filter(|start| is_word(&tokens[0], "EXPLAIN") && tokens[start - 1].token != Token::LParen) {
@@ -99,13 +99,22 @@ pub(super) fn split_explain(mut tokens: Vec<TokenWithSpan>) -> (Option<Vec<Token
     }
 }
 
-fn is_word(token: &TokenWithSpan, expected: &str) -> bool {
+pub(super) fn is_word(token: &TokenWithSpan, expected: &str) -> bool {
     matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected))
 }
 
 pub(super) fn normalize(state: &SessionState, name: &Ident) -> String {
     let folds = state.config_options().sql_parser.enable_ident_normalization && name.quote_style.is_none();
     if folds { name.value.to_ascii_lowercase() } else { name.value.clone() }
+}
+
+/// Spells `catalog.a.b.table` as `catalog."a.b".table`.
+pub(super) fn join_namespace(state: &SessionState, name: &mut ObjectName) {
+    if name.0.len() > 3 {
+        let levels = name.0.drain(1..name.0.len() - 1).filter_map(|level| Some(normalize(state, level.as_ident()?)));
+        let namespace = Ident::with_quote('"', levels.collect::<Vec<_>>().join("."));
+        name.0.insert(1, ObjectNamePart::Identifier(namespace));
+    }
 }
 
 pub(super) struct SqlParser<'a> {
@@ -171,7 +180,8 @@ impl<'a> SqlParser<'a> {
     }
 
     pub(super) fn table_name(&mut self) -> Result<TableReference> {
-        let name = self.inner.parser.parse_object_name(false)?;
+        let mut name = self.inner.parser.parse_object_name(false)?;
+        join_namespace(self.state, &mut name);
         object_name_to_table_reference(name, self.state.config_options().sql_parser.enable_ident_normalization)
     }
 
@@ -190,6 +200,18 @@ impl<'a> SqlParser<'a> {
             .ok()
             .filter(|number| *number > 0)
             .ok_or_else(|| plan_datafusion_err!("{what} must be from 1 to {}, not {text}", i32::MAX))
+    }
+
+    /// `12 HOURS`, or minutes or days.
+    pub(super) fn duration_ms(&mut self) -> Result<i64> {
+        let Token::Number(text, _) = self.peek() else { return self.expected("a number of hours, 0 or more") };
+        self.inner.parser.advance_token();
+        let units = [("MINUTE", 6e4), ("HOUR", 3.6e6), ("DAY", 8.64e7)];
+        match (text.parse::<f64>(), units.iter().find(|(unit, _)| self.takes(unit) || self.takes(&format!("{unit}S"))))
+        {
+            (Ok(number), Some((_, ms))) => Ok((number * ms) as i64),
+            _ => self.expected("MINUTES, HOURS or DAYS"),
+        }
     }
 
     pub(super) fn separated<T>(

@@ -1,34 +1,28 @@
 //! Recognising Serac's own statements.
 
-use std::collections::BTreeMap;
-
-use datafusion::common::{Result, TableReference};
+use datafusion::common::config::ExtensionOptions;
+use datafusion::common::{Result, TableReference, plan_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::ExprWithAlias;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::create::CreateTable;
+use super::ddl::Ddl;
 use super::parser::{SqlParser, dialect, split_explain, tokenize};
+use super::time_travel::mark_versions;
+use crate::options::SeracOptions;
+use crate::planner::{IcebergCatalog, Upkeep};
 use crate::table::Alteration;
+
+const DEFAULT_ORPHAN_AGE_MS: i64 = 3 * 24 * 3600 * 1000;
 
 pub(super) enum Statement {
     /// One that DataFusion parses.
     Standard(Box<DataFusionStatement>),
     CreateTable(Box<CreateTable>),
-    Optimize {
-        table: TableReference,
-        is_full: bool,
-        condition: Option<Box<ExprWithAlias>>,
-        columns: Vec<Vec<String>>,
-    },
+    Upkeep(TableReference, Upkeep<ExprWithAlias>),
     Ddl(TableReference, Ddl),
-}
-
-pub(super) enum Ddl {
-    Alter { alterations: Vec<Alteration>, if_exists: bool },
-    Drop { if_exists: bool, purge: bool },
-    CreateCatalog { properties: BTreeMap<String, String>, if_not_exists: bool },
 }
 
 /// Also returns the `EXPLAIN` that stands before the statement, over a dummy query.
@@ -36,6 +30,7 @@ pub(super) fn parse(state: &SessionState, sql: &str) -> Result<(Option<DataFusio
     let dialect = dialect(state)?;
     let parser = |tokens| SqlParser::new(state, dialect.as_ref(), tokens);
     let (explain, tokens) = split_explain(tokenize(dialect.as_ref(), sql)?);
+    let tokens = mark_versions(state, dialect.as_ref(), tokens)?;
     let statement = match parser(tokens.clone())?.statement()? {
         Some(own) => own,
         None => Statement::Standard(parser(tokens)?.standard_statement()?.into()),
@@ -53,35 +48,88 @@ impl SqlParser<'_> {
             Statement::CreateTable(create.into())
         } else if self.takes("ALTER TABLE") {
             let (if_exists, name) = (self.takes("IF EXISTS"), self.table_name()?);
-            Statement::Ddl(name, Ddl::Alter { alterations: self.alterations()?, if_exists })
+            match self.takes("RENAME TO") {
+                true => Statement::Ddl(name, Ddl::Rename { to: self.table_name()?, if_exists }),
+                false => Statement::Ddl(name, Ddl::Alter { alterations: self.alterations()?, if_exists }),
+            }
+        } else if self.takes("RESET serac") {
+            let key = self.expect_token(Token::Period).and_then(|()| self.name())?;
+            let default =
+                SeracOptions::default().entries().into_iter().find(|entry| entry.key == format!("serac.{key}"));
+            let value = default
+                .and_then(|entry| entry.value)
+                .ok_or_else(|| plan_datafusion_err!("unknown setting serac.{key}"))?;
+            Statement::Standard(
+                self.state.sql_to_statement(&format!("SET serac.{key} = '{value}'"), &Default::default())?.into(),
+            )
+        } else if self.takes("VACUUM") {
+            self.vacuum()?
+        } else if self.takes("RESTORE") {
+            let name = self.table_after_keyword()?;
+            self.takes("TO");
+            let version = self.as_of()?.map_or_else(|| self.expected("VERSION AS OF or TIMESTAMP AS OF"), Ok)?;
+            Statement::Ddl(name, Ddl::Alter { alterations: vec![Alteration::Restore(version)], if_exists: false })
+        } else if self.takes("CREATE SCHEMA") {
+            let if_not_exists = self.takes("IF NOT EXISTS");
+            let Some(name) = self.own_namespace()? else { return Ok(None) };
+            Statement::Ddl(name, Ddl::CreateSchema { if_not_exists })
+        } else if self.takes("DROP SCHEMA") {
+            let if_exists = self.takes("IF EXISTS");
+            let Some(name) = self.own_namespace()? else { return Ok(None) };
+            // Neither deletes a table: that takes DROP TABLE.
+            let _ = self.takes("RESTRICT") || self.takes("CASCADE");
+            Statement::Ddl(name, Ddl::DropSchema { if_exists })
         } else if self.takes("DROP TABLE") {
             let (if_exists, name) = (self.takes("IF EXISTS"), self.table_name()?);
             Statement::Ddl(name, Ddl::Drop { if_exists, purge: self.takes("PURGE") })
         } else if self.takes("CREATE CATALOG") {
-            let (if_not_exists, name) = (self.takes("IF NOT EXISTS"), self.name()?);
-            self.expect("WITH")?;
-            Statement::Ddl(
-                TableReference::bare(name),
-                Ddl::CreateCatalog { properties: self.properties()?, if_not_exists },
-            )
+            // The parser's own message would quote what it found, which may be a secret.
+            return self.create_catalog().map(Some).map_err(|_| {
+                let place = self.inner.parser.get_current_token().span.start;
+                plan_datafusion_err!("expected CREATE CATALOG name WITH ('key' = 'value', …), each key once{place}")
+            });
         } else {
             return Ok(None);
         };
         self.end().map(|()| Some(statement))
     }
 
-    fn optimize(&mut self) -> Result<Statement> {
+    fn create_catalog(&mut self) -> Result<Statement> {
+        let (if_not_exists, name) = (self.takes("IF NOT EXISTS"), TableReference::bare(self.name()?));
+        self.expect("WITH")?;
+        let properties = self.properties()?.into_iter().collect();
+        self.end().map(|()| Statement::Ddl(name, Ddl::CreateCatalog { properties, if_not_exists }))
+    }
+
+    /// The catalog and the namespace, as a schema and a table. `None` in another kind of catalog.
+    fn own_namespace(&mut self) -> Result<Option<TableReference>> {
+        let mut levels = self.column_path()?;
+        let default = &self.state.config_options().catalog.default_catalog;
+        let catalog = if levels.len() > 1 { levels.remove(0) } else { default.clone() };
+        let is_own = self.state.catalog_list().catalog(&catalog).is_some_and(|catalog| catalog.is::<IcebergCatalog>());
+        Ok(is_own.then(|| TableReference::partial(catalog, levels.join("."))))
+    }
+
+    /// `[TABLE] name`
+    fn table_after_keyword(&mut self) -> Result<TableReference> {
         if matches!(self.inner.parser.peek_nth_token_ref(1).token, Token::Word(_)) {
             self.takes("TABLE");
         }
-        let (table, is_full) = (self.table_name()?, self.takes("FULL"));
+        self.table_name()
+    }
+
+    fn optimize(&mut self) -> Result<Statement> {
+        let (table, is_full) = (self.table_after_keyword()?, self.takes("FULL"));
         let condition = self.takes("WHERE").then(|| self.inner.parser.parse_expr()).transpose()?;
+        let condition = condition.map(|expr| ExprWithAlias { expr, alias: None }.into());
         let columns = if self.takes("ZORDER BY") { self.list(Self::column_path)? } else { vec![] };
-        Ok(Statement::Optimize {
-            table,
-            is_full,
-            condition: condition.map(|expr| ExprWithAlias { expr, alias: None }.into()),
-            columns,
-        })
+        Ok(Statement::Upkeep(table, Upkeep::Optimize { is_full, condition, columns }))
+    }
+
+    fn vacuum(&mut self) -> Result<Statement> {
+        let table = self.table_after_keyword()?;
+        let retain_ms = self.takes("RETAIN").then(|| self.duration_ms()).transpose()?;
+        let orphan_age_ms = if self.takes("ORPHANS OLDER THAN") { self.duration_ms()? } else { DEFAULT_ORPHAN_AGE_MS };
+        Ok(Statement::Upkeep(table, Upkeep::Vacuum { retain_ms, orphan_age_ms, is_dry_run: self.takes("DRY RUN") }))
     }
 }

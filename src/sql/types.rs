@@ -1,13 +1,12 @@
 //! Column definitions, in Iceberg's types.
 
-use datafusion::arrow::array::RecordBatch;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, not_impl_err, plan_err};
-use datafusion::logical_expr::{ColumnarValue, Expr, Volatility};
+use datafusion::logical_expr::{Expr, Volatility};
 use datafusion::sql::sqlparser::ast::ExprWithAlias;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::literals::fit;
+use super::literals::{constant, fit};
 use super::parser::SqlParser;
 use crate::planner::assignable;
 use crate::table::{Field, MAX_NESTING, Type, default_json};
@@ -46,11 +45,10 @@ impl SqlParser<'_> {
         let varies = |part: &Expr| {
             Ok(matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable))
         };
-        if !value.exists(varies)? {
-            let value = self.state.create_physical_expr(assignable(value, field, &no_columns)?, &no_columns)?;
-            if let ColumnarValue::Scalar(value) = value.evaluate(&RecordBatch::new_empty(no_columns.inner().clone()))? {
-                return default_json(&value, &field.field_type);
-            }
+        if !value.exists(varies)?
+            && let Some(value) = constant(self.state, assignable(value, field, &no_columns)?)?
+        {
+            return default_json(&value, &field.field_type);
         }
         plan_err!("the default value of column \"{}\" must be a constant", field.name)
     }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use datafusion::arrow::buffer::NullBuffer;
+use datafusion::arrow::compute::nullif;
 use datafusion::arrow::datatypes::{self as arrow, DataType, SchemaRef, TimeUnit};
 use datafusion::common::{Result, plan_err};
 use itertools::Itertools;
@@ -121,11 +122,10 @@ pub(crate) fn descend(column: &ArrayRef, indexes: &[usize]) -> Result<ArrayRef> 
 }
 
 pub(crate) fn with_parent_nulls(child: &ArrayRef, parent: Option<&NullBuffer>) -> Result<ArrayRef> {
-    if parent.is_none() || child.data_type().is_null() {
-        return Ok(Arc::clone(child));
+    match parent.filter(|_| !child.data_type().is_null()) {
+        Some(parent) => Ok(nullif(child, &BooleanArray::new(!parent.inner(), None))?),
+        None => Ok(Arc::clone(child)),
     }
-    let nulls = NullBuffer::union(parent, child.nulls());
-    Ok(make_array(child.to_data().into_builder().nulls(nulls).build()?))
 }
 
 impl FieldPath {

@@ -69,10 +69,8 @@ pub(crate) async fn check_no_conflict(planned: &Table, current: &Table, change: 
         }
     }
     // Compaction moves rows without changing them. Anything else may change what was read.
-    let since = now
-        .snapshots
-        .iter()
-        .filter(|snapshot| !before.snapshots.iter().any(|old| old.snapshot_id == snapshot.snapshot_id));
+    let since =
+        now.ancestry(now.current_snapshot_id).take_while(|own| Some(own.snapshot_id) != before.current_snapshot_id);
     let operations: HashSet<_> = since.map(|snapshot| snapshot.summary.get("operation").map(String::as_str)).collect();
     if operations == HashSet::from([Some("replace")]) && current.descends_from(planned) {
         return Ok(());
@@ -102,10 +100,7 @@ fn delete_keys(file: &LiveFile) -> HashSet<FileKey> {
 impl Table {
     /// Whether every snapshot from `earlier`'s to this one is still in the table's history.
     fn descends_from(&self, earlier: &Self) -> bool {
-        let by_id = |id: i64| self.metadata.snapshots.iter().find(|snapshot| snapshot.snapshot_id == id);
-        let ancestors = std::iter::successors(self.metadata.snapshot(), |snapshot| by_id(snapshot.parent_snapshot_id?));
-        ancestors
-            .take(self.metadata.snapshots.len())
-            .any(|snapshot| snapshot.parent_snapshot_id == earlier.metadata.current_snapshot_id)
+        let mut ancestors = self.metadata.ancestry(self.metadata.current_snapshot_id);
+        ancestors.any(|snapshot| snapshot.parent_snapshot_id == earlier.metadata.current_snapshot_id)
     }
 }

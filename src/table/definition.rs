@@ -41,12 +41,12 @@ impl TableDefinition {
         self.properties.get(FORMAT_VERSION).map_or(Ok(default), |text| parse_format_version(text))
     }
 
-    pub(crate) fn create(self, location: String) -> Result<TableMetadata> {
+    /// The catalog gives the location.
+    pub(crate) fn create(self) -> Result<TableMetadata> {
         let properties = [(ROW_LEVEL_MODE, "auto"), (COMPRESSION_CODEC, "zstd")];
         let blank = TableMetadata {
             format_version: self.format_version(None)?,
             table_uuid: Some(Uuid::new_v4().to_string()),
-            location,
             last_updated_ms: now_ms(),
             last_partition_id: FIRST_PARTITION_FIELD_ID - 1,
             sort_orders: vec![SortOrder::default()],

@@ -15,8 +15,8 @@ pub(crate) enum Alteration {
     UnsetProperties(Vec<String>),
     ClusterBy(Vec<Vec<String>>),
     OrderBy(Vec<SortKey>),
-    AddColumn { parent: Vec<String>, field: Field, position: Option<ColumnPosition> },
-    DropColumn(Vec<String>),
+    AddColumn { parent: Vec<String>, field: Field, position: Option<ColumnPosition>, if_not_exists: bool },
+    DropColumn { names: Vec<String>, if_exists: bool },
     RenameColumn(Vec<String>, String),
     MoveColumn(Vec<String>, ColumnPosition),
     SetType(Vec<String>, Type),
@@ -24,6 +24,9 @@ pub(crate) enum Alteration {
     DropNotNull(Vec<String>),
     AddPartitionField(Term, Option<String>),
     DropPartitionField(Term),
+    CreateTag(NewTag),
+    DropTag { name: String, if_exists: bool },
+    Restore(Version),
 }
 
 #[derive(Clone, Debug)]
@@ -49,8 +52,14 @@ impl TableMetadata {
             }
             Alteration::ClusterBy(columns) => self.set_clustering(&columns),
             Alteration::OrderBy(keys) => self.set_sort_order(&keys),
-            Alteration::AddColumn { parent, field, position } => self.add_column(&parent, field, position),
-            Alteration::DropColumn(names) => self.drop_column(&names),
+            Alteration::AddColumn { parent, field, if_not_exists: true, .. }
+                if self.schema().find(&[&parent[..], std::slice::from_ref(&field.name)].concat()).is_ok() =>
+            {
+                Ok(())
+            }
+            Alteration::AddColumn { parent, field, position, .. } => self.add_column(&parent, field, position),
+            Alteration::DropColumn { names, if_exists: true } if self.schema().find(&names).is_err() => Ok(()),
+            Alteration::DropColumn { names, .. } => self.drop_column(&names),
             Alteration::RenameColumn(names, name) => {
                 self.check_name_is_free(&names[..names.len() - 1], &name)?;
                 self.move_column_properties(&names, Some(&name));
@@ -79,6 +88,9 @@ impl TableMetadata {
                 Ok(())
             }
             Alteration::DropPartitionField(term) => self.drop_partition_field(&term),
+            Alteration::CreateTag(tag) => self.create_tag(&tag),
+            Alteration::DropTag { name, if_exists } => self.drop_tag(&name, if_exists),
+            Alteration::Restore(version) => self.restore(&version),
         }
     }
 
@@ -117,7 +129,10 @@ impl TableMetadata {
         self.move_column_properties(names, None);
         self.edit_struct(names, |siblings, index| match siblings.len() {
             1 => plan_err!("column \"{}\" cannot be dropped: it is the only one", names.join(".")),
-            _ => Ok(drop(siblings.remove(index))),
+            _ => {
+                siblings.remove(index);
+                Ok(())
+            }
         })
     }
 

@@ -19,6 +19,7 @@ pub(crate) struct FileFormat {
     pub(crate) schema: FileSchema,
     pub(crate) properties: WriterProperties,
     pub(crate) row_group_bytes: usize,
+    pub(crate) least_group_rows: usize,
     pub(super) tracked: Vec<TrackedColumn>,
 }
 
@@ -58,13 +59,15 @@ impl FileFormat {
         let by_id = Schema { fields, ..Schema::default() };
         let mut builder = file_properties(metadata)?;
         let mut tracked = Vec::new();
-        let [_, bloom_prefix, fpp_prefix, statistics_prefix] = COLUMN_PREFIXES;
+        let [_, bloom_prefix, fpp_prefix, ndv_prefix, statistics_prefix] = COLUMN_PREFIXES;
         for (leaf, column) in schema.parquet.columns().iter().enumerate() {
             let Some(path) = by_id.path_of(column.self_type().get_basic_info().id()) else { continue };
             let name = path.name();
             if metadata.flag(&format!("{bloom_prefix}{name}"), false)? {
                 let fpp = metadata.number(&format!("{fpp_prefix}{name}"), 0.01, 1e-9..=0.999)?;
                 builder = builder.set_column_bloom_filter_fpp(column.path().clone(), fpp);
+                let distinct = metadata.number(&format!("{ndv_prefix}{name}"), 1 << 20, 1..=1 << 30)?;
+                builder = builder.set_column_bloom_filter_max_ndv(column.path().clone(), distinct);
             }
             if !metadata.flag(&format!("{statistics_prefix}{name}"), true)? {
                 builder = builder.set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
@@ -80,6 +83,11 @@ impl FileFormat {
             schema,
             properties: builder.set_statistics_truncate_length(bound_bytes).build(),
             row_group_bytes: metadata.number("write.parquet.row-group-size-bytes", 128 << 20, 1..=i64::MAX as usize)?,
+            least_group_rows: metadata.number(
+                "write.parquet.row-group-check-min-record-count",
+                100,
+                1..=i32::MAX as usize,
+            )?,
             tracked,
         })
     }

@@ -1,9 +1,9 @@
 //! A table's metadata file. Keys that Serac does not know are kept as they are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 
-use datafusion::common::{Result, exec_datafusion_err, exec_err, not_impl_err};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err, not_impl_err};
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
@@ -153,14 +153,16 @@ pub(crate) struct MetadataLogEntry {
 
 impl TableMetadata {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
-        let invalid = |error| exec_datafusion_err!("it is not valid Iceberg metadata: {error}");
-        let mut json: Map<String, Value> = match bytes.starts_with(&GZIP_MAGIC) {
+        let json = match bytes.starts_with(&GZIP_MAGIC) {
             true => {
                 serde_json::from_reader(std::io::BufReader::new(MultiGzDecoder::new(bytes).take(MAX_METADATA_BYTES)))
             }
             false => serde_json::from_slice(bytes),
-        }
-        .map_err(invalid)?;
+        };
+        Self::from_json(json.map_err(invalid)?)
+    }
+
+    pub(crate) fn from_json(mut json: Map<String, Value>) -> Result<Self> {
         if let Some(version) = json.get("format-version").and_then(Value::as_i64)
             && !(1..=NEWEST_FORMAT_VERSION.into()).contains(&version)
         {
@@ -210,7 +212,22 @@ impl TableMetadata {
     }
 
     pub(crate) fn snapshot(&self) -> Option<&Snapshot> {
-        self.snapshots.iter().find(|snapshot| Some(snapshot.snapshot_id) == self.current_snapshot_id)
+        self.snapshot_by_id(self.current_snapshot_id?)
+    }
+
+    /// Whether the two differ only in what a catalog fills in.
+    pub(crate) fn has_same_content(&self, other: &Self) -> bool {
+        let ids = |metadata: &Self| metadata.snapshots.iter().map(|own| own.snapshot_id).collect::<BTreeSet<_>>();
+        (self.format_version, self.schema(), self.spec(), self.sort_fields(), &self.properties, &self.refs, ids(self))
+            == (
+                other.format_version,
+                other.schema(),
+                other.spec(),
+                other.sort_fields(),
+                &other.properties,
+                &other.refs,
+                ids(other),
+            )
     }
 
     /// The newest schema that has a field, which may since have been dropped.
@@ -233,6 +250,7 @@ impl TableMetadata {
 
     fn fill_gaps(&mut self) {
         self.current_snapshot_id = self.current_snapshot_id.filter(|id| *id != -1);
+        self.name_main_branch();
         for spec in &mut self.partition_specs {
             for (field, id) in spec.fields.iter_mut().zip(FIRST_PARTITION_FIELD_ID..) {
                 field.field_id = if field.field_id == 0 { id } else { field.field_id };
@@ -260,6 +278,10 @@ impl PartitionSpec {
     pub(crate) fn is_unpartitioned(&self) -> bool {
         self.fields.iter().all(|field| field.transform == Transform::Void)
     }
+}
+
+fn invalid(error: serde_json::Error) -> DataFusionError {
+    exec_datafusion_err!("it is not valid Iceberg metadata: {error}")
 }
 
 /// Format v1 may give one schema and one spec in place of lists of them.

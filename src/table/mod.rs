@@ -11,8 +11,11 @@ mod delete_index;
 mod deletion_vector;
 mod evolution;
 mod file_format;
+mod garbage;
+mod history;
 mod manifest;
 mod manifest_list;
+mod manifest_writer;
 mod metadata;
 mod metrics;
 mod name_mapping;
@@ -24,6 +27,7 @@ pub(crate) mod reserved;
 mod schema;
 mod state;
 mod summary;
+mod support;
 mod to_sql;
 mod transform;
 mod value_range;
@@ -38,7 +42,14 @@ pub(crate) use definition::{SortKey, TableDefinition, Term};
 pub(crate) use deletion_vector::{PuffinWriter, decode_deletion_vector};
 pub(crate) use evolution::{Alteration, ColumnPosition};
 pub(crate) use file_format::FileFormat;
+pub(crate) use garbage::Inventory;
+#[cfg(feature = "sql-catalog")]
+pub(crate) use garbage::purgeable_files;
+pub(crate) use history::{NewTag, STATISTICS_KEYS, Version};
 pub(crate) use manifest::ManifestEntry;
+pub(crate) use manifest_list::ManifestFile;
+#[cfg(feature = "rest")]
+pub(crate) use metadata::MAIN_BRANCH;
 pub(crate) use metadata::{
     Direction, MetadataLogEntry, NullOrder, PartitionField, PartitionSpec, Snapshot, SortField, TableMetadata,
 };

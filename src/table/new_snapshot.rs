@@ -5,18 +5,15 @@ use std::sync::Arc;
 
 use datafusion::common::{Result, exec_err};
 use itertools::Itertools;
-use object_store::PutMode;
 use uuid::Uuid;
 
 use super::delete_index::DeleteIndex;
-use super::manifest::{Status, writable_partition_types, write_manifest};
+use super::manifest::Status;
 use super::manifest_list::{ManifestFile, write_manifest_list};
-use super::metadata::{MAIN_BRANCH, SnapshotLogEntry, SnapshotRef};
+use super::manifest_writer::{ENTRIES_PER_MANIFEST, ManifestWriter};
 use super::summary::summarize;
 use super::{Content, DataFile, FileKey, ManifestEntry, Predicate, Snapshot, Table, TableMetadata, now_ms};
 use crate::storage::NewFiles;
-
-const ENTRIES_PER_MANIFEST: usize = 10_000;
 
 /// What one commit does to a table's files.
 #[derive(Debug)]
@@ -96,6 +93,7 @@ pub(crate) async fn add_snapshot(base: &Table, change: &Change, new_files: &NewF
     }
     let removed_keys = files_to_remove(base, change, &added).await?;
     let (kept, removed) = writer.remove(&removed_keys).await?;
+    let kept = writer.merge_small(kept).await?;
     let mut manifests = writer.written;
     manifests.extend(kept);
 
@@ -116,19 +114,11 @@ pub(crate) async fn add_snapshot(base: &Table, change: &Change, new_files: &NewF
         metadata.next_row_id = Some(next_row_id);
     }
     let list = format!("{folder}/snap-{}-1-{}.avro", snapshot.snapshot_id, writer.name);
-    new_files
-        .add(base.object(&list)?)
-        .put(write_manifest_list(version, &snapshot, &manifests)?, PutMode::Overwrite)
-        .await?;
+    new_files.add(base.object(&list)?).put(write_manifest_list(version, &snapshot, &manifests)?).await?;
     snapshot.manifest_list = Some(list);
 
-    let Snapshot { snapshot_id, timestamp_ms, .. } = snapshot;
-    let main = SnapshotRef { snapshot_id, kind: "branch".into(), other: Default::default() };
-    metadata.refs.entry(MAIN_BRANCH.into()).or_insert(main).snapshot_id = snapshot_id;
-    metadata.snapshot_log.push(SnapshotLogEntry { timestamp_ms, snapshot_id });
-    metadata.current_snapshot_id = Some(snapshot_id);
+    metadata.point_main_at(snapshot.snapshot_id, snapshot.timestamp_ms);
     metadata.last_sequence_number = sequence_number;
-    metadata.last_updated_ms = timestamp_ms;
     metadata.snapshots.push(snapshot);
     Ok(metadata)
 }
@@ -146,7 +136,7 @@ async fn files_to_remove(base: &Table, change: &Change, added: &[ManifestEntry])
     if change.is_append() {
         return Ok(HashSet::new());
     }
-    let manifests = base.entries_where(|_| true).await?;
+    let manifests = relevant_manifests(base, change).await?;
     let entries = manifests.iter().flat_map(|(_, entries)| entries.iter());
     let (data, deletes): (Vec<_>, Vec<_>) = entries.partition(|entry| entry.file.content == Content::Data);
     let keys = |entries: &[&ManifestEntry]| entries.iter().map(|entry| entry.file.key()).collect::<HashSet<_>>();
@@ -164,7 +154,12 @@ async fn files_to_remove(base: &Table, change: &Change, added: &[ManifestEntry])
     let staying = deletes.iter().copied().filter(|delete| !removed.contains(&delete.file.key()));
     let new_deletes = added.iter().filter(|entry| entry.file.content != Content::Data);
     let index = DeleteIndex::new(&base.metadata, staying.chain(new_deletes))?;
-    let mut unused = keys(&deletes);
+    // Of a delete file that names its data file, only that file need be known.
+    let known: HashSet<_> = data.iter().map(|entry| entry.file.path.as_str()).collect();
+    let is_complete = manifests.len() == base.manifests().await?.iter().filter(|own| own.may_have_live_files()).count();
+    let is_judged =
+        |delete: &&ManifestEntry| is_complete || delete.file.only_target().is_some_and(|path| known.contains(path));
+    let mut unused = keys(&deletes.iter().copied().filter(is_judged).collect_vec());
     for entry in data.iter().filter(|entry| !deletes.is_empty() && !removed.contains(&entry.file.key())) {
         for delete in index.deletes_of(entry)? {
             unused.remove(&delete.file.key());
@@ -172,6 +167,27 @@ async fn files_to_remove(base: &Table, change: &Change, added: &[ManifestEntry])
     }
     removed.extend(unused);
     Ok(removed)
+}
+
+/// Those that the statement has read, where that is enough: a small change to a large table should
+/// not read all its manifests.
+async fn relevant_manifests(base: &Table, change: &Change) -> Result<Vec<(usize, Arc<Vec<ManifestEntry>>)>> {
+    if let (Removal::Files(keys), false) = (&change.removal, change.keeps_rows) {
+        let mut manifests = base.entries_where(|manifest| manifest.holds_deletes).await?;
+        let has_wide_deletes =
+            manifests.iter().flat_map(|(_, entries)| entries.iter()).any(|entry| entry.file.only_target().is_none());
+        for (index, manifest) in base.manifests().await?.iter().enumerate() {
+            if !manifest.holds_deletes && manifest.may_have_live_files() && base.has_read(index) {
+                manifests.push((index, base.entries(index).await?));
+            }
+        }
+        let entries = manifests.iter().flat_map(|(_, entries)| entries.iter());
+        let paths: HashSet<_> = entries.map(|entry| entry.file.path.as_str()).collect();
+        if !has_wide_deletes && keys.iter().all(|(path, _)| paths.contains(path.as_str())) {
+            return Ok(manifests);
+        }
+    }
+    base.entries_where(|_| true).await
 }
 
 fn in_overwritten_partitions<'a>(
@@ -190,71 +206,4 @@ fn in_overwritten_partitions<'a>(
     }
     let partitions: HashSet<_> = added.iter().map(|entry| &entry.file.partition).collect();
     Ok(data.iter().copied().filter(|entry| partitions.contains(&entry.file.partition)).collect())
-}
-
-struct ManifestWriter<'a> {
-    base: &'a Table,
-    new_files: &'a NewFiles,
-    name: Uuid,
-    snapshot_id: i64,
-    sequence_number: i64,
-    written: Vec<ManifestFile>,
-}
-
-impl ManifestWriter<'_> {
-    /// Rewrites the manifests that list a removed file. Returns the others, and the removed files.
-    async fn remove(&mut self, keys: &HashSet<FileKey>) -> Result<(Vec<ManifestFile>, Vec<Arc<DataFile>>)> {
-        let (mut kept, mut removed) = (vec![], vec![]);
-        for (index, manifest) in self.base.manifests().await?.iter().enumerate() {
-            if !manifest.may_have_live_files() {
-                continue;
-            }
-            if keys.is_empty() && manifest.has_counts() {
-                kept.push(manifest.clone());
-                continue;
-            }
-            let entries = self.base.entries(index).await?;
-            if manifest.has_counts() && !entries.iter().any(|entry| keys.contains(&entry.file.key())) {
-                kept.push(manifest.clone());
-                continue;
-            }
-            let mut entries = Vec::clone(&entries);
-            for entry in &mut entries {
-                entry.status = Status::Existing;
-                if keys.contains(&entry.file.key()) {
-                    (entry.status, entry.snapshot_id) = (Status::Deleted, self.snapshot_id);
-                    removed.push(Arc::clone(&entry.file));
-                }
-            }
-            self.write(&entries).await?;
-        }
-        let found: HashSet<_> = removed.iter().map(|file| file.key()).collect();
-        match keys.difference(&found).next() {
-            Some((path, _)) => exec_err!("{path} is no longer part of the table"),
-            None => Ok((kept, removed)),
-        }
-    }
-
-    async fn write(&mut self, entries: &[ManifestEntry]) -> Result<()> {
-        let Some(first) = entries.first() else { return Ok(()) };
-        let metadata = &self.base.metadata;
-        let spec = metadata.spec_by_id(first.file.spec_id)?;
-        let bytes = write_manifest(metadata, spec, entries)?;
-        let live = entries.iter().filter(|entry| entry.status != Status::Deleted);
-        let mut manifest = ManifestFile {
-            path: format!("{}/{}-m{}.avro", metadata.metadata_folder(), self.name, self.written.len()),
-            length: bytes.len() as u64,
-            spec_id: spec.spec_id,
-            holds_deletes: first.file.content != Content::Data,
-            sequence_number: self.sequence_number,
-            min_sequence_number: live.map(|entry| entry.sequence_number).min().unwrap_or(self.sequence_number),
-            added_snapshot_id: self.snapshot_id,
-            ..ManifestFile::default()
-        };
-        manifest.count(entries);
-        manifest.summarize_partitions(entries, &writable_partition_types(metadata, spec)?);
-        self.new_files.add(self.base.object(&manifest.path)?).put(bytes, PutMode::Overwrite).await?;
-        self.written.push(manifest);
-        Ok(())
-    }
 }

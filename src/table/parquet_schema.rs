@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray};
 use datafusion::arrow::buffer::NullBuffer;
-use datafusion::arrow::datatypes::{self as arrow, DataType, Decimal128Type, SchemaRef};
+use datafusion::arrow::datatypes::{self as arrow, DataType, Decimal128Type, FieldRef, SchemaRef};
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion::parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use datafusion::parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type as ParquetType, TypePtr};
@@ -36,10 +36,16 @@ impl FileSchema {
 
     /// The stored columns of a batch, or an error that names the column with a forbidden value.
     pub(crate) fn prepare(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        let columns = stored(&self.fields).zip(self.arrow.fields());
-        columns
-            .map(|((index, field), to)| prepare(batch.column(index), field, to.data_type(), None, &field.name))
-            .collect()
+        self.stored_columns().map(|(index, to)| self.prepare_column(batch, index, to)).collect()
+    }
+
+    /// Each one's index in [`Self::fields`], and its stored form.
+    pub(crate) fn stored_columns(&self) -> impl Iterator<Item = (usize, &FieldRef)> {
+        stored(&self.fields).map(|(index, _)| index).zip(self.arrow.fields())
+    }
+
+    pub(crate) fn prepare_column(&self, batch: &RecordBatch, index: usize, to: &FieldRef) -> Result<ArrayRef> {
+        prepare(batch.column(index), &self.fields[index], to.data_type(), None, &self.fields[index].name)
     }
 }
 

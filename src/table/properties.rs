@@ -16,10 +16,11 @@ pub(super) const NAME_MAPPING: &str = "schema.name-mapping.default";
 pub(super) const ENCRYPTION_KEY_ID: &str = "encryption.key-id";
 pub(super) const COMPRESSION_CODEC: &str = "write.parquet.compression-codec";
 /// Properties whose keys end in a column's name.
-pub(super) const COLUMN_PREFIXES: [&str; 4] = [
+pub(super) const COLUMN_PREFIXES: [&str; 5] = [
     "write.metadata.metrics.column.",
     "write.parquet.bloom-filter-enabled.column.",
     "write.parquet.bloom-filter-fpp.column.",
+    "write.parquet.bloom-filter-ndv.column.",
     "write.parquet.stats-enabled.column.",
 ];
 
@@ -102,6 +103,23 @@ impl TableMetadata {
         Ok((retries, wait("commit.retry.min-wait-ms", 100)?, wait("commit.retry.max-wait-ms", 60_000)?))
     }
 
+    /// For how many milliseconds snapshots are kept, how many at least, and for how long tags.
+    pub(super) fn retention(&self) -> Result<(i64, i64, i64)> {
+        const FIVE_DAYS_MS: i64 = 5 * 24 * 3600 * 1000;
+        Ok((
+            self.number("history.expire.max-snapshot-age-ms", FIVE_DAYS_MS, 0..=i64::MAX)?,
+            self.number("history.expire.min-snapshots-to-keep", 1, 1..=i64::MAX)?,
+            self.number("history.expire.max-ref-age-ms", i64::MAX, 0..=i64::MAX)?,
+        ))
+    }
+
+    /// How many small manifests are merged, if any are, and the size of a full one.
+    pub(super) fn manifest_merging(&self) -> Result<(Option<usize>, u64)> {
+        let count = self.number("commit.manifest.min-count-to-merge", 100, 0..=i32::MAX as usize)?.max(2);
+        let size = self.number("commit.manifest.target-size-bytes", 8 << 20, 1..=i64::MAX as u64)?;
+        Ok((self.flag("commit.manifest-merge.enabled", true)?.then_some(count), size))
+    }
+
     /// The table's mode for `delete`, `update` or `merge`, and the property that gives it.
     pub(crate) fn row_level_mode(&self, statement: &str) -> Result<Option<(ModeChoice, String)>> {
         let key = format!("write.{statement}.mode");
@@ -159,6 +177,9 @@ impl TableMetadata {
         self.previous_versions_kept()?;
         self.deletes_old_metadata()?;
         self.commit_retries()?;
+        self.retention()?;
+        self.manifest_merging()?;
+        self.flag("gc.enabled", true)?;
         self.rewrite_threshold()?;
         self.curve()?;
         self.curve_ranges()?;

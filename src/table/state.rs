@@ -4,22 +4,18 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{Result, exec_datafusion_err, not_impl_err};
-use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::common::{Result, exec_datafusion_err, exec_err, not_impl_err};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::delete_index::DeleteIndex;
-use super::manifest::{read_manifest, writable_partition_types};
+use super::manifest::read_manifest;
 use super::manifest_list::{ManifestFile, read_manifest_list};
-use super::{
-    Content, DataFile, ManifestEntry, MetadataLogEntry, Predicate, Pruner, TableMetadata, Transform, properties,
-};
-use crate::storage::{Object, joined, unreadable};
-
-const CONCURRENT_READS: usize = 16;
+use super::{Content, DataFile, ManifestEntry, MetadataLogEntry, Predicate, Pruner, Snapshot, TableMetadata};
+use crate::storage::{CONCURRENT_REQUESTS, Cached, Object, Storage, joined, same_location, unreadable};
 
 /// A data file's place in a snapshot: its manifest's index, then its entry's.
 pub(crate) type FileId = u64;
@@ -52,18 +48,18 @@ pub(crate) struct Table {
     pub(crate) metadata_location: Option<String>,
     /// The metadata in that file, if [`Self::metadata`] is a definition that is to replace it.
     stored: Option<Arc<TableMetadata>>,
-    pub(crate) runtime: Arc<RuntimeEnv>,
+    pub(crate) storage: Storage,
     manifests: OnceCell<Vec<ManifestFile>>,
     entries: Mutex<HashMap<usize, Arc<Vec<ManifestEntry>>>>,
 }
 
 impl Table {
-    pub(crate) fn new(metadata: TableMetadata, metadata_location: Option<String>, runtime: Arc<RuntimeEnv>) -> Self {
+    pub(crate) fn new(metadata: TableMetadata, metadata_location: Option<String>, storage: Storage) -> Self {
         Self {
             metadata: Arc::new(metadata),
             metadata_location,
             stored: None,
-            runtime,
+            storage,
             manifests: OnceCell::new(),
             entries: Mutex::default(),
         }
@@ -71,7 +67,7 @@ impl Table {
 
     /// This table under a new definition, which the next commit makes current.
     pub(crate) fn replaced_by(&self, metadata: TableMetadata) -> Self {
-        let replacement = Self::new(metadata, self.metadata_location.clone(), Arc::clone(&self.runtime));
+        let replacement = Self::new(metadata, self.metadata_location.clone(), self.storage.clone());
         Self { stored: Some(Arc::clone(&self.metadata)), ..replacement }
     }
 
@@ -95,50 +91,37 @@ impl Table {
         Ok(next.metadata_log.drain(..surplus).map(|entry| entry.metadata_file).collect())
     }
 
-    /// Reads a metadata file. If that is `known`'s, so are the manifests that `known` has read.
-    pub(crate) async fn open(
-        runtime: &Arc<RuntimeEnv>,
-        location: String,
-        known: Option<&Arc<Self>>,
-    ) -> Result<Arc<Self>> {
-        let bytes = Object::at(runtime, &location)?.read().await?;
+    /// Deletes the files that have left the log of `next`, if it asks for that.
+    pub(crate) async fn delete_old_metadata(&self, next: &TableMetadata, unlogged: &[String]) -> Result<()> {
+        for location in unlogged.iter().filter(|_| next.deletes_old_metadata().unwrap_or(false)) {
+            let (folder, _) = location.rsplit_once('/').unwrap_or_default();
+            let own_folders = [next.metadata_folder(), format!("{}/metadata", next.location)];
+            if own_folders.iter().any(|own| same_location(own, folder)) {
+                self.object(location)?.delete().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a metadata file.
+    pub(crate) async fn open(storage: &Storage, location: String, known: Option<&Arc<Self>>) -> Result<Arc<Self>> {
+        let bytes = storage.object(&location)?.read().await?;
         let metadata = TableMetadata::parse(&bytes).map_err(unreadable(&location))?;
+        Ok(Self::new(metadata, Some(location), storage.clone()).or_known(known))
+    }
+
+    /// `known`, with the manifests that it has read, if it is this version.
+    pub(crate) fn or_known(self, known: Option<&Arc<Self>>) -> Arc<Self> {
         // A table that was dropped and created again has the same file names.
-        Ok(
-            match known
-                .filter(|known| known.metadata_location.as_ref() == Some(&location) && *known.metadata == metadata)
-            {
-                Some(known) => Arc::clone(known),
-                None => Arc::new(Self::new(metadata, Some(location), Arc::clone(runtime))),
-            },
-        )
+        let is_same = |known: &&Arc<Self>| {
+            (&known.metadata_location, &known.metadata) == (&self.metadata_location, &self.metadata)
+                && known.storage.has_same_properties(&self.storage)
+        };
+        known.filter(is_same).cloned().unwrap_or_else(|| Arc::new(self))
     }
 
     pub(crate) fn object(&self, location: &str) -> Result<Object> {
-        Object::at(&self.runtime, location)
-    }
-
-    /// The one gate for features that reading depends on.
-    pub(crate) fn check_readable(&self) -> Result<()> {
-        let snapshot_key = self.metadata.snapshot().is_some_and(|snapshot| snapshot.other.contains_key("key-id"));
-        if snapshot_key || self.metadata.property(properties::ENCRYPTION_KEY_ID).is_some() {
-            return not_impl_err!("the table is encrypted, and Serac does not support encryption");
-        }
-        self.metadata.schema().validate(super::metadata::NEWEST_FORMAT_VERSION)
-    }
-
-    /// The one gate for features that writing depends on.
-    pub(crate) fn check_writable(&self) -> Result<()> {
-        self.check_readable()?;
-        for spec in &self.metadata.partition_specs {
-            writable_partition_types(&self.metadata, spec)?;
-        }
-        if let Some(field) =
-            self.metadata.sort_fields().iter().find(|field| matches!(field.transform, Transform::Unknown(_)))
-        {
-            return not_impl_err!("the sort order has the unsupported transform '{}'", field.transform);
-        }
-        self.metadata.validate_properties()
+        self.storage.object(location)
     }
 
     /// The data files that may hold a row for which `predicate` is true.
@@ -188,20 +171,30 @@ impl Table {
         Ok(data.iter().any(|(_, entries)| !entries.is_empty()))
     }
 
-    pub(super) async fn manifests(&self) -> Result<&[ManifestFile]> {
+    pub(crate) async fn manifests(&self) -> Result<&[ManifestFile]> {
         let read = || async {
             let Some(snapshot) = self.metadata.snapshot() else { return Ok(vec![]) };
-            let Some(location) = &snapshot.manifest_list else {
-                return not_impl_err!("snapshot {} has no manifest list, which Serac needs", snapshot.snapshot_id);
-            };
-            let bytes = self.object(location)?.read().await.map_err(unreadable(location))?;
-            read_manifest_list(&bytes).map_err(unreadable(location))
+            self.manifests_of(snapshot).await
         };
         Ok(self.manifests.get_or_try_init(read).await?)
     }
 
+    pub(super) async fn manifests_of(&self, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
+        let Some(location) = snapshot.manifest_list.clone() else {
+            return not_impl_err!("snapshot {} has no manifest list, which Serac needs", snapshot.snapshot_id);
+        };
+        let total = |key: &str| snapshot.summary.get(key).and_then(|total| total.parse::<u64>().ok());
+        let has_files = total("total-data-files").is_some_and(|files| files > 0);
+        let parse = move |bytes: &[u8]| match read_manifest_list(bytes)? {
+            // A list that was cut after its header still parses.
+            manifests if manifests.is_empty() && has_files => exec_err!("it is empty, but its snapshot has files"),
+            manifests => Ok(manifests),
+        };
+        self.read_avro(location, parse).await
+    }
+
     /// The live entries of the chosen manifests, each with its index.
-    pub(super) async fn entries_where(
+    pub(crate) async fn entries_where(
         &self,
         choose: impl Fn(&ManifestFile) -> bool,
     ) -> Result<Vec<(usize, Arc<Vec<ManifestEntry>>)>> {
@@ -209,7 +202,7 @@ impl Table {
         let chosen: Vec<_> =
             (0..manifests.len()).filter(|at| manifests[*at].may_have_live_files() && choose(&manifests[*at])).collect();
         let read = |index| async move { Ok((index, self.entries(index).await?)) };
-        stream::iter(chosen).map(read).buffered(CONCURRENT_READS).try_collect().await
+        stream::iter(chosen).map(read).buffered(CONCURRENT_REQUESTS).try_collect().await
     }
 
     pub(super) async fn entries(&self, index: usize) -> Result<Arc<Vec<ManifestEntry>>> {
@@ -218,23 +211,47 @@ impl Table {
         }
         let manifest = self.manifests().await?.get(index).cloned();
         let manifest = manifest.ok_or_else(|| exec_datafusion_err!("there is no manifest {index}"))?;
-        let (object, metadata) = (self.object(&manifest.path)?, Arc::clone(&self.metadata));
-        let read = SpawnedTask::spawn(async move {
-            let bytes = object.read().await.map_err(unreadable(&manifest.path))?;
-            let entries = read_manifest(&bytes, &manifest, &metadata).map_err(unreadable(&manifest.path))?;
-            // A manifest that was cut at the end of an Avro block still parses.
-            match manifest.file_counts {
-                [Some(added), Some(existing), _] if (entries.len() as u64) < added + existing => {
-                    Err(unreadable(&manifest.path)(exec_datafusion_err!(
-                        "it has fewer entries than its manifest list says"
-                    )))
-                }
-                _ => Ok(Arc::new(entries)),
-            }
-        });
-        let entries = joined(read).await??;
+        let entries = Arc::new(self.entries_of(manifest).await?);
         self.entries.lock().insert(index, Arc::clone(&entries));
         Ok(entries)
+    }
+
+    pub(super) fn has_read(&self, index: usize) -> bool {
+        self.entries.lock().contains_key(&index)
+    }
+
+    pub(super) async fn entries_of(&self, manifest: ManifestFile) -> Result<Vec<ManifestEntry>> {
+        let metadata = Arc::clone(&self.metadata);
+        self.read_avro(manifest.path.clone(), move |bytes| {
+            let entries = read_manifest(bytes, &manifest, &metadata)?;
+            // A manifest that was cut at the end of an Avro block still parses.
+            match manifest.file_counts {
+                [Some(added), Some(existing), _] if (entries.len() as u64) < added.saturating_add(existing) => {
+                    exec_err!("it has fewer entries than its manifest list says")
+                }
+                _ => Ok(entries),
+            }
+        })
+        .await
+    }
+
+    /// In a task of its own, so that several files are parsed at once.
+    async fn read_avro<T: Send + 'static>(
+        &self,
+        location: String,
+        parse: impl FnOnce(&[u8]) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let storage = self.storage.clone();
+        let read = SpawnedTask::spawn(async move {
+            let bytes: Bytes = match storage.cached(&location, None) {
+                Some(Cached::Manifest(bytes)) => bytes,
+                _ => storage.object(&location)?.read().await.map_err(unreadable(&location))?,
+            };
+            let parsed = parse(&bytes).map_err(unreadable(&location))?;
+            storage.cache(&location, None, Cached::Manifest(bytes));
+            Ok(parsed)
+        });
+        joined(read).await?
     }
 }
 

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::properties::{CLUSTER_FIELD_IDS, FORMAT_VERSION, NAME_MAPPING};
 use super::{Direction, Field, FieldId, NullOrder, TableMetadata, Transform, Type, default_value};
+use crate::storage::is_secret;
 
 impl TableMetadata {
     pub(crate) fn to_sql(&self, name: &str) -> String {
@@ -47,12 +48,6 @@ impl TableMetadata {
             other => format!("{other}({column})"),
         }
     }
-}
-
-fn is_secret(key: &str) -> bool {
-    ["secret", "token", "password", "credential", "access-key", "account-key"]
-        .iter()
-        .any(|word| key.to_ascii_lowercase().contains(word))
 }
 
 fn column(field: &Field) -> String {

@@ -112,5 +112,5 @@ fn escape(text: &str) -> String {
     text.replace('&', "&amp;")
         .replace('<', "&lt;")
         .replace('>', "&gt;")
-        .replace(|c: char| c.is_control() || c >= '\u{fffe}' && c <= '\u{ffff}', "\u{fffd}")
+        .replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Int64Array, RecordBatch};
 use datafusion::common::{Result, ScalarValue};
 use itertools::Itertools;
-use object_store::PutMode;
 use roaring::RoaringTreemap;
 use uuid::Uuid;
 
@@ -50,7 +49,7 @@ impl<'a> DeleteWriter<'a> {
         if !self.puffin.is_empty() {
             let path = self.new_path("puffin");
             let (bytes, vectors) = std::mem::replace(&mut self.puffin, PuffinWriter::new()).finish(&path);
-            self.new_files.add(self.table.object(&path)?).put(bytes, PutMode::Overwrite).await?;
+            self.new_files.add(self.table.object(&path)?).put(bytes).await?;
             self.written.extend(vectors);
         }
         Ok(())

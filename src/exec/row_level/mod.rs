@@ -7,6 +7,7 @@ mod changes;
 mod delete_files;
 mod edit;
 mod patch;
+mod rewrite;
 
 use std::fmt;
 use std::sync::Arc;
@@ -98,6 +99,7 @@ impl Step for RowLevel {
         report(metrics, "files_dropped", done.changes.files_dropped);
         report(metrics, "files_rewritten", done.changes.files_rewritten);
         report(metrics, "files_given_deletes", done.changes.files_given_deletes);
+        report(metrics, "column_chunks_copied", done.changes.chunks_copied);
         FileChanges { rows: changes.rows, ..done.changes }.into_batch(&editor.new_files)
     }
 }

@@ -15,7 +15,6 @@ use super::{AvroType, Decoder, Encoder};
 
 const MAGIC: &[u8] = b"Obj\x01";
 const SYNC_MARKER: AvroType = AvroType::Fixed(16);
-const RECORDS_PER_BLOCK: usize = 1000;
 const MAX_BLOCK_BYTES: usize = 1 << 30;
 
 pub(crate) struct AvroFile<'a> {
@@ -79,7 +78,8 @@ fn decompress<'a>(codec: &[u8], block: &'a [u8]) -> Result<Cow<'a, [u8]>> {
     Ok(output.into())
 }
 
-/// Encodes `records` as a deflated container file.
+/// Encodes `records` as a deflated container file of one block, so that no cut of it but the bare
+/// header looks whole.
 pub(crate) fn write_container<T>(
     schema: &Value,
     header: &[(&str, String)],
@@ -95,7 +95,7 @@ pub(crate) fn write_container<T>(
         file.bytes(value);
     });
     file.fixed(&sync_marker);
-    for records in records.chunks(RECORDS_PER_BLOCK) {
+    if !records.is_empty() {
         let mut block = Encoder::default();
         records.iter().try_for_each(|record| write(&mut block, record))?;
         let mut deflate = DeflateEncoder::new(Vec::new(), Compression::fast());

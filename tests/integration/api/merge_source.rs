@@ -66,6 +66,9 @@ async fn files_that_hold_no_key_of_the_source_are_not_opened() -> Result<()> {
 async fn a_source_of_unknown_size_prunes_too() -> Result<()> {
     let lake = five_files("auto").await;
     lake.context.register_table("s", read_once_table(vec![rows([150, 160], |_| Some(1))])?)?;
+    // DataFusion builds its hash table on a target that it knows to be small.
+    lake.run("SET datafusion.optimizer.hash_join_single_partition_threshold = 0").await;
+    lake.run("SET datafusion.optimizer.hash_join_single_partition_threshold_rows = 0").await;
     let report = lake.run(&format!("EXPLAIN ANALYZE {UPSERT}")).await;
     assert!(report.contains("files_pruned_dynamically=4"), "{report}");
     Ok(())

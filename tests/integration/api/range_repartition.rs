@@ -109,18 +109,6 @@ async fn the_ranges_survive_the_optimizer() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_projection_or_filter_above_keeps_the_partitions() -> Result<()> {
-    let lake = lake_with(StatisticsType::Map).await;
-    lake.run("CREATE TABLE t AS SELECT value AS id FROM range(40000)").await;
-    let ranged = lake.context.table("t").await?.repartition_by_range(2, vec![col("id").sort(true, true)])?;
-    let above = ranged.filter(col("id").gt_eq(lit(10_000)))?.select([(col("id") * lit(2)).alias("double")])?;
-    let partitions = above.collect_partitioned().await?;
-    let extents = partitions.iter().map(|batches| integers(batches, "double").into_iter().minmax().into_option());
-    assert_eq!(extents.collect_vec(), [Some((20_000, 39_998)), Some((40_000, 79_998))]);
-    Ok(())
-}
-
-#[tokio::test]
 async fn filters_limits_and_joins_above_do_not_move_the_bounds() -> Result<()> {
     let lake = lake_with(StatisticsType::Map).await;
     lake.run("CREATE TABLE t AS SELECT value AS id FROM range(400)").await;

@@ -129,17 +129,15 @@ async fn the_users_settings_and_functions_stay() -> Result<()> {
 }
 
 #[tokio::test]
-async fn an_existing_session_keeps_its_id_tables_and_prepared_statements() -> Result<()> {
+async fn an_existing_session_keeps_its_id_and_tables() -> Result<()> {
     let lake = with_warehouse(SessionContext::new())?;
     lake.context.sql("CREATE TABLE kept AS VALUES (1), (2)").await?;
-    lake.context.sql("PREPARE total AS SELECT sum(column1) FROM kept").await?;
     let clone = lake.context.clone();
     register(&lake.context);
 
     assert_eq!(lake.context.state().session_id(), lake.context.session_id());
     assert_eq!(lake.run("SELECT count(*) FROM kept").await, "2");
     assert_eq!(clone.sql("SELECT hilbert_index(1, 1, 0)").await?.count().await?, 1);
-    assert_eq!(lake.run("EXECUTE total").await, "3");
     Ok(())
 }
 

@@ -1,0 +1,56 @@
+//! One version of a table, for reading.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::common::{Result, plan_err};
+
+use super::{Swap, TableHome};
+use crate::storage::Storage;
+use crate::table::{Table, TableMetadata};
+
+#[derive(Debug)]
+pub(crate) enum Pinned {
+    MetadataFile(Storage, String),
+    Snapshot(Arc<Table>),
+}
+
+impl Pinned {
+    fn read_only<T>(&self) -> Result<T> {
+        match self {
+            Self::MetadataFile(_, location) => plan_err!(
+                "the table is read-only: it was opened by the metadata file {location}; give its folder as the LOCATION"
+            ),
+            Self::Snapshot(_) => plan_err!("a past version of a table is read-only; RESTORE makes it the current one"),
+        }
+    }
+}
+
+#[async_trait]
+impl TableHome for Pinned {
+    fn identity(&self) -> String {
+        match self {
+            Self::MetadataFile(_, location) => location.clone(),
+            Self::Snapshot(table) => format!("{} as of {:p}", table.metadata.location, Arc::as_ptr(table)),
+        }
+    }
+
+    async fn find(&self, known: Option<&Arc<Table>>) -> Result<Option<Arc<Table>>> {
+        match self {
+            Self::MetadataFile(storage, location) => Table::open(storage, location.clone(), known).await.map(Some),
+            Self::Snapshot(table) => Ok(Some(Arc::clone(table))),
+        }
+    }
+
+    async fn stage(&self, _metadata: TableMetadata) -> Result<Table> {
+        self.read_only()
+    }
+
+    fn check_owns(&self, _table: &Table) -> Result<()> {
+        self.read_only()
+    }
+
+    async fn swap(&self, _base: &Table, _next: TableMetadata) -> Result<Swap> {
+        self.read_only()
+    }
+}

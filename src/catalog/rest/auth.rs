@@ -1,0 +1,109 @@
+//! Bearer tokens, OAuth2 client credentials and SigV4.
+
+use std::time::{Duration, Instant};
+
+use datafusion::common::{Result, plan_err};
+use http::Method;
+use object_store::aws::{AmazonS3ConfigKey, AwsAuthorizer, AwsCredentialProvider};
+use object_store::client::HttpRequest;
+use serde::Deserialize;
+use tokio::sync::Mutex;
+use url::form_urlencoded;
+
+use super::client::{Client, Failure};
+use crate::storage::Properties;
+use crate::storage::cloud::s3_builder;
+
+/// A token is renewed after this share of its life.
+const USED_LIFE: f64 = 0.9;
+
+pub(super) struct Tokens {
+    /// Where to ask for a token, and the form to send.
+    source: Option<(String, String)>,
+    token: Mutex<Option<Token>>,
+}
+
+struct Token {
+    text: String,
+    renew_at: Option<Instant>,
+}
+
+#[derive(Deserialize)]
+struct Grant {
+    access_token: String,
+    expires_in: Option<u32>,
+}
+
+impl Tokens {
+    pub(super) fn new(properties: &Properties, base: &str) -> Self {
+        let source = properties.get("credential").map(|credential| {
+            let (id, secret) = credential.split_once(':').map_or((None, credential), |(id, secret)| (Some(id), secret));
+            let form = form_urlencoded::Serializer::new(String::new())
+                .append_pair("grant_type", "client_credentials")
+                .extend_pairs(id.map(|id| ("client_id", id)))
+                .append_pair("client_secret", secret)
+                .append_pair("scope", properties.get("scope").unwrap_or("catalog"))
+                .extend_pairs(properties.iter().filter(|(key, _)| matches!(*key, "audience" | "resource")))
+                .finish();
+            (properties.get("oauth2-server-uri").map_or(format!("{base}/oauth/tokens"), String::from), form)
+        });
+        let token = properties.get("token").map(|text| Token { text: text.trim().into(), renew_at: None });
+        Self { source, token: Mutex::new(token) }
+    }
+
+    pub(super) async fn current(&self, client: &Client) -> Result<Option<String>, Failure> {
+        let mut token = self.token.lock().await;
+        let is_due = token.as_ref().is_none_or(|token| token.renew_at.is_some_and(|at| at <= Instant::now()));
+        if let (true, Some((url, form))) = (is_due, &self.source) {
+            let asked = Instant::now();
+            let body = Some(("application/x-www-form-urlencoded", form.clone()));
+            let reply = client.send_once(&Method::POST, url, body, None).await.map_err(Failure::beforehand)?;
+            let grant: Grant = client.decode("a request for a token", &reply)?;
+            let life = grant.expires_in.map(|seconds| Duration::from_secs(seconds.into()).mul_f64(USED_LIFE));
+            *token = Some(Token { text: grant.access_token, renew_at: life.map(|life| asked + life) });
+        }
+        Ok(token.as_ref().map(|token| token.text.clone()))
+    }
+
+    /// Drops a token that was refused, if another can be had.
+    pub(super) async fn forget(&self) -> bool {
+        self.token.lock().await.take_if(|_| self.source.is_some());
+        self.source.is_some()
+    }
+}
+
+pub(super) struct Signer {
+    credentials: AwsCredentialProvider,
+    service: String,
+    region: String,
+}
+
+impl Signer {
+    /// `None` unless the properties ask for SigV4.
+    pub(super) fn new(properties: &Properties) -> Result<Option<Self>> {
+        let says = |key, value: &str| properties.get(key).is_some_and(|own| own.eq_ignore_ascii_case(value));
+        if !says("rest.sigv4-enabled", "true") && !says("rest.auth.type", "sigv4") {
+            return Ok(None);
+        }
+        // Keys are found as for S3, unless the catalog has its own.
+        let own =
+            properties.iter().filter_map(|(key, value)| Some((format!("s3.{}", key.strip_prefix("rest.")?), value)));
+        let builder = match properties.get("rest.access-key-id") {
+            Some(_) => s3_builder(&own.collect())?,
+            None => s3_builder(properties)?,
+        };
+        let region = properties.get("rest.signing-region").map(String::from);
+        let Some(region) = region.or(builder.get_config_value(&AmazonS3ConfigKey::Region)) else {
+            return plan_err!("SigV4 needs the property 'rest.signing-region'");
+        };
+        let credentials = builder.with_bucket_name("unused").build()?.credentials().clone();
+        let service = properties.get("rest.signing-name").unwrap_or("execute-api").into();
+        Ok(Some(Self { credentials, service, region }))
+    }
+
+    pub(super) async fn sign(&self, request: &mut HttpRequest) -> Result<()> {
+        let credential = self.credentials.get_credential().await?;
+        AwsAuthorizer::new(&credential, &self.service, &self.region).authorize(request, None);
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+//! Loading, creating and committing a table of a REST catalog.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use datafusion::common::{Result, not_impl_err};
+use http::{Method, StatusCode};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::client::Failure;
+use super::updates::commit_request;
+use super::{RestCatalog, escaped, identifier};
+use crate::catalog::{Swap, TableHome};
+use crate::storage::{Properties, unreadable};
+use crate::table::properties::FORMAT_VERSION;
+use crate::table::{Table, TableMetadata};
+
+pub(super) struct RestTable {
+    catalog: RestCatalog,
+    namespace: String,
+    name: String,
+    /// What the server last gave for this table's commits.
+    token: Mutex<Option<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Loaded {
+    metadata_location: Option<String>,
+    metadata: Map<String, Value>,
+    config: Option<Properties>,
+    storage_credentials: Option<Vec<StorageCredential>>,
+}
+
+#[derive(Deserialize)]
+struct StorageCredential {
+    prefix: String,
+    config: Properties,
+}
+
+impl RestTable {
+    pub(super) fn new(catalog: RestCatalog, namespace: &str, name: &str) -> Self {
+        Self { catalog, namespace: namespace.into(), name: name.into(), token: Mutex::default() }
+    }
+
+    pub(super) fn path(&self) -> String {
+        format!("{}/tables/{}", self.catalog.namespace_path(&self.namespace), escaped(&self.name))
+    }
+
+    fn decode(&self, reply: &[u8]) -> Result<Table> {
+        let loaded: Loaded = self.catalog.client.decode(&self.path(), reply)?;
+        let config = loaded.config.unwrap_or_default();
+        if config.get("scan-planning-mode") == Some("server") {
+            return not_impl_err!(
+                "the catalog wants to plan the scans of \"{}\", which Serac does not support",
+                self.name
+            );
+        }
+        *self.token.lock() = config.get("token").map(String::from);
+        let mut storage = self.catalog.storage.with_properties("", &config);
+        for credential in loaded.storage_credentials.iter().flatten() {
+            storage = storage.with_properties(&credential.prefix, &credential.config);
+        }
+        let metadata = TableMetadata::from_json(loaded.metadata).map_err(unreadable(&self.identity()))?;
+        // A table without a metadata file counts as not yet created.
+        Ok(Table::new(metadata, Some(loaded.metadata_location.unwrap_or_else(|| self.identity())), storage))
+    }
+
+    async fn request_creation(&self, metadata: &TableMetadata, is_staged: bool) -> Result<Bytes, Failure> {
+        let mut properties = metadata.properties.clone();
+        properties.insert(FORMAT_VERSION.into(), metadata.format_version.to_string());
+        let body = json!({
+            "name": self.name, "schema": metadata.schema(), "partition-spec": metadata.spec(),
+            "stage-create": is_staged, "properties": properties,
+        });
+        let path = format!("{}/tables", self.catalog.namespace_path(&self.namespace));
+        self.catalog.client.send(Method::POST, &path, Some(&body), None).await
+    }
+}
+
+#[async_trait]
+impl TableHome for RestTable {
+    fn identity(&self) -> String {
+        format!("{}/{}", self.catalog.client.base, self.path())
+    }
+
+    async fn find(&self, known: Option<&Arc<Table>>) -> Result<Option<Arc<Table>>> {
+        match self.catalog.client.send(Method::GET, &self.path(), None, None).await {
+            Err(failure) if failure.is(StatusCode::NOT_FOUND) => Ok(None),
+            reply => Ok(Some(self.decode(&reply?)?.or_known(known))),
+        }
+    }
+
+    async fn stage(&self, mut metadata: TableMetadata) -> Result<Table> {
+        let offer = self.decode(&self.request_creation(&metadata, true).await?)?;
+        metadata.location = offer.metadata.location.clone();
+        metadata.table_uuid = offer.metadata.table_uuid.clone().or(metadata.table_uuid);
+        metadata.properties.extend(offer.metadata.properties.clone());
+        metadata.properties.remove(FORMAT_VERSION);
+        Ok(Table::new(metadata, None, offer.storage))
+    }
+
+    async fn swap(&self, base: &Table, next: TableMetadata) -> Result<Swap> {
+        let mut body = commit_request(base.metadata_location.is_some().then(|| base.stored_metadata()), &next);
+        body["identifier"] = identifier(&self.namespace, &self.name);
+        let token = self.token.lock().clone();
+        match self.catalog.client.send(Method::POST, &self.path(), Some(&body), token.as_deref()).await {
+            Err(failure) if failure.is(StatusCode::NOT_FOUND) && base.metadata_location.is_some() => Ok(Swap::Lost),
+            reply => outcome(reply),
+        }
+    }
+
+    /// Without staging, which not every server has.
+    async fn create(&self, metadata: TableMetadata) -> Result<Swap> {
+        outcome(self.request_creation(&metadata, false).await)
+    }
+}
+
+fn outcome(reply: Result<Bytes, Failure>) -> Result<Swap> {
+    match reply {
+        Ok(_) => Ok(Swap::Committed),
+        Err(failure) if failure.is(StatusCode::CONFLICT) => Ok(Swap::Lost),
+        Err(failure) if failure.is_in_doubt => Ok(Swap::Unknown(failure.into())),
+        Err(failure) => Err(failure.into()),
+    }
+}
+
+impl fmt::Debug for RestTable {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.identity())
+    }
+}

@@ -1,0 +1,159 @@
+//! Statements with text parameters, on SQLite or PostgreSQL.
+
+use std::fmt;
+use std::time::Duration;
+
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_datafusion_err, plan_err};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use sqlx::any::{AnyArguments, AnyPoolOptions};
+use sqlx::query::Query;
+use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Row};
+use tokio::runtime::Handle;
+use url::Url;
+
+use crate::storage::{Properties, network_runtime};
+
+const MOST_CONNECTIONS: u32 = 4;
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const SQLITE_BUSY: &str = "5";
+/// Serialization failure and deadlock.
+const POSTGRES_BUSY: [&str; 2] = ["40001", "40P01"];
+/// The classes of connection failures and shutdowns, which may follow a commit.
+const POSTGRES_INTERRUPTED: [&str; 2] = ["08", "57"];
+
+pub(super) struct Database {
+    /// Without user or password.
+    pub(super) address: String,
+    pool: AnyPool,
+    network: Handle,
+    secrets: Properties,
+}
+
+pub(super) enum Failure {
+    Duplicate,
+    Busy,
+    /// The statement had no effect.
+    Refused(String),
+    /// It may have had.
+    Interrupted(String),
+}
+
+impl Database {
+    pub(super) async fn connect(uri: &str, properties: &Properties) -> Result<Self> {
+        let (url, address) = driver_url(uri, properties)?;
+        let in_query = url.query_pairs().filter(|(key, _)| key == "password").map(|(_, password)| password);
+        let passwords = in_query.chain(url.password().map(|text| percent_decode_str(text).decode_utf8_lossy()));
+        let secrets: Properties = passwords.zip(0..).map(|(value, at)| (format!("password{at}"), value)).collect();
+        sqlx::any::install_default_drivers();
+        let network = network_runtime()?;
+        let connect = network.spawn(async move {
+            // A pool would try again until its time is up, and then not say why.
+            AnyConnection::connect(url.as_str()).await?.close().await?;
+            AnyPoolOptions::new()
+                .max_connections(MOST_CONNECTIONS)
+                .acquire_timeout(LONGEST_WAIT)
+                .connect_lazy(url.as_str())
+        });
+        let pool = match tokio::time::timeout(LONGEST_WAIT, connect).await {
+            Ok(Ok(connected)) => connected.map_err(|error| secrets.redact(&error.to_string())),
+            _ => Err("it does not answer".into()),
+        };
+        let pool = pool.map_err(|cause| exec_datafusion_err!("cannot connect to the catalog at {address}: {cause}"))?;
+        Ok(Self { address, pool, network, secrets })
+    }
+
+    /// The first column's values that are not NULL.
+    pub(super) async fn rows(&self, sql: impl Into<String>, values: &[&str]) -> Result<Vec<String>, Failure> {
+        let (query, pool) = (bound(sql.into(), values), self.pool.clone());
+        self.run(async move {
+            let rows = query.fetch_all(&pool).await?;
+            rows.iter().filter_map(|row| row.try_get::<Option<String>, _>(0).transpose()).collect()
+        })
+        .await
+    }
+
+    /// Returns the number of rows that were changed.
+    pub(super) async fn execute(&self, sql: impl Into<String>, values: &[&str]) -> Result<u64, Failure> {
+        let (query, pool) = (bound(sql.into(), values), self.pool.clone());
+        self.run(async move { Ok(query.execute(&pool).await?.rows_affected()) }).await
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = sqlx::Result<T>> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let describe = |error: &dyn fmt::Display| {
+            format!("the catalog at {} failed: {}", self.address, self.secrets.redact(&error.to_string()))
+        };
+        let outcome = self.network.spawn(work).await.map_err(|error| Failure::Interrupted(describe(&error)))?;
+        outcome.map_err(|error| {
+            let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
+            match &error {
+                sqlx::Error::Database(cause) if cause.is_unique_violation() => Failure::Duplicate,
+                _ if code == SQLITE_BUSY || POSTGRES_BUSY.contains(&&*code) => Failure::Busy,
+                _ if POSTGRES_INTERRUPTED.iter().any(|class| code.starts_with(class)) => {
+                    Failure::Interrupted(describe(&error))
+                }
+                sqlx::Error::Database(_) | sqlx::Error::PoolTimedOut => Failure::Refused(describe(&error)),
+                _ => Failure::Interrupted(describe(&error)),
+            }
+        })
+    }
+}
+
+/// Callers build `sql` from constants alone.
+fn bound(sql: String, values: &[&str]) -> Query<'static, Any, AnyArguments> {
+    values.iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, value| query.bind(value.to_string()))
+}
+
+/// From SQLAlchemy's or JDBC's spelling to the driver's. Also returns an address that may be shown.
+fn driver_url(uri: &str, properties: &Properties) -> Result<(Url, String)> {
+    let invalid = |error| plan_datafusion_err!("the catalog's 'uri' is not a URL: {error}");
+    let (is_jdbc, uri) = uri.strip_prefix("jdbc:").map_or((false, uri), |rest| (true, rest));
+    let (scheme, rest) = uri.split_once(':').unwrap_or_default();
+    match scheme.split('+').next() {
+        Some("sqlite") => {
+            let path = if is_jdbc { rest.strip_prefix("file:") } else { rest.strip_prefix("///") }.unwrap_or(rest);
+            let file = std::path::absolute(path.split('?').next().unwrap_or(path))?;
+            if path.contains(":memory:") || !file.parent().is_some_and(|folder| folder.is_dir()) {
+                return plan_err!(
+                    "the catalog's database must be a file in a folder that exists, unlike {}; write sqlite:///relative.db or sqlite:////absolute.db",
+                    file.display()
+                );
+            }
+            let file = file.to_string_lossy();
+            let url = format!("sqlite:{}?mode=rwc", utf8_percent_encode(&file, NON_ALPHANUMERIC));
+            Ok((url.parse().map_err(invalid)?, file.into()))
+        }
+        Some("postgres" | "postgresql") => {
+            let mut url: Url = format!("postgres:{rest}").parse().map_err(invalid)?;
+            let address = format!("postgresql://{}", &url[url::Position::BeforeHost..url::Position::AfterPath]);
+            if address.contains('@') || url.fragment().is_some() {
+                return plan_err!(
+                    "the password in the catalog's 'uri' must be percent-encoded; or give it as 'jdbc.password'"
+                );
+            }
+            for key in ["user", "password"] {
+                url.query_pairs_mut().extend_pairs(properties.get(&format!("jdbc.{key}")).map(|value| (key, value)));
+            }
+            Ok((url, address))
+        }
+        _ => plan_err!("the 'uri' of a SQL catalog starts with sqlite: or postgresql:"),
+    }
+}
+
+impl From<Failure> for DataFusionError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Duplicate => exec_datafusion_err!("the catalog already has that name"),
+            Failure::Busy => exec_datafusion_err!("the catalog's database is busy; try again"),
+            Failure::Refused(message) | Failure::Interrupted(message) => Self::Execution(message),
+        }
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.address)
+    }
+}

@@ -1,0 +1,120 @@
+//! The operators behind VACUUM.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::Result;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+
+use super::step::{Step, counts_batch, counts_schema};
+use crate::catalog::{TableHome, commit_metadata};
+use crate::storage::delete_all;
+use crate::table::{CommitConflict, Inventory, Table, now_ms};
+
+/// Another VACUUM can delete the manifests that this one is reading.
+const MOST_TRIES: usize = 5;
+
+pub(crate) struct Vacuum {
+    pub(crate) name: String,
+    pub(crate) home: Arc<dyn TableHome>,
+    pub(crate) table: Arc<Table>,
+    pub(crate) retain_ms: Option<i64>,
+    pub(crate) orphan_age_ms: i64,
+}
+
+#[async_trait]
+impl Step for Vacuum {
+    const NAME: &'static str = "VacuumExec";
+
+    fn schema() -> SchemaRef {
+        counts_schema(&["snapshots_expired", "files_deleted", "bytes_deleted"])
+    }
+
+    async fn run(
+        &self,
+        _: &[Arc<dyn ExecutionPlan>],
+        _: Arc<TaskContext>,
+        _: &ExecutionPlanMetricsSet,
+    ) -> Result<RecordBatch> {
+        let (now, inventory) = (now_ms(), Inventory::of(&self.table).await?);
+        let is_same = |uuid: &Option<String>| match *uuid == self.table.metadata.table_uuid {
+            true => Ok(()),
+            false => CommitConflict::because("another writer dropped the table and created another"),
+        };
+        let expire = |metadata: &crate::table::TableMetadata| {
+            is_same(&metadata.table_uuid).and_then(|()| metadata.expired(self.retain_ms, now))
+        };
+        let before = commit_metadata(self.home.as_ref(), expire).await?;
+        let expired = before.metadata.snapshots.len() - expire(&before.metadata)?.snapshots.len();
+        // What is needed is asked of the catalog's own result, whatever it made of the request.
+        let (mut current, mut tries) = (self.home.load(None).await?, 1);
+        let garbage = loop {
+            is_same(&current.metadata.table_uuid)?;
+            let error =
+                match inventory.garbage(&current, &before.metadata, now.saturating_sub(self.orphan_age_ms)).await {
+                    Ok(garbage) => break garbage,
+                    Err(error) => error,
+                };
+            let newer = self.home.load(None).await?;
+            if tries == MOST_TRIES || newer.metadata == current.metadata {
+                return Err(error);
+            }
+            (current, tries) = (newer, tries + 1);
+        };
+        let counts = [expired as u64, garbage.len() as u64, garbage.iter().map(|file| file.size).sum()];
+        delete_all(garbage.into_iter().map(|file| file.object).collect()).await?;
+        counts_batch(Self::schema(), &counts)
+    }
+}
+
+/// Lists the files that the VACUUM would delete.
+pub(crate) struct DryRun(pub(crate) Vacuum);
+
+#[async_trait]
+impl Step for DryRun {
+    const NAME: &'static str = "VacuumDryRunExec";
+
+    fn schema() -> SchemaRef {
+        let columns = [("file", DataType::Utf8), ("bytes", DataType::UInt64), ("reason", DataType::Utf8)];
+        Arc::new(Schema::new(columns.map(|(name, of)| Field::new(name, of, false)).to_vec()))
+    }
+
+    async fn run(
+        &self,
+        _: &[Arc<dyn ExecutionPlan>],
+        _: Arc<TaskContext>,
+        _: &ExecutionPlanMetricsSet,
+    ) -> Result<RecordBatch> {
+        let Vacuum { home, table, retain_ms, orphan_age_ms, .. } = &self.0;
+        let (now, inventory) = (now_ms(), Inventory::of(table).await?);
+        let before = home.load(Some(table)).await?;
+        let after = before.replaced_by(before.metadata.expired(*retain_ms, now)?);
+        let mut garbage = inventory.garbage(&after, &before.metadata, now.saturating_sub(*orphan_age_ms)).await?;
+        garbage.sort_by(|a, b| a.object.path.cmp(&b.object.path));
+        let reasons = garbage.iter().map(|file| if file.is_orphan { "orphan" } else { "expired" });
+        let columns: Vec<ArrayRef> = vec![
+            Arc::new(StringArray::from_iter_values(garbage.iter().map(|file| file.object.location()))),
+            Arc::new(UInt64Array::from_iter_values(garbage.iter().map(|file| file.size))),
+            Arc::new(StringArray::from_iter_values(reasons)),
+        ];
+        Ok(RecordBatch::try_new(Self::schema(), columns)?)
+    }
+}
+
+impl fmt::Display for Vacuum {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let retain = self.retain_ms.map_or("as the table says".into(), |ms| ms.to_string());
+        write!(f, "table={}, retain_ms={retain}, orphan_age_ms={}", self.name, self.orphan_age_ms)
+    }
+}
+
+impl fmt::Display for DryRun {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,156 @@
+//! `t VERSION AS OF …`, `t TIMESTAMP AS OF …`, and the other table names that DataFusion cannot resolve.
+//!
+//! Before parsing, the clause becomes a last part of the table's name. After it, that name is
+//! pointed at a catalog that only this statement sees, where the table has its own name again.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::catalog::{
+    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList, MemorySchemaProvider,
+    SchemaProvider, TableProvider,
+};
+use datafusion::common::{DFSchema, Result, ScalarValue, TableReference, plan_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{ExprSchemable, cast};
+use datafusion::sql::planner::object_name_to_table_reference;
+use datafusion::sql::sqlparser::ast::{ExprWithAlias, Ident, ObjectName, VisitMut, visit_relations_mut};
+use datafusion::sql::sqlparser::dialect::Dialect;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::literals::constant;
+use super::parser::{SqlParser, is_word, join_namespace};
+use super::{find_iceberg_table, iceberg_table};
+use crate::planner::IcebergNamespace;
+use crate::scan::{MetadataKind, MetadataTable};
+use crate::table::Version;
+
+/// No one can type it unquoted.
+const MARK: &str = "as of ";
+const OWN_CATALOG: &str = "$statement";
+
+pub(super) fn mark_versions(
+    state: &SessionState,
+    dialect: &dyn Dialect,
+    mut tokens: Vec<TokenWithSpan>,
+) -> Result<Vec<TokenWithSpan>> {
+    let mut at = 2;
+    while at + 3 < tokens.len() && !is_word(&tokens[0], "RESTORE") {
+        let start = if is_word(&tokens[at - 1], "FOR") { at - 1 } else { at };
+        // In `SELECT version AS of FROM t`, it is a column with an alias.
+        let is_clause = is_word(&tokens[at + 1], "AS")
+            && is_word(&tokens[at + 2], "OF")
+            && matches!(tokens[start - 1].token, Token::Word(_))
+            && !is_word(&tokens[start - 1], "SELECT");
+        if is_clause {
+            let mut parser = SqlParser::new(state, dialect, tokens[at..].to_vec())?;
+            if let Some(version) = parser.as_of()? {
+                let mark = Token::make_word(&format!("{MARK}{}", serde_json::json!(version)), None);
+                let (end, span) = ((at + parser.inner.parser.index()).min(tokens.len()), tokens[at].span);
+                tokens.splice(start..end, [Token::Period, mark].map(|token| TokenWithSpan::new(token, span)));
+            }
+        }
+        at += 1;
+    }
+    Ok(tokens)
+}
+
+impl SqlParser<'_> {
+    pub(super) fn as_of(&mut self) -> Result<Option<Version>> {
+        if self.takes("VERSION AS OF") || self.takes("SYSTEM_VERSION AS OF") {
+            return self.version().map(Some);
+        }
+        let is_time = self.takes("TIMESTAMP AS OF") || self.takes("SYSTEM_TIME AS OF");
+        is_time.then(|| self.time_ms().map(Version::TimeMs)).transpose()
+    }
+
+    pub(super) fn version(&mut self) -> Result<Version> {
+        let sign = if self.takes_token(Token::Minus) { "-" } else { "" };
+        let version = match self.peek() {
+            Token::Number(digits, _) => format!("{sign}{digits}").parse().ok().map(Version::Id),
+            Token::SingleQuotedString(name) if sign.is_empty() => Some(Version::Name(name)),
+            _ => None,
+        };
+        let Some(version) = version else { return self.expected("a snapshot id, or a branch or tag in single quotes") };
+        self.inner.parser.advance_token();
+        Ok(version)
+    }
+
+    /// A time without a zone is in the session's.
+    fn time_ms(&mut self) -> Result<i64> {
+        let (sql, schema) = (self.inner.parser.parse_expr()?, Arc::new(DFSchema::empty()));
+        let time =
+            self.state.create_logical_expr_from_sql_expr(ExprWithAlias { expr: sql.clone(), alias: None }, &schema)?;
+        let is_number = time.get_type(&schema).is_ok_and(|of| of.is_numeric());
+        let zone = self.state.config_options().execution.time_zone.as_deref().unwrap_or("+00:00");
+        match constant(self.state, cast(time, DataType::Timestamp(TimeUnit::Millisecond, Some(zone.into())))) {
+            Ok(Some(ScalarValue::TimestampMillisecond(Some(ms), _))) if !is_number => Ok(ms),
+            _ => plan_err!("TIMESTAMP AS OF takes a constant time such as '2026-01-31 12:00:00', not {sql}"),
+        }
+    }
+}
+
+/// `state` is the statement's own copy.
+pub(super) async fn resolve_names(state: &mut SessionState, statement: &mut impl VisitMut) -> Result<()> {
+    let folds = state.config_options().sql_parser.enable_ident_normalization;
+    let mut wanted: Vec<(TableReference, Option<Version>)> = Vec::new();
+    let _ = visit_relations_mut(statement, |name| {
+        let mark = name.0.last().and_then(|part| part.as_ident()).filter(|part| part.quote_style.is_none());
+        let version = mark.and_then(|part| serde_json::from_str(part.value.strip_prefix(MARK)?).ok());
+        name.0.pop_if(|_| version.is_some());
+        join_namespace(state, name);
+        if let Ok(table) = object_name_to_table_reference(name.clone(), folds)
+            && (version.is_some() || is_foreign_metadata_table(state, &table))
+        {
+            let parts = [OWN_CATALOG, &wanted.len().to_string(), table.table()];
+            *name = ObjectName::from(parts.map(|part| Ident::with_quote('"', part)).to_vec());
+            wanted.push((table, version));
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    let own = MemoryCatalogProvider::new();
+    for (index, (name, version)) in wanted.into_iter().enumerate() {
+        let schema = MemorySchemaProvider::new();
+        schema.register_table(name.table().into(), open(state, &name, version).await?)?;
+        own.register_schema(&index.to_string(), Arc::new(schema))?;
+    }
+    let (shared, catalogs) = (Arc::clone(state.catalog_list()), MemoryCatalogProviderList::new());
+    for name in shared.catalog_names() {
+        shared.catalog(&name).map(|catalog| catalogs.register_catalog(name, catalog));
+    }
+    catalogs.register_catalog(OWN_CATALOG.into(), Arc::new(own));
+    state.register_catalog_list(Arc::new(catalogs));
+    Ok(())
+}
+
+/// An Iceberg catalog serves these itself, but an external table may stand in any.
+fn is_foreign_metadata_table(state: &SessionState, name: &TableReference) -> bool {
+    MetadataKind::split(name.table()).is_some()
+        && state
+            .schema_for_ref(name.clone())
+            .is_ok_and(|schema| !schema.is::<IcebergNamespace>() && !schema.table_exist(name.table()))
+}
+
+async fn open(state: &SessionState, name: &TableReference, version: Option<Version>) -> Result<Arc<dyn TableProvider>> {
+    let (table, kind) = match (find_iceberg_table(state, name).await?, MetadataKind::split(name.table())) {
+        (Some(table), _) => (table, None),
+        (None, None) => return plan_err!("there is no Iceberg table {name}"),
+        (None, Some((owner, kind))) => {
+            let defaults = &state.config_options().catalog;
+            let place = name.clone().resolve(&defaults.default_catalog, &defaults.default_schema);
+            (iceberg_table(state, &TableReference::full(place.catalog, place.schema, owner)).await?, Some(kind))
+        }
+    };
+    let table = match version {
+        Some(version) => table.as_of(&*table.current().await?, &version)?,
+        None => table,
+    };
+    Ok(match kind {
+        Some(kind) => Arc::new(MetadataTable::new(table, kind)),
+        None => Arc::new(table),
+    })
+}

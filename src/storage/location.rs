@@ -1,0 +1,61 @@
+//! The spellings of a location: `/a`, `file:/a`, `file:///a`, `s3://b/a`, `s3a://b/a`.
+
+use std::path::PathBuf;
+
+use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::execution::object_store::ObjectStoreUrl;
+use itertools::Itertools;
+use object_store::path::Path;
+
+/// Makes a local location absolute and drops a trailing slash.
+pub(crate) fn absolute_location(location: &str) -> Result<String> {
+    let (store_url, path) = match split_scheme(location) {
+        Some(("file", _)) | None => {
+            let path = location.strip_prefix("file:").unwrap_or(location);
+            let path = resolve_existing_part(&std::path::absolute(path)?);
+            return path
+                .into_os_string()
+                .into_string()
+                .map_err(|_| plan_datafusion_err!("'{location}' does not resolve to a UTF-8 path"));
+        }
+        Some(_) => split_location(location)?,
+    };
+    Ok(format!("{}{path}", store_url.as_str()).trim_end_matches('/').to_owned())
+}
+
+/// Whether two locations are spellings of one place.
+pub(crate) fn same_location(a: &str, b: &str) -> bool {
+    matches!((absolute_location(a), absolute_location(b)), (Ok(a), Ok(b)) if a == b)
+}
+
+fn resolve_existing_part(path: &std::path::Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => resolve_existing_part(parent).join(name),
+        _ => path.to_owned(),
+    })
+}
+
+fn split_scheme(location: &str) -> Option<(&str, &str)> {
+    let (scheme, rest) = location.split_once(':')?;
+    let is_scheme = scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+    (is_scheme && rest.starts_with('/')).then_some((scheme, rest))
+}
+
+pub(super) fn split_location(location: &str) -> Result<(ObjectStoreUrl, Path)> {
+    let (store_url, path) = match split_scheme(location) {
+        None => (ObjectStoreUrl::local_filesystem(), location),
+        Some(("file", path)) => (ObjectStoreUrl::local_filesystem(), path),
+        Some((scheme, rest)) => {
+            let scheme = if matches!(scheme, "s3a" | "s3n") { "s3" } else { scheme };
+            let rest = rest.trim_start_matches('/');
+            let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+            (ObjectStoreUrl::parse(format!("{scheme}://{authority}"))?, path)
+        }
+    };
+    let is_local = store_url == ObjectStoreUrl::local_filesystem();
+    let path =
+        path.trim_start_matches('/').split('/').filter(|part| !(is_local && matches!(*part, "" | "."))).join("/");
+    let path =
+        Path::parse(path).map_err(|error| plan_datafusion_err!("'{location}' is not a usable location: {error}"))?;
+    Ok((store_url, path))
+}

@@ -1,0 +1,166 @@
+//! One file or folder.
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::execution::object_store::ObjectStoreUrl;
+use futures::TryStreamExt;
+use object_store::path::Path;
+use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use url::Url;
+use uuid::Uuid;
+
+use super::{NewFiles, joined};
+
+/// A file or folder in an object store.
+///
+/// Iceberg's locations are literal: `%`, `#` and `?` are part of the name.
+#[derive(Clone)]
+pub(crate) struct Object {
+    pub(crate) store: Arc<dyn ObjectStore>,
+    pub(crate) store_url: ObjectStoreUrl,
+    pub(crate) path: Path,
+}
+
+impl Object {
+    pub(crate) async fn read(&self) -> Result<Bytes> {
+        Ok(self.store.get(&self.path).await?.bytes().await?)
+    }
+
+    /// Whether the store says that there is no such file.
+    pub(crate) async fn is_gone(&self) -> bool {
+        matches!(self.store.head(&self.path).await, Err(object_store::Error::NotFound { .. }))
+    }
+
+    /// Writes a file durably.
+    pub(crate) async fn put(&self, bytes: impl Into<Bytes>) -> Result<()> {
+        self.store.put(&self.path, bytes.into().into()).await?;
+        self.sync().await
+    }
+
+    /// Writes a file unless it exists, and says whether it did.
+    pub(crate) async fn create(&self, bytes: Bytes) -> Result<bool> {
+        let outcome = if self.local_path().is_some() {
+            // Synced before it gets its name, so that a power cut cannot leave the name on an empty file.
+            let staged = NewFiles::default();
+            let draft = staged.add(self.sibling(&format!("{}.draft", Uuid::new_v4())));
+            draft.put(bytes).await?;
+            self.store.copy_if_not_exists(&draft.path, &self.path).await
+        } else {
+            self.store.put_opts(&self.path, bytes.into(), PutMode::Create.into()).await.map(drop)
+        };
+        match outcome {
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            outcome => Ok(outcome.map(|()| true)?),
+        }
+    }
+
+    /// The files and the folders directly inside this folder.
+    pub(crate) async fn children(&self) -> Result<ListResult> {
+        Ok(self.store.list_with_delimiter(Some(&self.path)).await?)
+    }
+
+    /// The files at every depth below this folder.
+    pub(crate) async fn descendants(&self) -> Result<Vec<ObjectMeta>> {
+        Ok(self.store.list(Some(&self.path)).try_collect().await?)
+    }
+
+    /// Like [`Self::descendants`], but on local disk it follows no link, and shows the drafts of
+    /// killed writers, which `object_store` hides.
+    pub(crate) async fn inventory(&self) -> Result<Vec<ObjectMeta>> {
+        let Some(root) = self.local_path() else { return self.descendants().await };
+        joined(SpawnedTask::spawn_blocking(move || walk(root))).await?
+    }
+
+    pub(crate) fn sibling(&self, name: &str) -> Self {
+        self.with_path(self.path.parent().unwrap_or_default().join(name))
+    }
+
+    pub(crate) fn with_path(&self, path: Path) -> Self {
+        Self { path, ..self.clone() }
+    }
+
+    pub(crate) async fn delete(&self) -> Result<()> {
+        if let Some(path) = self.local_path() {
+            return Ok(unless_gone(tokio::fs::remove_file(path).await).map(drop)?);
+        }
+        match self.store.delete(&self.path).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub(crate) fn remove_if_empty_folder(&self) {
+        // It fails on a folder that holds anything, which is what is wanted.
+        let _ = self.local_path().map(std::fs::remove_dir);
+    }
+
+    /// Flushes a local file or folder to disk, which `object_store` never does.
+    pub(crate) async fn sync(&self) -> Result<()> {
+        let Some(path) = self.local_path() else { return Ok(()) };
+        let task = SpawnedTask::spawn_blocking(move || std::fs::File::open(path)?.sync_all());
+        Ok(unless_gone(joined(task).await?).map(drop)?)
+    }
+
+    /// Flushes the folders above a local file, so that its name survives a crash.
+    pub(crate) async fn sync_folders(&self, levels: usize) -> Result<()> {
+        let parts: Vec<_> = self.path.parts().collect();
+        for depth in (1..parts.len()).rev().take(levels) {
+            self.with_path(parts[..depth].iter().cloned().collect()).sync().await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn url(&self) -> Result<Url> {
+        let mut url: Url = AsRef::<Url>::as_ref(&self.store_url).clone();
+        url.path_segments_mut()
+            .map_err(|()| plan_datafusion_err!("{} has no path", self.store_url))?
+            .clear()
+            .extend(self.path.as_ref().split('/'));
+        Ok(url)
+    }
+
+    pub(crate) fn location(&self) -> String {
+        format!("{}{}", self.store_url.as_str().trim_start_matches("file://"), self.path)
+    }
+
+    pub(crate) fn local_path(&self) -> Option<PathBuf> {
+        (self.store_url == ObjectStoreUrl::local_filesystem()).then(|| format!("/{}", self.path).into())
+    }
+}
+
+/// A store's own output may show its credentials.
+impl std::fmt::Debug for Object {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.location())
+    }
+}
+
+fn walk(root: PathBuf) -> Result<Vec<ObjectMeta>> {
+    let (mut folders, mut files) = (vec![root], vec![]);
+    while let Some(folder) = folders.pop() {
+        for entry in unless_gone(folder.read_dir())?.into_iter().flatten() {
+            let entry = entry?;
+            match (unless_gone(entry.metadata())?, entry.path().to_str().map(Path::parse)) {
+                (Some(meta), _) if meta.is_dir() => folders.push(entry.path()),
+                (Some(meta), Some(Ok(location))) if meta.is_file() => {
+                    let last_modified = meta.modified()?.into();
+                    files.push(ObjectMeta { location, last_modified, size: meta.len(), e_tag: None, version: None });
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}

@@ -1,0 +1,55 @@
+//! Running I/O from places that cannot await it.
+
+use std::time::Duration;
+
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result};
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+const LONGEST_CLEAN_UP: Duration = Duration::from_secs(20);
+
+/// Waits for a task, passing its panic on.
+pub(crate) async fn joined<T: 'static>(task: SpawnedTask<T>) -> Result<T> {
+    task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))
+}
+
+/// Runs I/O for one of DataFusion's synchronous hooks. A thread of its own keeps a
+/// single-threaded runtime from deadlocking.
+pub(crate) fn block_on<T: Send>(work: impl Future<Output = Result<T>> + Send) -> Result<T> {
+    let run = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work);
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(16 << 20).spawn_scoped(scope, run)?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// Runs the clean-up of a value that is being dropped. It waits where it safely can, since the
+/// program may be about to end.
+pub(crate) fn clean_up(work: impl Future<Output = Result<()>> + Send + 'static) {
+    let work = async {
+        match tokio::time::timeout(LONGEST_CLEAN_UP, work).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => log::warn!("could not remove an unused file, which VACUUM will: {error}"),
+            Err(_) => log::warn!("removing unused files took too long; VACUUM will remove the rest"),
+        }
+        Ok(())
+    };
+    match Handle::try_current() {
+        // Only that one thread can drive the connections of the user's store.
+        Ok(runtime) if runtime.runtime_flavor() == RuntimeFlavor::CurrentThread => drop(runtime.spawn(work)),
+        _ => drop(block_on(work)),
+    }
+}
+
+/// The runtime that owns our connections, so that they work whichever thread waits for them.
+#[cfg(any(feature = "cloud", feature = "sql-catalog"))]
+pub(crate) fn network_runtime() -> Result<Handle> {
+    static RUNTIME: std::sync::LazyLock<std::io::Result<tokio::runtime::Runtime>> = std::sync::LazyLock::new(|| {
+        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(4));
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).thread_name("serac-io").enable_all().build()
+    });
+    match &*RUNTIME {
+        Ok(runtime) => Ok(runtime.handle().clone()),
+        Err(error) => datafusion::common::exec_err!("cannot start a thread for the network: {error}"),
+    }
+}
