@@ -1,0 +1,84 @@
+"""Signed requests, and errors that keep their secrets."""
+
+import os
+from urllib.parse import urlsplit
+
+import pytest
+from lake import numbered, select_numbered, shell
+
+CREATE = f"CREATE TABLE t AS {select_numbered(0, 3)}"
+WRONG = "wrong-4f1c9a7e"
+
+
+def sign(lake, secret):
+    lake.properties |= {
+        "rest.sigv4-enabled": "true",
+        "rest.signing-name": "s3",
+        "rest.signing-region": os.environ["AWS_REGION"],
+        "rest.access-key-id": os.environ["AWS_ACCESS_KEY_ID"],
+        "rest.secret-access-key": secret,
+    }
+
+
+@pytest.mark.parametrize("kind", ["rest"])
+def test_sigv4(lake):
+    sign(lake, os.environ["AWS_SECRET_ACCESS_KEY"])
+    lake.run(CREATE, "DELETE FROM t WHERE id = 1")
+    lake.expect(numbered([0, 2]))
+    assert lake.table_names() == ["t"]
+
+
+@pytest.mark.parametrize("kind", ["rest"])
+def test_sigv4_with_a_wrong_key(lake):
+    sign(lake, WRONG)
+    error = lake.refusal("CREATE TABLE t (id INT)", RUST_LOG="debug")
+    assert "403" in error and WRONG not in error
+
+
+def test_a_wrong_storage_key(lake):
+    lake.run(CREATE)
+    lake.properties["s3.secret-access-key"] = WRONG
+    for statement in ("SELECT * FROM t", "INSERT INTO t VALUES (9, 'n9')"):
+        error = lake.refusal(statement, RUST_LOG="debug")
+        assert "403" in error and WRONG not in error
+    assert lake.table().scan().to_arrow().num_rows == 3
+
+
+@pytest.mark.usefixtures("s3")
+def test_a_wrong_key_in_the_environment(tmp_path):
+    result = shell(tmp_path, ["SELECT * FROM 's3://data/a.parquet'"], AWS_SECRET_ACCESS_KEY=WRONG, RUST_LOG="debug")
+    assert result.returncode == 1 and "403" in result.stderr and WRONG not in result.stderr
+
+
+@pytest.mark.parametrize("kind", ["postgres"])
+def test_each_spelling_of_a_password(lake):
+    lake.run(CREATE)
+    url, original = urlsplit(lake.properties["uri"]), lake.properties
+    place = f"{url.hostname}:{url.port}{url.path}"
+
+    def spellings(password):
+        yield {"uri": f"postgresql+psycopg2://{url.username}:{password}@{place}"}
+        yield {"uri": f"jdbc:postgresql://{place}?user={url.username}&password={password}"}
+        yield {"uri": f"jdbc:postgresql://{place}", "jdbc.user": url.username, "jdbc.password": password}
+
+    for right, wrong in zip(spellings(url.password), spellings(WRONG), strict=True):
+        lake.properties = original | right
+        assert lake.run("SELECT count(*) AS n FROM t") == [{"n": 3}]
+        lake.properties = original | wrong
+        error = lake.refusal(RUST_LOG="debug")
+        assert "password authentication failed" in error and WRONG not in error
+
+
+def test_plans_and_logs_show_no_secret(lake):
+    result = lake.shell(
+        CREATE,
+        "SHOW CREATE TABLE t",
+        "EXPLAIN VERBOSE SELECT * FROM t",
+        "EXPLAIN ANALYZE DELETE FROM t WHERE id = 1",
+        "EXPLAIN VACUUM t",
+        "SHOW ALL",
+        RUST_LOG="debug",
+    )
+    assert result.returncode == 0, result.stderr
+    for secret in (os.environ["AWS_SECRET_ACCESS_KEY"], urlsplit(os.environ["TEST_POSTGRES_URI"]).password):
+        assert secret not in result.stdout + result.stderr
