@@ -5,33 +5,38 @@ from urllib.parse import urlsplit
 
 import pytest
 from lake import numbered, select_numbered, shell
+from signature_gate import REGION, SERVICE, signature_gate
 
 CREATE = f"CREATE TABLE t AS {select_numbered(0, 3)}"
 WRONG = "wrong-4f1c9a7e"
 
 
-def sign(lake, secret):
-    lake.properties |= {
-        "rest.sigv4-enabled": "true",
-        "rest.signing-name": "s3",
-        "rest.signing-region": os.environ["AWS_REGION"],
-        "rest.access-key-id": os.environ["AWS_ACCESS_KEY_ID"],
-        "rest.secret-access-key": secret,
-    }
+@pytest.fixture
+def signed_lake(lake):
+    with signature_gate() as uri:
+        lake.properties |= {
+            "uri": uri,
+            "rest.sigv4-enabled": "true",
+            "rest.signing-name": SERVICE,
+            "rest.signing-region": REGION,
+        }
+        yield lake
 
 
 @pytest.mark.parametrize("kind", ["rest"])
-def test_sigv4(lake):
-    sign(lake, os.environ["AWS_SECRET_ACCESS_KEY"])
-    lake.run(CREATE, "DELETE FROM t WHERE id = 1")
-    lake.expect(numbered([0, 2]))
-    assert lake.table_names() == ["t"]
+def test_sigv4(signed_lake):
+    signed_lake.run(CREATE, "DELETE FROM t WHERE id = 1")
+    signed_lake.expect(numbered([0, 2]))
+    # An escape in the path is escaped again for the signature.
+    assert "signature" not in signed_lake.refusal('SELECT * FROM "no such table"')
+    signed_lake.run("DROP TABLE t PURGE")
+    assert signed_lake.table_names() == []
 
 
 @pytest.mark.parametrize("kind", ["rest"])
-def test_sigv4_with_a_wrong_key(lake):
-    sign(lake, WRONG)
-    error = lake.refusal("CREATE TABLE t (id INT)", RUST_LOG="debug")
+def test_sigv4_with_a_wrong_key(signed_lake):
+    signed_lake.properties |= {"rest.access-key-id": "test", "rest.secret-access-key": WRONG}
+    error = signed_lake.refusal(RUST_LOG="debug")
     assert "403" in error and WRONG not in error
 
 

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+import pyarrow.parquet as pq
 import pytest
 from lake import numbered, select_numbered, tuples
 
@@ -61,28 +62,23 @@ def test_vacuum(lake):
 
 
 def plain(value):
-    """One form for a value from PyIceberg's Arrow table and from the shell's JSON."""
+    """Without the differences of spelling: a time's zone, and NULL for an empty map or list."""
     match value:
         case datetime():
-            return value.isoformat(timespec="milliseconds")
-        case str() if value[:2] == "20" and value.endswith(("Z", "+00:00")):
-            return plain(datetime.fromisoformat(value).replace(tzinfo=None))
-        case bytes():
-            return value.hex()
+            return value.replace(tzinfo=None)
         case dict():
-            return {str(key): plain(own) for key, own in value.items() if own not in (None, {}, [])}
-        case list():
-            return [plain(item) for item in value]
+            return {key: plain(own) for key, own in value.items() if own not in (None, {}, [])}
     return value
 
 
 def test_metadata_tables_agree_with_pyiceberg(lake):
-    inspect = lake.table().inspect
     keys = {"snapshots": "snapshot_id", "history": "snapshot_id", "refs": "name", "manifests": "path"}
-    for name, key in (keys | {"files": "file_path"}).items():
-        theirs = getattr(inspect, name)()
+    keys |= {"files": "file_path"}
+    lake.run(*(f"COPY (SELECT * FROM \"t${name}\") TO '{name}.parquet'" for name in keys))
+    inspect = lake.table().inspect
+    for name, key in keys.items():
+        theirs, ours = getattr(inspect, name)(), pq.read_table(lake.folder / f"{name}.parquet")
         columns = [column for column in theirs.column_names if column != "readable_metrics"]
-        expected = theirs.select(columns).to_pylist(maps_as_pydicts="strict")
-        actual = lake.run(f'SELECT {", ".join(columns)} FROM "t${name}"')
-        assert len(actual) >= 2
+        expected, actual = (own.select(columns).to_pylist(maps_as_pydicts="strict") for own in (theirs, ours))
+        assert len(actual) == len(expected) >= 2
         assert {row[key]: plain(row) for row in actual} == {row[key]: plain(row) for row in expected}, name

@@ -1,10 +1,12 @@
 """Schemas, and renaming and dropping tables."""
 
 import pytest
-from catalogs import SHARED_KINDS
 from lake import numbered, select_numbered
 
 CREATE = f"CREATE TABLE t AS {select_numbered(0, 3)}"
+# SeaweedFS's REST catalog cannot rename, deletes the files of any table that is dropped, and puts
+# a control character in the location of a nested schema's table.
+SQL_KINDS = ["sqlite", "postgres"]
 
 
 def test_schemas(lake):
@@ -17,14 +19,14 @@ def test_schemas(lake):
     assert lake.run("DROP TABLE t PURGE", f"DROP SCHEMA {lake.schema}", listing) == []
 
 
-@pytest.mark.parametrize("kind", SHARED_KINDS)
+@pytest.mark.parametrize("kind", SQL_KINDS)
 def test_nested_schemas(lake):
     lake.run(f"CREATE SCHEMA lake.{lake.schema}.deep", f"CREATE TABLE lake.{lake.schema}.deep.t AS SELECT 1 AS id")
     assert lake.pyiceberg.load_table((lake.schema, "deep", "t")).scan().to_arrow().to_pylist() == [{"id": 1}]
     assert lake.run(f'SELECT * FROM lake."{lake.schema}.deep".t') == [{"id": 1}]
 
 
-@pytest.mark.parametrize("kind", SHARED_KINDS)
+@pytest.mark.parametrize("kind", SQL_KINDS)
 def test_rename(lake):
     lake.run(CREATE, "ALTER TABLE t RENAME TO u", "DELETE FROM u WHERE id = 0")
     assert lake.table_names() == ["u"]
@@ -35,6 +37,13 @@ def test_rename(lake):
     lake.expect(numbered([1, 2]), "u")
 
 
+@pytest.mark.parametrize("kind", ["rest"])
+def test_a_rename_that_the_server_refuses(lake):
+    lake.run(CREATE)
+    assert "tables/rename failed: 404" in lake.refusal("ALTER TABLE t RENAME TO u")
+    assert lake.table_names() == ["t"]
+
+
 @pytest.mark.parametrize("kind", ["directory"])
 def test_a_directory_table_is_its_folder(lake):
     lake.run(CREATE)
@@ -43,7 +52,7 @@ def test_a_directory_table_is_its_folder(lake):
     lake.expect(numbered(range(3)))
 
 
-@pytest.mark.parametrize("kind", SHARED_KINDS)
+@pytest.mark.parametrize("kind", SQL_KINDS)
 def test_drop_keeps_the_files(lake):
     lake.run(CREATE)
     location = lake.table().location()
