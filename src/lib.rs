@@ -6,8 +6,10 @@ mod distribution;
 mod exec;
 mod footer;
 pub mod functions;
+mod load;
 mod options;
 mod planner;
+mod progress;
 mod scan;
 mod session;
 mod sql;
@@ -18,6 +20,11 @@ pub use datafusion;
 
 pub use exec::RangeRepartitionExec;
 pub use options::{RowLevelOperationMode, StatisticsType};
+pub use progress::{Progress, ProgressReport};
 pub use session::{SeracContext, SeracDataFrame, SeracSessionBuilder, register};
 pub use sql::split_statements;
 pub use table::CommitConflict;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct RustManual;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::common::{DataFusionError, Result, exec_err};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 
 use super::{Swap, TableHome};
 use crate::storage::NewFiles;
@@ -70,7 +70,7 @@ async fn look_for_snapshot(
 ) -> Result<Sighting> {
     let current = match home.find(None).await {
         Ok(current) => current,
-        Err(error) => return unknown(&format!("snapshot {id}"), &doubt.unwrap_or(error)),
+        Err(error) => return Err(outcome_unknown(&format!("snapshot {id}"))(doubt.unwrap_or(error))),
     };
     let mut snapshots = current.iter().flat_map(|table| &table.metadata.snapshots);
     if snapshots.clone().any(|snapshot| snapshot.snapshot_id == id || snapshot.parent_snapshot_id == Some(id)) {
@@ -80,16 +80,26 @@ async fn look_for_snapshot(
     let is_overtaken =
         sequence_number > 0 && snapshots.any(|snapshot| snapshot.sequence_number == Some(sequence_number));
     match doubt {
-        Some(cause) if !is_overtaken => unknown(&format!("snapshot {id}"), &cause),
+        Some(cause) if !is_overtaken => Err(outcome_unknown(&format!("snapshot {id}"))(cause)),
         _ => Ok(Sighting::Lost),
     }
 }
 
-fn unknown<T>(what: &str, cause: &DataFusionError) -> Result<T> {
-    exec_err!(
-        "the outcome of the commit is unknown, so no file was deleted; look for {what} before you run the statement again: {}",
-        cause.strip_backtrace()
-    )
+pub(super) fn outcome_unknown(what: &str) -> impl Fn(DataFusionError) -> DataFusionError {
+    move |cause| {
+        exec_datafusion_err!(
+            "the outcome of the commit is unknown, so no file was deleted; look for {what} before you run the statement again: {}",
+            cause.strip_backtrace()
+        )
+    }
+}
+
+/// For a failure that follows a commit of the same statement.
+pub(crate) fn after(committed: &str) -> impl Fn(DataFusionError) -> DataFusionError {
+    move |cause| match CommitConflict::find(&cause) {
+        Some(conflict) => conflict.after_commits(),
+        None => exec_datafusion_err!("{committed}, but then the statement failed: {}", cause.strip_backtrace()),
+    }
 }
 
 /// A failure before the commit is a conflict if VACUUM has taken the snapshot that was being read.
@@ -147,14 +157,19 @@ pub(crate) async fn commit_new_table(
 
 /// A change without a snapshot has no id, so it is known by its result.
 async fn has_landed(home: &dyn TableHome, outcome: Swap, next: &TableMetadata) -> Result<bool> {
-    let cause = match outcome {
+    let doubt = match outcome {
         Swap::Committed => return Ok(true),
-        Swap::Lost => return Ok(false),
-        Swap::Unknown(cause) => cause,
+        Swap::Lost => None,
+        Swap::Unknown(cause) => Some(cause),
     };
-    match home.find(None).await {
-        Ok(Some(current)) if current.metadata.has_same_content(next) => Ok(true),
-        _ => unknown("the change in the table", &cause),
+    let is_ours = |current: &Table| current.metadata.has_same_content(next);
+    match (home.find(None).await, doubt) {
+        (Ok(Some(current)), Some(_)) if is_ours(&current) => Ok(true),
+        // A proxy may have repeated the request. Another writer's new table has another UUID.
+        (Ok(current), None) => {
+            Ok(current.is_some_and(|current| is_ours(&current) && current.metadata.table_uuid == next.table_uuid))
+        }
+        (_, Some(cause)) | (Err(cause), None) => Err(outcome_unknown("the change in the table")(cause)),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{DataFusionError, Result, plan_err};
 
 use super::folder::TableFolder;
 use super::{Catalog, DEFAULT_NAMESPACE, TableHome, check_folder_name};
@@ -99,13 +99,19 @@ impl Catalog for DirectoryCatalog {
 
     async fn drop_table(&self, namespace: &str, name: &str, purge: bool) -> Result<()> {
         let folder = self.folder(namespace, name)?;
-        if !purge && holds_rows(&*folder.load(None).await?).await? {
-            return plan_err!(
-                "table \"{name}\" is not empty, and in a directory catalog dropping it deletes its files; write DROP TABLE {name} PURGE to do that"
-            );
-        }
-        if folder.load(None).await.is_ok_and(|table| table.metadata.flag("gc.enabled", true).is_ok_and(|on| !on)) {
-            return plan_err!("table \"{name}\" cannot be dropped with its files: 'gc.enabled' is false");
+        // A table that no longer parses can still be purged, but a failed request proves nothing.
+        let table = match folder.load(None).await {
+            Err(DataFusionError::Execution(_)) if purge => None,
+            loaded => Some(loaded?),
+        };
+        if let Some(table) = table {
+            if !purge && holds_rows(&table).await? {
+                return plan_err!(
+                    "table \"{name}\" is not empty, and in a directory catalog dropping it deletes its files; write DROP TABLE {name} PURGE to do that"
+                );
+            }
+            folder.check_not_foreign(&table)?;
+            table.metadata.check_owns_files()?;
         }
         folder.delete_files().await
     }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result, exec_err, plan_err};
 use itertools::Itertools;
 
+use super::commit::{after, outcome_unknown};
 use super::{Pinned, Swap, TableHome};
 use crate::storage::{Object, Storage, absolute_location, delete_all, same_location};
 use crate::table::{Table, TableMetadata};
@@ -73,31 +74,61 @@ impl TableFolder {
         self.storage.object(&self.metadata_file(name))
     }
 
-    pub(super) async fn delete_files(&self) -> Result<()> {
-        // Oldest first, so that a crash cannot bring an old version back.
-        for version in self.versions().await? {
-            self.object(&version.name)?.delete().await?;
+    pub(super) fn check_not_foreign(&self, table: &Table) -> Result<()> {
+        let here = &self.location;
+        if let Some(version) =
+            table.metadata_location.as_deref().and_then(Version::parse).filter(|version| version.is_foreign)
+        {
+            return plan_err!(
+                "the table at {here} is read-only: another catalog owns it (its metadata is named {}), and a write from here would fork it; change it through that catalog",
+                version.name
+            );
         }
-        for name in ["metadata", "data"] {
-            let folder = self.storage.object(&format!("{}/{name}", self.location))?;
-            match folder.local_path() {
-                Some(path) if path.exists() => tokio::fs::remove_dir_all(path).await?,
-                _ => {
-                    let files = folder.descendants().await?;
-                    delete_all(files.into_iter().map(|file| folder.with_path(file.location)).collect()).await?;
-                }
+        Ok(())
+    }
+
+    /// Files are listed while the table still stands, so that none of a new table of its name is among them.
+    pub(super) async fn delete_files(&self) -> Result<()> {
+        let folders = ["metadata", "data"].map(|name| self.storage.object(&format!("{}/{name}", self.location)));
+        let (folders, mut files) = (folders.into_iter().collect::<Result<Vec<_>>>()?, vec![]);
+        let mut versions = self.versions().await?;
+        while let Some((newest, older)) = versions.split_last() {
+            for folder in &folders {
+                let listed = folder.inventory().await?.into_iter().map(|file| file.location);
+                files.extend(
+                    listed.filter(|path| Version::parse(path.as_ref()).is_none()).map(|path| folder.with_path(path)),
+                );
+            }
+            // Oldest first, so that a crash cannot bring an old version back.
+            for version in older {
+                self.object(&version.name)?.delete().await?;
+            }
+            self.object(&newest.name)?.delete().await.map_err(outcome_unknown("the table"))?;
+            // A writer may have committed since the listing. A new table would start at 1.
+            let left = self.versions().await.map_err(after("the table was dropped"))?;
+            versions = if left.first().is_some_and(|first| first.number > newest.number) { left } else { vec![] };
+        }
+        let parents = files.iter().filter_map(|file| Some(file.with_path(file.path.parent()?)));
+        let parents = parents.unique_by(|folder| folder.path.clone()).collect_vec();
+        delete_all(files).await.map_err(after("the table was dropped"))?;
+        let root = self.storage.object(&self.location)?;
+        for mut folder in parents.into_iter().chain(folders) {
+            while folder.path.prefix_matches(&root.path) {
+                folder.remove_if_empty_folder();
+                let Some(parent) = folder.path.parent() else { break };
+                folder.path = parent;
             }
         }
-        self.storage.object(&self.location)?.remove_if_empty_folder();
         Ok(())
     }
 
     /// Whether a file that was just created is part of the table's history. It is not if another
-    /// engine wrote that version under its other name, or if clean-up had freed the name.
+    /// engine wrote that version under its other name, or if clean-up or a DROP had freed the name.
     async fn is_in_history(&self, ours: &Version, metadata: &TableMetadata) -> Result<bool> {
         let versions = self.versions().await?;
         let Some(newest) = versions.last().filter(|newest| newest.number > ours.number) else {
-            return Ok(!versions.iter().any(|other| other.number == ours.number && other != ours));
+            let has_rival = versions.iter().any(|other| other.number == ours.number && other != ours);
+            return Ok(!has_rival && self.has_predecessor(ours, metadata, &versions).await?);
         };
         let log = &self.load(None).await?.metadata.metadata_log;
         let mut logged =
@@ -105,6 +136,21 @@ impl TableFolder {
         match logged.find(|(version, _)| version.number == ours.number) {
             Some((version, time)) => Ok(version == *ours && time == metadata.last_updated_ms),
             None => exec_err!("{} came out before ours was confirmed, and its log does not reach back", newest.name),
+        }
+    }
+
+    /// It has none if the table was dropped meanwhile, and perhaps created again.
+    async fn has_predecessor(&self, ours: &Version, metadata: &TableMetadata, versions: &[Version]) -> Result<bool> {
+        let Some(before) = versions.iter().find(|version| version.number + 1 == ours.number) else {
+            return Ok(ours.number == 1);
+        };
+        match Table::open(&self.storage, self.metadata_file(&before.name), None).await {
+            // Clean-up after a newer commit removed it.
+            Err(_) if self.object(&before.name)?.is_gone().await => Box::pin(self.is_in_history(ours, metadata)).await,
+            before => {
+                let uuid = &before?.metadata.table_uuid;
+                Ok(uuid.is_none() || *uuid == metadata.table_uuid)
+            }
         }
     }
 
@@ -163,14 +209,7 @@ impl TableHome for TableFolder {
 
     fn check_owns(&self, table: &Table) -> Result<()> {
         let (here, recorded) = (&self.location, &table.metadata.location);
-        if let Some(version) =
-            table.metadata_location.as_deref().and_then(Version::parse).filter(|version| version.is_foreign)
-        {
-            return plan_err!(
-                "the table at {here} is read-only: another catalog owns it (its metadata is named {}), and a write from here would fork it; change it through that catalog",
-                version.name
-            );
-        }
+        self.check_not_foreign(table)?;
         if !same_location(here, recorded) {
             return plan_err!(
                 "the table at {here} is read-only: it is a copy of the one at {recorded}, whose files it still names; change that one, or make a table of your own with CREATE TABLE … AS SELECT"

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
 
-pub(crate) use commit::{commit_change, commit_metadata, commit_new_table, or_conflict, pause};
+pub(crate) use commit::{after, commit_change, commit_metadata, commit_new_table, or_conflict, pause};
 pub(crate) use directory::DirectoryCatalog;
 pub(crate) use folder::table_at;
 pub(crate) use pinned::Pinned;

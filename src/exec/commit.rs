@@ -19,9 +19,10 @@ use super::file_changes::FileChanges;
 use super::step::{Step, counts_batch, counts_schema, report};
 use crate::catalog::{TableHome, commit_change, or_conflict, pause};
 use crate::options::SeracOptions;
+use crate::progress::Progress;
 use crate::scan::{IcebergScanExec, TableReader};
 use crate::storage::NewFiles;
-use crate::table::{Change, CommitConflict, Predicate, Removal, Table, reserved};
+use crate::table::{Change, CommitConflict, Content, Predicate, Removal, Table, reserved};
 
 /// The first and the longest wait before a statement runs again.
 pub(super) const RERUN_WAITS_MS: (u64, u64) = (20, 2000);
@@ -116,6 +117,8 @@ impl Commit {
             changes.rows = self.live_rows(&context).await?;
         }
         let FileChanges { added, removed, rows, files_dropped, files_rewritten, files_given_deletes, .. } = changes;
+        let (progress, data_files) =
+            (Progress::of(&context), added.iter().filter(|file| file.content == Content::Data).count());
         let replaces_all = matches!(self.kind, CommitKind::Overwrite | CommitKind::Truncate);
         if rows > 0 || self.table.is_staged() || (replaces_all && self.table.has_data_files().await?) {
             let removal = match self.kind {
@@ -133,8 +136,18 @@ impl Commit {
                 change.summary.extend(counts.map(|(what, count)| (format!("serac.files-{what}"), count.to_string())));
             }
             self.record_reads(inputs, &mut change)?;
-            commit_change(self.home.as_ref(), &self.table, &change, new_files).await?;
+            progress.update(|report| report.is_committing = true);
+            let outcome = commit_change(self.home.as_ref(), &self.table, &change, new_files).await;
+            outcome.inspect_err(|_| progress.update(|report| report.is_committing = false))?;
         }
+        progress.update(|report| {
+            report.statements += 1;
+            report.rows_changed += rows;
+            report.files_added += data_files.saturating_sub(files_rewritten) as u64;
+            report.files_dropped += files_dropped as u64;
+            report.files_rewritten += files_rewritten as u64;
+            report.files_given_deletes += files_given_deletes as u64;
+        });
         counts_batch(Self::schema(), &[rows])
     }
 

@@ -19,8 +19,9 @@ use super::memory::writer_count;
 use super::optimize_selection::{SMALL_FILE, select};
 use super::step::{Step, counts_batch, counts_schema, report};
 use super::write::WriteTarget;
-use crate::catalog::{TableHome, commit_change, or_conflict, pause};
+use crate::catalog::{TableHome, after, commit_change, or_conflict, pause};
 use crate::options::SeracOptions;
+use crate::progress::Progress;
 use crate::scan::IcebergScanExec;
 use crate::storage::NewFiles;
 use crate::table::{Change, CommitConflict, FieldPath, LiveFile, Predicate, Removal, Table};
@@ -41,7 +42,7 @@ pub(crate) struct Optimize {
 }
 
 #[derive(Default)]
-struct Progress {
+struct Totals {
     /// The statement's own files that are still in the table.
     written: HashSet<String>,
     files_removed: u64,
@@ -65,13 +66,27 @@ impl Step for Optimize {
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<RecordBatch> {
-        let (mut table, mut progress) = (Arc::clone(&self.table), Progress::default());
+        let mut totals = Totals::default();
+        match (self.rounds(&context, &mut totals).await, totals.commits) {
+            (Err(error), 1..) => return Err(after("some steps of OPTIMIZE were committed")(error)),
+            (outcome, _) => outcome?,
+        }
+        report(metrics, "commits", totals.commits);
+        report(metrics, "bytes_spilled", totals.spilled_bytes);
+        let counts = [totals.files_removed, totals.written.len() as u64, totals.rows_rewritten, totals.bytes_rewritten];
+        counts_batch(Self::schema(), &counts)
+    }
+}
+
+impl Optimize {
+    async fn rounds(&self, context: &Arc<TaskContext>, totals: &mut Totals) -> Result<()> {
+        let mut table = Arc::clone(&self.table);
         let reruns = SeracOptions::of(context.session_config().options()).conflict_reruns;
         let (mut rounds, mut conflicts) = (0, 0);
         while rounds < MOST_ROUNDS {
-            let commits = progress.commits;
-            match self.round(&table, &context, &mut progress).await {
-                Ok(()) if progress.commits == commits => break,
+            let commits = totals.commits;
+            match self.round(&table, context, totals).await {
+                Ok(()) if totals.commits == commits => break,
                 Ok(()) => rounds += 1,
                 Err(error) if CommitConflict::find(&error).is_some() && conflicts < reruns => {
                     pause(conflicts, RERUN_WAITS_MS).await;
@@ -84,16 +99,10 @@ impl Step for Optimize {
                 return CommitConflict::because("another writer changed the table's columns");
             }
         }
-        report(metrics, "commits", progress.commits);
-        report(metrics, "bytes_spilled", progress.spilled_bytes);
-        let counts =
-            [progress.files_removed, progress.written.len() as u64, progress.rows_rewritten, progress.bytes_rewritten];
-        counts_batch(Self::schema(), &counts)
+        Ok(())
     }
-}
 
-impl Optimize {
-    async fn round(&self, table: &Arc<Table>, context: &Arc<TaskContext>, progress: &mut Progress) -> Result<()> {
+    async fn round(&self, table: &Arc<Table>, context: &Arc<TaskContext>, totals: &mut Totals) -> Result<()> {
         let target = WriteTarget::new(table, table.metadata.format_version >= 3, self.clustering.clone())?;
         let size = table.metadata.target_file_size()?;
         let files = or_conflict(self.home.as_ref(), table, table.files(&self.predicate).await).await?;
@@ -107,7 +116,7 @@ impl Optimize {
         });
         let mut groups = Vec::new();
         for files in partitions.into_values().sorted_by_key(|files| files[0].id) {
-            let is_ours = |file: &LiveFile| progress.written.contains(&file.file.path);
+            let is_ours = |file: &LiveFile| totals.written.contains(&file.file.path);
             let picked = if self.is_full && !files.iter().any(is_ours) { files } else { select(&target, size, &files) };
             let is_one_run_of_ours =
                 picked.iter().all(is_ours) && picked.iter().map(|file| super::write::run_of(&file.file)).all_equal();
@@ -127,7 +136,7 @@ impl Optimize {
             (bytes_in_step, bytes_left) = (bytes_in_step + bytes(&group), bytes_left - bytes(&group));
             step.extend(group);
             if bytes_left == 0 || (bytes_in_step >= step_bytes && bytes_left >= size) {
-                self.rewrite(&target, std::mem::take(&mut step), context, progress).await?;
+                self.rewrite(&target, std::mem::take(&mut step), context, totals).await?;
                 bytes_in_step = 0;
             }
         }
@@ -139,7 +148,7 @@ impl Optimize {
         target: &WriteTarget,
         files: Vec<LiveFile>,
         context: &Arc<TaskContext>,
-        progress: &mut Progress,
+        totals: &mut Totals,
     ) -> Result<()> {
         let (table, new_files) = (&target.table, NewFiles::default());
         let old = files.iter().map(|file| Arc::clone(&file.file)).collect_vec();
@@ -150,7 +159,7 @@ impl Optimize {
         self.home.check_store().await?;
         let written = or_conflict(self.home.as_ref(), table, receive(&plan, context, table, &new_files).await).await?;
         plan.apply(|node| {
-            progress.spilled_bytes += node.metrics().and_then(|metrics| metrics.spilled_bytes()).unwrap_or(0);
+            totals.spilled_bytes += node.metrics().and_then(|metrics| metrics.spilled_bytes()).unwrap_or(0);
             Ok(TreeNodeRecursion::Continue)
         })?;
 
@@ -158,12 +167,16 @@ impl Optimize {
             keeps_rows: true,
             ..Change::new(written.added, Removal::Files(old.iter().map(|file| file.key()).collect()))
         };
-        commit_change(self.home.as_ref(), table, &change, new_files).await?;
-        progress.commits += 1;
-        progress.rows_rewritten += written.rows;
-        progress.bytes_rewritten += old.iter().map(|file| file.size).sum::<u64>();
-        progress.files_removed += old.iter().filter(|file| !progress.written.remove(&file.path)).count() as u64;
-        progress.written.extend(change.added.iter().map(|file| file.path.clone()));
+        let set_committing = |is_so| Progress::of(context).update(|report| report.is_committing = is_so);
+        set_committing(true);
+        let outcome = commit_change(self.home.as_ref(), table, &change, new_files).await;
+        set_committing(false);
+        outcome?;
+        totals.commits += 1;
+        totals.rows_rewritten += written.rows;
+        totals.bytes_rewritten += old.iter().map(|file| file.size).sum::<u64>();
+        totals.files_removed += old.iter().filter(|file| !totals.written.remove(&file.path)).count() as u64;
+        totals.written.extend(change.added.iter().map(|file| file.path.clone()));
         Ok(())
     }
 }

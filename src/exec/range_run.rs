@@ -25,6 +25,7 @@ use super::spill::Parked;
 use super::step::report;
 use crate::distribution::{Boundaries, KeyEncoder, KeyStatistics, RangeCuts, RowSample, data_size, prefix_word};
 use crate::options::SeracOptions;
+use crate::progress::Progress;
 use crate::storage::joined;
 
 const KEY_SAMPLE_ROWS: usize = 500_000;
@@ -124,6 +125,7 @@ impl Run {
         };
         let (buffers, parts) = self.read_input(start, observe).await?;
         let samples = parts.into_iter().try_fold(start(), Samples::merge)?;
+        Progress::of(&self.context).update(|report| report.rows_to_write += samples.input_rows);
         let layout = Arc::new(self.plan_layout(&spec, samples)?);
         report(&self.metrics, "planned_files", layout.file_count());
         report(&self.metrics, "ranges", layout.outputs.len());

@@ -12,9 +12,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 
 use super::step::{Step, counts_batch, counts_schema};
-use crate::catalog::{TableHome, commit_metadata};
+use crate::catalog::{TableHome, after, commit_metadata};
 use crate::storage::delete_all;
-use crate::table::{CommitConflict, Inventory, Table, now_ms};
+use crate::table::{CommitConflict, Inventory, Table, TableMetadata, now_ms};
 
 /// Another VACUUM can delete the manifests that this one is reading.
 const MOST_TRIES: usize = 5;
@@ -42,33 +42,44 @@ impl Step for Vacuum {
         _: &ExecutionPlanMetricsSet,
     ) -> Result<RecordBatch> {
         let (now, inventory) = (now_ms(), Inventory::of(&self.table).await?);
-        let is_same = |uuid: &Option<String>| match *uuid == self.table.metadata.table_uuid {
-            true => Ok(()),
-            false => CommitConflict::because("another writer dropped the table and created another"),
-        };
-        let expire = |metadata: &crate::table::TableMetadata| {
-            is_same(&metadata.table_uuid).and_then(|()| metadata.expired(self.retain_ms, now))
+        let expire = |metadata: &TableMetadata| {
+            self.check_same_table(metadata).and(metadata.check_owns_files())?;
+            metadata.expired(self.retain_ms, now)
         };
         let before = commit_metadata(self.home.as_ref(), expire).await?;
         let expired = before.metadata.snapshots.len() - expire(&before.metadata)?.snapshots.len();
+        let swept = self.sweep(&inventory, &before.metadata, now).await;
+        let [files, bytes] = if expired > 0 { swept.map_err(after("snapshots were expired"))? } else { swept? };
+        counts_batch(Self::schema(), &[expired as u64, files, bytes])
+    }
+}
+
+impl Vacuum {
+    /// Returns how many files and bytes it deleted.
+    async fn sweep(&self, inventory: &Inventory, before: &TableMetadata, now_ms: i64) -> Result<[u64; 2]> {
         // What is needed is asked of the catalog's own result, whatever it made of the request.
         let (mut current, mut tries) = (self.home.load(None).await?, 1);
         let garbage = loop {
-            is_same(&current.metadata.table_uuid)?;
-            let error =
-                match inventory.garbage(&current, &before.metadata, now.saturating_sub(self.orphan_age_ms)).await {
-                    Ok(garbage) => break garbage,
-                    Err(error) => error,
-                };
+            self.check_same_table(&current.metadata)?;
+            let error = match inventory.garbage(&current, before, now_ms.saturating_sub(self.orphan_age_ms)).await {
+                Ok(garbage) => break garbage,
+                Err(error) => error,
+            };
             let newer = self.home.load(None).await?;
             if tries == MOST_TRIES || newer.metadata == current.metadata {
                 return Err(error);
             }
             (current, tries) = (newer, tries + 1);
         };
-        let counts = [expired as u64, garbage.len() as u64, garbage.iter().map(|file| file.size).sum()];
-        delete_all(garbage.into_iter().map(|file| file.object).collect()).await?;
-        counts_batch(Self::schema(), &counts)
+        let counts = [garbage.len() as u64, garbage.iter().map(|file| file.size).sum()];
+        delete_all(garbage.into_iter().map(|file| file.object).collect()).await.map(|()| counts)
+    }
+
+    fn check_same_table(&self, metadata: &TableMetadata) -> Result<()> {
+        match metadata.table_uuid == self.table.metadata.table_uuid {
+            true => Ok(()),
+            false => CommitConflict::because("another writer dropped the table and created another"),
+        }
     }
 }
 

@@ -8,12 +8,13 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::compute::{SortOptions, partition};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::TaskContext;
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::common::spawn_buffered;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use futures::TryStreamExt;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use uuid::Uuid;
 
@@ -24,6 +25,7 @@ use super::rolling_writer::RollingWriter;
 use super::step::{Step, report};
 use super::{FileCount, Key, LayoutSpec, Order, RangeRepartitionExec};
 use crate::distribution::data_size;
+use crate::progress::Progress;
 use crate::storage::NewFiles;
 use crate::table::{DataFile, Datum, Direction, FieldPath, FileFormat, NullOrder, Partition, Table, Transform};
 
@@ -167,7 +169,12 @@ impl Step for Write {
         let partitions = inputs[0].properties().partitioning.partition_count();
         let streams: Vec<_> =
             (0..partitions).map(|partition| inputs[0].execute(partition, Arc::clone(&context))).try_collect()?;
-        let streams = streams.into_iter().map(|stream| spawn_buffered(stream, 2));
+        let streams = streams.into_iter().map(|stream| {
+            let progress = Progress::of(&context);
+            let count =
+                move |batch: &RecordBatch| progress.update(|report| report.rows_written += batch.num_rows() as u64);
+            spawn_buffered(stream, 2).inspect_ok(count).boxed()
+        });
         let template =
             DataFile { spec_id: metadata.default_spec_id, sort_order_id: target.sort_order_id, ..DataFile::default() };
         let size = metadata.target_file_size()?;
@@ -206,7 +213,7 @@ impl Step for Write {
 /// The last column of `input` numbers the planned files.
 async fn write_arranged(
     target: WriteTarget,
-    mut input: SendableRecordBatchStream,
+    mut input: BoxStream<'static, Result<RecordBatch>>,
     mut writer: RollingWriter,
     template: DataFile,
 ) -> Result<Vec<DataFile>> {
@@ -228,7 +235,7 @@ async fn write_arranged(
 
 /// Returns the files, or the rows themselves if they are fewer than `small` bytes.
 async fn write_unless_small(
-    mut input: SendableRecordBatchStream,
+    mut input: BoxStream<'static, Result<RecordBatch>>,
     mut writer: RollingWriter,
     template: DataFile,
     small: usize,

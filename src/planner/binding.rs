@@ -14,6 +14,7 @@ use datafusion::logical_expr::{DmlStatement, LogicalPlan, TableScan, TableSource
 
 use super::sink::Sink;
 use crate::functions::RangedRows;
+use crate::load::TextTable;
 use crate::scan::{Binding, IcebergTable, MetadataTable};
 
 /// Gives all the uses of a table one fresh binding. A plan is analyzed each time it is executed,
@@ -73,6 +74,7 @@ fn can_be_read_again(plan: &LogicalPlan) -> bool {
     let is_stored = |table: Arc<dyn TableProvider>| {
         table.is::<IcebergTable>()
             || table.is::<MetadataTable>()
+            || table.is::<TextTable>()
             || table.is::<MemTable>()
             || table.is::<ListingTable>()
             || table.is::<GenerateSeriesTable>()

@@ -113,11 +113,11 @@ impl Rewriter<'_> {
         };
         let is_found = match self.in_filter && !is_correlated {
             true => in_subquery(value.clone(), Arc::new(set.clone().build()?)),
-            false => self.has_row(set.clone().filter(member.clone().eq(self.as_outer(value.clone())?))?.build()?)?,
+            false => self.has_row(restricted(&set, member.clone().eq(self.as_outer(value.clone())?))?)?,
         };
         let mut doubts = Vec::new();
         if member.nullable(set.schema())? {
-            doubts.push(self.has_row(set.clone().filter(member.is_null())?.build()?)?);
+            doubts.push(self.has_row(restricted(&set, member.is_null())?)?);
         }
         if value.nullable(self.schema)? {
             doubts.push(value.clone().is_null().and(self.has_row(set.build()?)?));
@@ -160,6 +160,14 @@ fn only_column(subquery: &Arc<LogicalPlan>) -> (Expr, LogicalPlanBuilder) {
         LogicalPlan::Distinct(Distinct::All(input)) => only_column(input),
         LogicalPlan::Projection(node) => (node.expr[0].clone().unalias(), Arc::clone(&node.input).into()),
         other => (Expr::from(other.schema().qualified_field(0)), Arc::clone(subquery).into()),
+    }
+}
+
+/// One filter, since DataFusion loses a column when two correlated ones stand on each other.
+fn restricted(rows: &LogicalPlanBuilder, condition: Expr) -> Result<LogicalPlan> {
+    match rows.plan() {
+        LogicalPlan::Filter(own) => restricted(&Arc::clone(&own.input).into(), own.predicate.clone().and(condition)),
+        _ => rows.clone().filter(condition)?.build(),
     }
 }
 

@@ -33,6 +33,7 @@ use parking_lot::Mutex;
 
 use super::tasks::{FileTask, divide};
 use super::{RowSubset, TableReader, to_predicate};
+use crate::progress::Progress;
 use crate::table::{Datum, Field, LiveFile, Predicate, Pruner, Table, Type};
 
 /// The metrics of DataFusion's Parquet source that a scan sums over its files.
@@ -181,8 +182,10 @@ impl IcebergScanExec {
             .await?;
         counts.opened.add(is_first_part * usize::from(rows.metrics.is_some()));
         let folding = FoldOnDrop { file: rows.metrics, totals: Arc::clone(&counts.parquet) };
+        let progress = Arc::clone(&counts.progress);
         let batches = rows.batches.map(move |batch| {
             let _ = &folding;
+            progress.update(|report| report.rows_read += batch.as_ref().map_or(0, RecordBatch::num_rows) as u64);
             match &filter {
                 Some(filter) if filter.is_exact => Ok(batch_filter(&batch?, &filter.expr)?.project(&output)?),
                 _ => Ok(batch?.project(&output)?),
@@ -256,7 +259,12 @@ impl ExecutionPlan for IcebergScanExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let shared = Arc::new((self.clone(), self.shared_reader(&context)?, FileCounts::new(&self.metrics, partition)));
+        let counts = FileCounts::new(&self.metrics, partition, Progress::of(&context));
+        let own_files = self.tasks[partition].iter().filter(|task| task.bytes.start == 0);
+        counts
+            .progress
+            .update(|report| report.rows_to_read += own_files.map(|task| task.file.file.record_count).sum::<u64>());
+        let shared = Arc::new((self.clone(), self.shared_reader(&context)?, counts));
         let files = stream::iter(0..self.tasks[partition].len()).map(move |index| {
             let shared = Arc::clone(&shared);
             async move {
@@ -321,6 +329,7 @@ struct FileCounts {
     opened: Count,
     skipped: Count,
     parquet: Arc<ParquetTotals>,
+    progress: Arc<Progress>,
 }
 
 struct ParquetTotals {
@@ -330,10 +339,10 @@ struct ParquetTotals {
 }
 
 impl FileCounts {
-    fn new(metrics: &ExecutionPlanMetricsSet, partition: usize) -> Self {
+    fn new(metrics: &ExecutionPlanMetricsSet, partition: usize, progress: Arc<Progress>) -> Self {
         let counter = |name| MetricBuilder::new(metrics).with_type(MetricType::Summary).counter(name, partition);
         let parquet = Arc::new(ParquetTotals { metrics: metrics.clone(), partition, values: Mutex::default() });
-        Self { opened: counter("files_opened"), skipped: counter("files_pruned_dynamically"), parquet }
+        Self { opened: counter("files_opened"), skipped: counter("files_pruned_dynamically"), parquet, progress }
     }
 }
 

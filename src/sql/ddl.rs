@@ -11,6 +11,7 @@ use datafusion::prelude::SessionContext;
 use super::{iceberg_table, stored_in};
 use crate::catalog::{self, Catalog, DirectoryCatalog, commit_metadata};
 use crate::planner::IcebergCatalog;
+use crate::scan::MetadataTable;
 use crate::storage::{Properties, Storage};
 use crate::table::{Alteration, TableMetadata};
 
@@ -74,6 +75,9 @@ async fn drop_table(
         Err(_) if if_exists => return Ok(()),
         schema => schema?,
     };
+    if schema.table(name.table()).await.is_ok_and(|table| table.is_some_and(|table| table.is::<MetadataTable>())) {
+        return plan_err!("{name} shows another table's metadata, so it cannot be dropped");
+    }
     match (stored_in(schema.as_ref(), name.table()), schema.table_exist(name.table())) {
         (Some(namespace), true) => namespace.catalog.drop_table(&namespace.name, name.table(), purge).await,
         (None, true) if purge => {

@@ -35,7 +35,10 @@ impl Properties {
     #[cfg(any(feature = "cloud", feature = "sql-catalog"))]
     pub(crate) fn redact(&self, text: &str) -> String {
         let secrets = self.iter().filter(|(key, _)| is_secret(key)).flat_map(|(_, value)| value.split([':', ' ']));
-        secrets.filter(|secret| secret.len() > 3).fold(text.into(), |text, secret| text.replace(secret, "***"))
+        secrets.filter(|secret| secret.len() > 3).fold(text.into(), |text, secret| {
+            let in_a_form: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+            text.replace(secret, "***").replace(&in_a_form, "***")
+        })
     }
 }
 

@@ -12,6 +12,7 @@ use super::{Change, FileKey, LiveFile, Predicate, Pruner, Removal, Table};
 #[derive(Debug)]
 pub struct CommitConflict {
     reason: String,
+    follows_commits: bool,
 }
 
 impl CommitConflict {
@@ -24,13 +25,19 @@ impl CommitConflict {
     }
 
     pub(crate) fn because<T>(reason: impl Into<String>) -> Result<T> {
-        Err(DataFusionError::External(Box::new(Self { reason: reason.into() })))
+        Err(DataFusionError::External(Box::new(Self { reason: reason.into(), follows_commits: false })))
+    }
+
+    /// This conflict, in a statement whose earlier steps were committed.
+    pub(crate) fn after_commits(&self) -> DataFusionError {
+        DataFusionError::External(Box::new(Self { reason: self.reason.clone(), follows_commits: true }))
     }
 }
 
 impl fmt::Display for CommitConflict {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "commit conflict: {}; nothing was changed, so run the statement again", self.reason)
+        let effect = if self.follows_commits { "only its earlier steps were committed" } else { "nothing was changed" };
+        write!(f, "commit conflict: {}; {effect}, so run the statement again", self.reason)
     }
 }
 

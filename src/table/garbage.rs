@@ -17,6 +17,17 @@ pub(crate) struct Garbage {
     pub(crate) is_orphan: bool,
 }
 
+impl TableMetadata {
+    pub(crate) fn check_owns_files(&self) -> Result<()> {
+        match self.flag("gc.enabled", true)? {
+            true => Ok(()),
+            false => {
+                plan_err!("the table's files cannot be deleted: 'gc.enabled' is false, as other tables may share them")
+            }
+        }
+    }
+}
+
 /// The files in a table's location. They are listed before the table is read, so that the
 /// files of a commit in between are never taken for garbage.
 pub(crate) struct Inventory {
@@ -26,11 +37,7 @@ pub(crate) struct Inventory {
 
 impl Inventory {
     pub(crate) async fn of(table: &Table) -> Result<Self> {
-        if !table.metadata.flag("gc.enabled", true)? {
-            return plan_err!(
-                "the table's files cannot be deleted: 'gc.enabled' is false, as other tables may share them"
-            );
-        }
+        table.metadata.check_owns_files()?;
         let root = table.object(&absolute_location(&table.metadata.location)?)?;
         Ok(Self { files: root.inventory().await?, root })
     }

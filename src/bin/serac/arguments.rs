@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_enum, default_value_t = Format::Table, ignore_case = true)]
     pub(crate) format: Format,
 
-    /// The memory that statements may reserve, such as 512M or 4G
+    /// The memory that statements may reserve, such as 512M or 4G [default: 60% of the machine's]
     #[arg(short, long, value_name = "LIMIT", value_parser = parse_size, global = true)]
     pub(crate) memory_limit: Option<usize>,
 
@@ -58,6 +58,8 @@ pub(crate) enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
     },
+    /// Print a script that completes serac's options in your shell
+    Completions { shell: clap_complete::Shell },
 }
 
 pub(crate) enum Script {

@@ -1,4 +1,4 @@
-//! Printing results and errors.
+//! Printing results.
 
 use std::io::{Write, stdout};
 use std::sync::Arc;
@@ -9,9 +9,11 @@ use datafusion_serac::datafusion::arrow::json::writer::{JsonArray, JsonFormat, L
 use datafusion_serac::datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion_serac::datafusion::arrow::util::pretty::pretty_format_batches_with_schema;
 use datafusion_serac::datafusion::arrow::{csv, json};
-use datafusion_serac::datafusion::common::{DataFusionError, Result};
+use datafusion_serac::datafusion::common::Result;
 use datafusion_serac::datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
+
+use crate::status::Status;
 
 /// A longer result is printed as several tables, so that it need not fit in memory.
 const ROWS_PER_TABLE: usize = 10_000;
@@ -26,8 +28,8 @@ pub(crate) enum Format {
 }
 
 impl Format {
-    /// Returns the number of rows.
-    pub(crate) async fn print(self, mut batches: SendableRecordBatchStream) -> Result<usize> {
+    /// Returns the number of rows, if the statement has a result.
+    pub(crate) async fn print(self, mut batches: SendableRecordBatchStream, status: &Status) -> Result<Option<usize>> {
         let schema = batches.schema();
         let (mut printed, mut waiting) = (0, Vec::new());
         loop {
@@ -37,12 +39,14 @@ impl Format {
             let rows: usize = waiting.iter().map(RecordBatch::num_rows).sum();
             let is_due = is_last || rows >= if matches!(self, Self::Table) { ROWS_PER_TABLE } else { 1 };
             if is_due && !schema.fields().is_empty() {
+                status.hide();
                 waiting.insert(0, RecordBatch::new_empty(schema.clone()));
                 stdout().write_all(&self.render(&std::mem::take(&mut waiting), printed == 0, is_last)?)?;
                 printed += rows;
             }
             if is_last {
-                return Ok(stdout().flush().map(|()| printed)?);
+                stdout().flush()?;
+                return Ok((!schema.fields().is_empty()).then_some(printed));
             }
         }
     }
@@ -100,16 +104,4 @@ fn to_json<F: JsonFormat>(batches: &[RecordBatch]) -> Result<Vec<u8>> {
     batches.iter().try_for_each(|batch| writer.write(batch))?;
     writer.finish()?;
     Ok(writer.into_inner())
-}
-
-pub(crate) fn print_error(error: &DataFusionError) {
-    let message = match error.find_root() {
-        DataFusionError::Plan(message)
-        | DataFusionError::Execution(message)
-        | DataFusionError::NotImplemented(message) => message.clone(),
-        DataFusionError::External(cause) => cause.to_string(),
-        DataFusionError::SQL(cause, _) => cause.to_string(),
-        other => other.strip_backtrace(),
-    };
-    eprintln!("Error: {}", message.split(DataFusionError::BACK_TRACE_SEP).next().unwrap_or_default());
 }

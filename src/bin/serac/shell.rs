@@ -1,23 +1,31 @@
 //! Running statements.
 
 use std::io::{IsTerminal, stdin};
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use datafusion_serac::datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion_serac::datafusion::execution::SessionStateBuilder;
 use datafusion_serac::datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion_serac::datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion_serac::datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion_serac::{SeracContext, SeracSessionBuilder, split_statements};
+use datafusion_serac::{Progress, SeracContext, SeracSessionBuilder, split_statements};
 
-use crate::arguments::Arguments;
-use crate::output::{Format, print_error};
+use crate::arguments::{Arguments, Script};
+use crate::errors::Failure;
+use crate::output::Format;
+use crate::status::{Status, summary};
+use crate::{help, prompt};
 
 const CATALOG: &str = "datafusion";
+/// The rest is for what DataFusion does not count, and for other programs.
+const MEMORY_SHARE: f64 = 0.6;
+const TICK: Duration = Duration::from_millis(100);
 
 pub(crate) struct Shell {
     pub(crate) context: SessionContext,
+    progress: Arc<Progress>,
     format: Format,
     is_quiet: bool,
 }
@@ -25,59 +33,79 @@ pub(crate) struct Shell {
 impl Shell {
     pub(crate) fn new(arguments: &Arguments) -> Result<Self> {
         let mut runtime = RuntimeEnvBuilder::new();
-        if let Some(limit) = arguments.memory_limit {
+        if let Some(limit) = arguments.memory_limit.or_else(default_memory_limit) {
             runtime = runtime.with_memory_pool(Arc::new(GreedyMemoryPool::new(limit)));
         }
-        let config =
-            SessionConfig::from_env()?.with_information_schema(true).with_default_catalog_and_schema(CATALOG, "public");
+        let progress = Arc::new(Progress::default());
+        let config = SessionConfig::from_env()?
+            .with_information_schema(true)
+            .with_default_catalog_and_schema(CATALOG, "public")
+            .with_extension(Arc::clone(&progress));
         let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.build_arc()?);
         let mut state = builder.with_default_features().with_serac().build();
         state.config_mut().options_mut().set("serac.file_tables", "true")?;
         let context = SessionContext::new_with_state(state);
         context.register_warehouse(CATALOG, &arguments.warehouse)?;
-        Ok(Self { context, format: arguments.format, is_quiet: arguments.quiet })
+        Ok(Self { context, progress, format: arguments.format, is_quiet: arguments.quiet })
     }
 
     /// Stops at the first error.
-    pub(crate) async fn run_script(&self, script: &str) -> Result<()> {
-        let (statements, last) = split_statements(script.trim_start_matches('\u{feff}'));
+    pub(crate) async fn run_script(&self, script: &Script) -> Result<(), Failure> {
+        let text = script.read()?;
+        let text = text.trim_start_matches('\u{feff}');
+        let (statements, last) = split_statements(text);
         for statement in statements.into_iter().chain(last) {
-            self.run_statement(statement).await?;
+            if let Err(error) = self.run_statement(statement).await {
+                return Err(Failure::in_statement(error, &self.context, script, text, statement));
+            }
         }
         Ok(())
     }
 
-    pub(crate) async fn run_standard_input(&self) -> Result<()> {
-        if !stdin().is_terminal() {
-            let script = std::io::read_to_string(stdin())
-                .map_err(|error| exec_datafusion_err!("cannot read standard input: {error}"))?;
-            return self.run_script(&script).await;
+    pub(crate) async fn run_standard_input(&self) -> Result<(), Failure> {
+        if stdin().is_terminal() {
+            return Ok(prompt::run(self).await?);
         }
-        let mut typed = String::new();
-        loop {
-            eprint!("{}", if typed.is_empty() { "serac> " } else { "   ... " });
-            if stdin().read_line(&mut typed)? == 0
-                || matches!(typed.trim().trim_end_matches(';'), "\\q" | "quit" | "exit")
-            {
-                return Ok(());
-            }
-            if split_statements(&typed).1.is_none() {
-                self.run_script(&std::mem::take(&mut typed)).await.unwrap_or_else(|error| print_error(&error));
-            }
-        }
+        let text = std::io::read_to_string(stdin());
+        self.run_script(&Script::Text(
+            text.map_err(|error| exec_datafusion_err!("cannot read standard input: {error}"))?,
+        ))
+        .await
     }
 
     async fn run_statement(&self, sql: &str) -> Result<()> {
-        let started = Instant::now();
-        let run = async { self.format.print(self.context.serac_sql(sql).await?.execute_stream().await?).await };
-        // Dropping a statement removes the files that it wrote.
-        let rows = tokio::select! {
-            rows = run => rows?,
-            _ = tokio::signal::ctrl_c() => return exec_err!("the statement was interrupted"),
+        if let Some(topic) = help::topic_of(sql) {
+            return help::print(&self.context, topic);
+        }
+        self.progress.reset();
+        let (started, status) = (Instant::now(), Status::new(self.is_quiet));
+        let mut run = pin!(async {
+            self.format.print(self.context.serac_sql(sql).await?.execute_stream().await?, &status).await
+        });
+        let (mut interrupt, mut is_interrupted) = (pin!(tokio::signal::ctrl_c()), false);
+        let rows = loop {
+            tokio::select! {
+                rows = &mut run => break rows?,
+                _ = &mut interrupt, if !is_interrupted => is_interrupted = true,
+                () = tokio::time::sleep(TICK) => status.show(&self.progress.report(), started.elapsed()),
+            }
+            // Dropping a statement removes the files that it wrote. A commit is let finish, so
+            // that its outcome is known.
+            if is_interrupted && !self.progress.report().is_committing {
+                return exec_err!("the statement was interrupted");
+            }
         };
+        status.hide();
         if !self.is_quiet {
-            eprintln!("{rows} row{} in {:.3} s", if rows == 1 { "" } else { "s" }, started.elapsed().as_secs_f64());
+            eprintln!("{} ({:.3} s)", summary(&self.progress.report(), rows), started.elapsed().as_secs_f64());
         }
         Ok(())
     }
+}
+
+fn default_memory_limit() -> Option<usize> {
+    let mut system = sysinfo::System::new().ok()?;
+    system.refresh_memory();
+    let total = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
+    (total > 0).then_some((total as f64 * MEMORY_SHARE) as usize)
 }

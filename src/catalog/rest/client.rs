@@ -45,10 +45,10 @@ pub(super) struct Failure {
 impl Client {
     pub(super) fn new(properties: Properties) -> Result<Self> {
         let uri = required(&properties, "a REST", "uri")?;
-        let is_plain =
-            |url: Url| matches!(url.scheme(), "http" | "https") && url.password().is_none() && url.query().is_none();
-        if !Url::parse(uri).is_ok_and(is_plain) {
-            return plan_err!("the 'uri' of a REST catalog is an http:// or https:// URL with no password or query");
+        if !is_plain_url(uri) || !properties.get("oauth2-server-uri").is_none_or(is_plain_url) {
+            return plan_err!(
+                "the 'uri' and 'oauth2-server-uri' of a REST catalog are http:// or https:// URLs with no user, password or query"
+            );
         }
         let base = format!("{}/v1", uri.trim_end_matches('/').trim_end_matches("/v1"));
         let mut headers = HeaderMap::new();
@@ -118,7 +118,9 @@ impl Client {
         token: Option<&str>,
     ) -> Result<Bytes, Failure> {
         let mut request = http::Request::builder().method(method).uri(url);
-        for (name, value) in &self.headers {
+        // Another server, which only issues tokens, must not see the catalog's headers.
+        let is_own = url.strip_prefix(self.base.as_str()).is_some_and(|path| path.starts_with('/'));
+        for (name, value) in self.headers.iter().filter(|_| is_own) {
             request = request.header(name, value);
         }
         if let Some(token) = token {
@@ -158,6 +160,13 @@ impl Client {
         let cause: String = self.properties.redact(&cause).chars().take(LONGEST_MESSAGE).collect();
         Err(Failure { status, is_in_doubt, message: format!("{method} {url} failed: {cause}") })
     }
+}
+
+/// Only such a URL may be shown in an error.
+fn is_plain_url(text: &str) -> bool {
+    Url::parse(text).is_ok_and(|url| {
+        matches!(url.scheme(), "http" | "https") && !url.authority().contains('@') && url.query().is_none()
+    })
 }
 
 /// The message of an Iceberg or OAuth error, or else the reply as it is.

@@ -14,10 +14,10 @@ use serde_json::{Map, Value, json};
 use super::client::Failure;
 use super::updates::commit_request;
 use super::{RestCatalog, escaped, identifier};
-use crate::catalog::{Swap, TableHome};
+use crate::catalog::{Swap, TableHome, after, commit_metadata};
 use crate::storage::{Properties, unreadable};
 use crate::table::properties::FORMAT_VERSION;
-use crate::table::{Table, TableMetadata};
+use crate::table::{Alteration, Table, TableMetadata};
 
 pub(super) struct RestTable {
     catalog: RestCatalog,
@@ -116,7 +116,17 @@ impl TableHome for RestTable {
 
     /// Without staging, which not every server has.
     async fn create(&self, metadata: TableMetadata) -> Result<Swap> {
-        outcome(self.request_creation(&metadata, false).await)
+        let clustering = metadata.clustering()?;
+        let unclustered = metadata.altered(&[Alteration::ClusterBy(vec![])])?;
+        // The server numbers the fields anew, and clustering columns are stored by number.
+        let created = match self.request_creation(&unclustered, false).await {
+            Ok(_) if clustering.is_empty() => return Ok(Swap::Committed),
+            Ok(_) => clustering.iter().map(|path| path.names.clone()).collect(),
+            failed => return outcome(failed),
+        };
+        let alterations = [Alteration::ClusterBy(created)];
+        let clustered = commit_metadata(self, |metadata| metadata.altered(&alterations)).await;
+        clustered.map(|_| Swap::Committed).map_err(after("the table was created without CLUSTER BY"))
     }
 }
 

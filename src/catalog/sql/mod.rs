@@ -108,7 +108,7 @@ impl Catalog for SqlCatalog {
         let delete = format!("DELETE FROM iceberg_tables WHERE {} AND table_name = $3", self.in_namespace());
         match self.database.execute(delete, &[&self.name, namespace, name]).await? {
             0 => exec_err!("there is no table \"{name}\""),
-            _ => delete_all(files).await,
+            _ => delete_all(files).await.map_err(super::after("the table was dropped")),
         }
     }
 

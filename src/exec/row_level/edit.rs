@@ -18,6 +18,7 @@ use super::{CHANGE_COLUMNS, RowLevel};
 use crate::exec::file_changes::FileChanges;
 use crate::exec::spill::Parked;
 use crate::options::ModeChoice;
+use crate::progress::Progress;
 use crate::scan::TableReader;
 use crate::storage::NewFiles;
 use crate::table::{Content, Field, LiveFile};
@@ -50,6 +51,7 @@ impl Editor {
         let mut changes = FileChanges::default();
         while let Some((rows, file)) = pop(&self.files) {
             self.edit(&file, rows, &mut deletes, &mut changes, &new_rows).await?;
+            Progress::of(&self.context).update(|report| report.rows_written += file.file.record_count);
         }
         changes.added.extend(deletes.finish().await?);
         while let Some(parked) = pop(&self.inserts) {

@@ -35,6 +35,7 @@ use super::memory::writer_count;
 use super::step::{Step, report};
 use super::write::WriteTarget;
 use crate::options::ModeChoice;
+use crate::progress::Progress;
 use crate::scan::TableReader;
 use crate::storage::NewFiles;
 
@@ -70,6 +71,8 @@ impl Step for RowLevel {
         let mut changes = Changes::collect(self, &inputs[0], &context, metrics).await?;
         let files = table.files_by_id(&changes.file_ids()).await?;
         let reader = TableReader::new(table, &context, files.iter())?;
+        let rows_in_files: u64 = files.iter().map(|file| file.file.record_count).sum();
+        Progress::of(&context).update(|report| report.rows_to_write += rows_in_files);
         let workers = writer_count(&context).min(files.len() + changes.inserts.len()).max(1);
         let fields = self.target.format.schema.fields.clone();
         let schema = nullable_schema(&fields);

@@ -1,0 +1,116 @@
+//! JSON lines: one object in each line.
+
+use std::io::{BufRead, ErrorKind};
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
+use datafusion::arrow::json::ReaderBuilder;
+use datafusion::arrow::json::reader::infer_json_schema_from_iterator;
+use datafusion::common::Result;
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::FileOptions;
+use super::text::{NOT_UTF8, TextFile};
+
+/// Reads every line, since a key that a sample lacked would be lost without a word.
+pub(super) fn infer(files: &[TextFile], options: &FileOptions) -> Result<Vec<Field>> {
+    let (mut place, mut failure) = ((&files[0], 1), None);
+    let lines =
+        files.iter().map(|file| Ok(lines(file)?.map_ok(move |line| (file, line)))).flatten_ok().map(Result::flatten);
+    let objects = lines.map_while(|line| {
+        let object = line.and_then(|(file, (number, text))| {
+            place = (file, number);
+            parse(&text, options).map_err(|problem| file.error_in_line(number, &problem))
+        });
+        object.map_err(|error| failure = Some(error)).ok().map(Ok)
+    });
+    let schema = infer_json_schema_from_iterator(objects);
+    failure.map_or(Ok(()), Err)?;
+    let schema = schema.map_err(|_| {
+        place.0.error_in_line(place.1, "a key holds an object or a list here, and something else in an earlier line")
+    })?;
+    if schema.fields().is_empty() {
+        return Err(files[0].error_in_line(1, "the file is empty"));
+    }
+    let field = |field: &Arc<Field>| {
+        let of = options.declared_type(field.name()).cloned().unwrap_or_else(|| with_text_for_null(field.data_type()));
+        Field::new(field.name(), of, true)
+    };
+    Ok(schema.fields().iter().map(field).collect())
+}
+
+fn parse(text: &str, options: &FileOptions) -> Result<Value, String> {
+    fn has_huge_integer(value: &Value, text: &str) -> bool {
+        match value {
+            // One past 64 bits is parsed as a double, so its digits are looked for.
+            Value::Number(number) => {
+                number.as_f64().is_some_and(|size| size.abs() >= i64::MAX as f64 && !number.is_i64())
+                    && text.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() >= 19)
+            }
+            Value::Array(items) => items.iter().any(|item| has_huge_integer(item, text)),
+            Value::Object(fields) => fields.values().any(|item| has_huge_integer(item, text)),
+            _ => false,
+        }
+    }
+    let expected = "each line must hold one JSON object";
+    let object = match serde_json::from_str(text) {
+        Ok(Value::Object(object)) => object,
+        Ok(_) => return Err(format!("{expected}; unwrap a list of them with jq -c '.[]'")),
+        Err(error) => return Err(format!("{expected}, and this one is invalid at column {}", error.column())),
+    };
+    match object.iter().find(|(key, value)| options.declared_type(key).is_none() && has_huge_integer(value, text)) {
+        Some((key, _)) => Err(format!("\"{key}\" is too large for a BIGINT; give (types => '\"{key}\" TEXT')")),
+        None => Ok(Value::Object(object)),
+    }
+}
+
+/// Iceberg has no column for a key that is always null.
+fn with_text_for_null(of: &DataType) -> DataType {
+    let inside =
+        |field: &Arc<Field>| Arc::new(field.as_ref().clone().with_data_type(with_text_for_null(field.data_type())));
+    match of {
+        DataType::Null => DataType::Utf8,
+        DataType::List(element) => DataType::List(inside(element)),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inside).collect()),
+        other => other.clone(),
+    }
+}
+
+/// `send` says whether to go on.
+pub(super) fn read(
+    file: &TextFile,
+    schema: &SchemaRef,
+    batch_size: usize,
+    send: &dyn Fn(RecordBatch) -> bool,
+) -> Result<()> {
+    let decode = |lines: &[(usize, String)]| {
+        let builder = ReaderBuilder::new(Arc::clone(schema)).with_batch_size(lines.len());
+        let mut decoder = builder.with_coerce_primitive(true).build_decoder()?;
+        lines.iter().try_for_each(|(_, text)| decoder.decode(text.as_bytes()).map(drop))?;
+        decoder.flush()
+    };
+    for lines in &lines(file)?.chunks(batch_size) {
+        let lines: Vec<_> = lines.try_collect()?;
+        let batch = decode(&lines).map_err(|error| {
+            let culprit = lines.chunks(1).find_map(|line| Some((line[0].0, decode(line).err()?)));
+            let (line, error) = culprit.unwrap_or((lines[0].0, error));
+            file.error_in_line(line, &format!("{error}; give the column another type, as in (types => 'name TEXT')"))
+        })?;
+        if !batch.is_none_or(send) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Those that are not blank, each with its number.
+fn lines(file: &TextFile) -> Result<impl Iterator<Item = Result<(usize, String)>>> {
+    let numbered = file.open()?.lines().zip(1..).map(|(line, number)| match line {
+        Ok(text) => Ok((number, text)),
+        Err(error) if error.kind() == ErrorKind::InvalidData => Err(file.error_in_line(number, NOT_UTF8)),
+        Err(error) => Err(file.unreadable()(error)),
+    });
+    Ok(numbered.filter_ok(|(_, text)| !text.trim().is_empty()))
+}

@@ -1,0 +1,100 @@
+//! What may follow a path in `FROM 'path' (name => value, …)`.
+
+use std::fmt;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use encoding_rs::Encoding;
+
+use crate::options::choose;
+
+const NAMES: [&str; 9] =
+    ["format", "separator", "skip_rows", "header", "encoding", "date_format", "decimal_comma", "null", "types"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Format {
+    Parquet,
+    Csv,
+    Tsv,
+    Json,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct FileOptions {
+    pub(super) format: Option<Format>,
+    pub(super) separator: Option<u8>,
+    pub(super) skip_rows: usize,
+    pub(super) header: Option<bool>,
+    pub(super) encoding: Option<&'static Encoding>,
+    pub(super) date_format: Option<String>,
+    pub(super) decimal_comma: bool,
+    /// The text that stands for NULL, as an empty field does.
+    pub(super) null: Option<String>,
+    pub(crate) types: Vec<(String, DataType)>,
+    given: Vec<&'static str>,
+}
+
+impl FileOptions {
+    /// The value of `types` is SQL, which the caller parses.
+    pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let name = choose("file option", name, &NAMES)?;
+        if self.given.contains(&name) {
+            return plan_err!("the file option {name} is given twice");
+        }
+        self.given.push(name);
+        let invalid = |expected: &str| plan_datafusion_err!("{name} takes {expected}, not '{value}'");
+        match name {
+            "format" => {
+                self.format = Some(choose(name, value, &[Format::Parquet, Format::Csv, Format::Tsv, Format::Json])?);
+            }
+            "separator" => {
+                self.separator = Some(match value.as_bytes() {
+                    b"\\t" | b"tab" => b'\t',
+                    [byte] if !b"\"\r\n".contains(byte) => *byte,
+                    _ => return Err(invalid("one ASCII character, or 'tab'")),
+                });
+            }
+            "skip_rows" => self.skip_rows = value.parse().map_err(|_| invalid("a number of lines"))?,
+            "header" => self.header = Some(choose(name, value, &[true, false])?),
+            "encoding" => {
+                let encoding = Encoding::for_label_no_replacement(value.as_bytes());
+                self.encoding = Some(encoding.ok_or_else(|| invalid("a name such as 'windows-1252' or 'utf-16le'"))?);
+            }
+            "date_format" => {
+                let is_valid = value.contains('%') && chrono::format::StrftimeItems::new(value).parse().is_ok();
+                self.date_format =
+                    Some(is_valid.then(|| value.into()).ok_or_else(|| invalid("a pattern such as '%d/%m/%Y'"))?);
+            }
+            "decimal_comma" => self.decimal_comma = choose(name, value, &[true, false])?,
+            "null" => self.null = Some(value.into()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.given.is_empty()
+    }
+
+    pub(super) fn check_for(&self, format: Format) -> Result<()> {
+        let known: &[_] = match format {
+            Format::Parquet => &["format"],
+            Format::Json => &["format", "skip_rows", "encoding", "types"],
+            Format::Csv | Format::Tsv => &NAMES,
+        };
+        match self.given.iter().find(|name| !known.contains(name)) {
+            Some(name) => plan_err!("the option {name} does not apply to a {format} file"),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn declared_type(&self, column: &str) -> Option<&DataType> {
+        self.types.iter().find(|(name, _)| name.to_lowercase() == column.to_lowercase()).map(|(_, of)| of)
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_ascii_lowercase())
+    }
+}

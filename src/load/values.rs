@@ -1,0 +1,141 @@
+//! What a CSV value plainly is. Anything in doubt is text.
+
+use std::borrow::Cow;
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime};
+use datafusion::arrow::datatypes::DataType;
+
+use super::FileOptions;
+use crate::table::Type;
+
+/// A double keeps every integer of this many digits, and is printed with at most so many.
+const EXACT_DIGITS: usize = 15;
+const PRINTED_DIGITS: usize = 17;
+const MICRO_DIGITS: usize = 6;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Null,
+    SmallInteger,
+    Integer,
+    Fraction,
+    Date,
+    Timestamp,
+    ZonedTimestamp,
+    Text,
+}
+
+impl Kind {
+    /// `value` is [`in_standard_form`].
+    pub(super) fn of(value: &str) -> Self {
+        if value.is_empty() {
+            Self::Null
+        } else {
+            number_kind(value).or_else(|| time_kind(value)).unwrap_or(Self::Text)
+        }
+    }
+
+    /// The kind of a column that has values of both.
+    pub(super) fn or(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Null, wider)
+            | (wider, Self::Null)
+            | (Self::SmallInteger, wider @ (Self::Integer | Self::Fraction))
+            | (wider @ (Self::Integer | Self::Fraction), Self::SmallInteger)
+            | (Self::Date, wider @ Self::Timestamp)
+            | (wider @ Self::Timestamp, Self::Date) => wider,
+            _ if self == other => self,
+            _ => Self::Text,
+        }
+    }
+
+    /// The widest kind that is stored in the same type.
+    pub(super) fn settled(self) -> Self {
+        match self {
+            Self::SmallInteger => Self::Integer,
+            Self::Null => Self::Text,
+            other => other,
+        }
+    }
+
+    pub(super) fn data_type(self) -> DataType {
+        match self {
+            Self::SmallInteger | Self::Integer => DataType::Int64,
+            Self::Fraction => DataType::Float64,
+            Self::Date => DataType::Date32,
+            Self::Timestamp | Self::ZonedTimestamp => {
+                Type::Timestamp { nanos: false, zoned: self == Self::ZonedTimestamp }.to_arrow()
+            }
+            Self::Null | Self::Text => DataType::Utf8View,
+        }
+    }
+}
+
+/// A number with a decimal point, or an ISO date, if the options say how to read it as one.
+/// NULL is empty. `None` if the options rule out what the value looks like.
+pub(super) fn in_standard_form<'a>(value: &'a str, options: &FileOptions) -> Option<Cow<'a, str>> {
+    let value = value.trim();
+    if options.null.as_deref() == Some(value) {
+        return Some("".into());
+    }
+    if let Some(format) = &options.date_format {
+        let zoned = DateTime::parse_from_str(value, format).map(|time| time.to_rfc3339());
+        let time = || NaiveDateTime::parse_from_str(value, format).map(|time| time.to_string());
+        let date = || NaiveDate::parse_from_str(value, format).map(|date| date.to_string());
+        if let Ok(standard) = zoned.or_else(|_| time()).or_else(|_| date()) {
+            return Some(standard.into());
+        }
+    }
+    if options.decimal_comma && value.contains([',', '.']) && time_kind(value).is_none() {
+        // A point then groups thousands.
+        let (whole, fraction) = value.split_once(',').map_or((value, None), |(whole, rest)| (whole, Some(rest)));
+        let mut groups = whole.trim_start_matches('-').split('.');
+        let is_grouped = !whole.contains('.') || (groups.next()?.len() <= 3 && groups.all(|group| group.len() == 3));
+        let fraction = fraction.map(|digits| format!(".{digits}")).unwrap_or_default();
+        return is_grouped.then(|| (whole.replace('.', "") + &fraction).into());
+    }
+    Some(value.into())
+}
+
+/// A leading zero or plus marks a code, and `12E3` may be one.
+fn number_kind(value: &str) -> Option<Kind> {
+    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let unsigned = value.strip_prefix('-').unwrap_or(value);
+    let (digits, exponent) =
+        unsigned.split_once(['e', 'E']).map_or((unsigned, None), |(digits, rest)| (digits, Some(rest)));
+    let (whole, fraction) = digits.split_once('.').map_or((digits, None), |(whole, rest)| (whole, Some(rest)));
+    let has_plain_whole =
+        (is_digits(whole) && (whole.len() == 1 || !whole.starts_with('0'))) || (whole.is_empty() && fraction.is_some());
+    if !has_plain_whole || !fraction.is_none_or(is_digits) {
+        return None;
+    }
+    match (fraction, exponent) {
+        (None, None) if whole.len() <= EXACT_DIGITS => Some(Kind::SmallInteger),
+        (None, None) => value.parse::<i64>().ok().map(|_| Kind::Integer),
+        (None, Some(exponent)) if !exponent.starts_with(['+', '-']) => None,
+        _ => {
+            let significant = digits.trim_matches(['0', '.']).bytes().filter(u8::is_ascii_digit).count();
+            (significant <= PRINTED_DIGITS && value.parse::<f64>().ok()?.is_finite()).then_some(Kind::Fraction)
+        }
+    }
+}
+
+fn time_kind(value: &str) -> Option<Kind> {
+    let (date, rest) = value.split_at_checked("2000-01-31".len())?;
+    let is_iso = date
+        .bytes()
+        .enumerate()
+        .all(|(at, byte)| if at == 4 || at == 7 { byte == b'-' } else { byte.is_ascii_digit() });
+    is_iso.then(|| date.parse::<NaiveDate>().ok())??;
+    if rest.is_empty() {
+        return Some(Kind::Date);
+    }
+    let time = rest.strip_prefix(['T', ' '])?;
+    let (clock, zone) = time.split_at(time.find(['Z', '+', '-']).unwrap_or(time.len()));
+    let is_too_fine =
+        clock.split_once('.').is_some_and(|(_, digits)| digits.trim_end_matches('0').len() > MICRO_DIGITS);
+    datafusion::arrow::compute::kernels::cast_utils::string_to_datetime(&chrono::Utc, value)
+        .ok()
+        .filter(|_| !is_too_fine)?;
+    Some(if zone.is_empty() { Kind::Timestamp } else { Kind::ZonedTimestamp })
+}
