@@ -8,6 +8,8 @@
 //! # Ok::<(), datafusion_serac::datafusion::error::DataFusionError>(())
 //! ```
 
+#[cfg(test)]
+mod definition;
 mod hilbert;
 mod hilbert_kernel;
 mod hilbert_step;

@@ -4,33 +4,6 @@ use rand::{Rng, SeedableRng};
 use super::hilbert_kernel::Instructions;
 use super::*;
 
-/// The curve's definition, a bit at a time. It shares no code with the kernels.
-fn oracle(bits: u32, point: &[u32]) -> Vec<u8> {
-    let n = point.len() as u32;
-    let gray = |x: u32| x ^ (x >> 1);
-    let rotate_left = |x: u32, by: u32| (x << by | x >> (n - by)) & ((1 << n) - 1);
-    let mut index = vec![0u8; (bits * n).div_ceil(8) as usize];
-    let (mut entry, mut rotation) = (0, 0);
-    for level in (0..bits).rev() {
-        let corner = point.iter().fold(0, |word, value| word << 1 | (value >> level & 1));
-        let code = rotate_left(corner ^ entry, n - rotation);
-        let mut digit = 0;
-        for bit in (0..n).rev() {
-            digit |= (code ^ (digit >> 1)) & (1 << bit);
-            let (place, last) = ((level * n + bit) as usize, index.len() - 1);
-            index[last - place / 8] |= ((digit >> bit & 1) as u8) << (place % 8);
-        }
-        let (step, turn) = match digit {
-            0 => (0, 0),
-            odd if odd % 2 == 1 => (gray((odd - 1) & !1), odd.trailing_ones()),
-            even => (gray((even - 1) & !1), (even - 1).trailing_ones()),
-        };
-        entry ^= rotate_left(step, rotation);
-        rotation = (rotation + turn + 1) % n;
-    }
-    index
-}
-
 fn on_every_path(bits: u32, dimensions: usize) -> Result<[Hilbert; 2]> {
     let best = Hilbert::new(bits, dimensions)?;
     let mut portable = best;
@@ -85,7 +58,9 @@ fn every_path_agrees_with_the_definition_and_inverts() -> Result<()> {
             assert_eq!(words.is_some(), curve.index_bits() <= 64);
             for (row, index) in bytes.chunks(curve.index_width()).enumerate() {
                 let point: Vec<_> = columns.iter().map(|column| column[row]).collect();
-                assert_eq!(index, oracle(bits, &point), "{curve:?} at {point:?}");
+                let mut expected = vec![0; index.len()];
+                definition::index_bit_by_bit(bits, &point, &mut expected);
+                assert_eq!(index, expected, "{curve:?} at {point:?}");
                 assert_eq!(curve.point(index)?, point);
                 assert!(words.as_ref().is_none_or(|words| words[row] == as_word(index)));
             }

@@ -1,5 +1,13 @@
 //! Searching a sorted list of keys.
 
+use std::sync::OnceLock;
+
+use datafusion::arrow::array::{ArrayRef, new_null_array};
+use datafusion::common::Result;
+
+use super::KeyEncoder;
+use super::integer_search::IntegerSearch;
+
 /// Distinct keys in order. A search compares machine words, and whole keys only where those tie.
 #[derive(Debug, Default)]
 pub(crate) struct Boundaries {
@@ -8,6 +16,7 @@ pub(crate) struct Boundaries {
     prefix: Box<[u8]>,
     /// What follows the prefix in those keys.
     words: Vec<u64>,
+    integers: OnceLock<IntegerSearch>,
 }
 
 impl Boundaries {
@@ -20,7 +29,7 @@ impl Boundaries {
             _ => Box::default(),
         };
         let words = keys.iter().skip(1).map(|key| u64::from_be_bytes(prefix_word(&key[prefix.len()..]))).collect();
-        Self { keys, prefix, words }
+        Self { keys, prefix, words, integers: OnceLock::new() }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -31,9 +40,22 @@ impl Boundaries {
         &self.keys[index]
     }
 
-    /// How many boundaries are less than `key`.
-    pub(crate) fn count_below(&self, key: &[u8]) -> usize {
-        self.slot(key) / 2
+    /// The [slot](Self::slot) of each row. The boundaries must have come from `encoder`.
+    pub(crate) fn slots(&self, encoder: &KeyEncoder, columns: &[ArrayRef]) -> Result<Vec<u32>> {
+        let encoded_slots = |columns: &[ArrayRef]| -> Result<Vec<u32>> {
+            Ok(encoder.encode(columns)?.iter().map(|key| self.slot(key.data()) as u32).collect())
+        };
+        let ([column], true) =
+            (columns, !encoder.options[0].descending && IntegerSearch::supports(columns[0].data_type()))
+        else {
+            return encoded_slots(columns);
+        };
+        let mut slots = self.integers.get_or_init(|| IntegerSearch::new(&self.keys)).slots(column);
+        if let Some(nulls) = column.nulls().filter(|nulls| nulls.null_count() > 0) {
+            let null_slot = encoded_slots(&[new_null_array(column.data_type(), 1)])?[0];
+            (!nulls.inner()).set_indices().for_each(|row| slots[row] = null_slot);
+        }
+        Ok(slots)
     }
 
     /// How many boundaries are less than or equal to `key`.
@@ -43,7 +65,7 @@ impl Boundaries {
 
     /// `2 × i + 1` for boundary `i` itself, and `2 × i` for the keys just below it.
     #[inline]
-    pub(crate) fn slot(&self, key: &[u8]) -> usize {
+    fn slot(&self, key: &[u8]) -> usize {
         let candidates = match key.iter().zip(&self.prefix).find(|(a, b)| a != b) {
             Some((byte, shared)) if byte > shared => return 2 * self.len(),
             None if key.len() >= self.prefix.len() => {
@@ -74,11 +96,39 @@ pub(crate) fn prefix_word<const N: usize>(key: &[u8]) -> [u8; N] {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use datafusion::arrow::array::{Int32Array, Int64Array};
+    use datafusion::arrow::compute::SortOptions;
     use itertools::Itertools;
     use rand::rngs::StdRng;
     use rand::{Rng, SeedableRng};
 
     use super::*;
+
+    #[test]
+    fn integers_get_the_slots_of_their_encoded_keys() -> Result<()> {
+        let mut rng = StdRng::seed_from_u64(2);
+        for round in 0..400 {
+            let mut value = |_| match rng.random_range(0..20) {
+                0 => None,
+                1 if round % 3 == 0 => Some(if rng.random() { i64::MIN } else { i64::MAX }),
+                _ => Some(rng.random::<i64>() >> (round % 64)),
+            };
+            let values = (0..100).map(&mut value).collect_vec();
+            let column: ArrayRef = match round % 5 < 2 {
+                true => Arc::new(Int64Array::from(values)),
+                false => Arc::new(values.iter().map(|value| value.map(|value| value as i32)).collect::<Int32Array>()),
+            };
+            let encoder = KeyEncoder::new([(column.data_type(), SortOptions::new(round % 7 == 0, round % 11 < 6))])?;
+            let columns = [column.slice(3, 97)];
+            let keys = encoder.encode(&columns)?;
+            let boundaries = Boundaries::new(keys.iter().take(round % 41).map(|key| key.data()).sorted().dedup());
+            let expected = keys.iter().map(|key| boundaries.slot(key.data()) as u32).collect_vec();
+            assert_eq!(boundaries.slots(&encoder, &columns)?, expected, "round {round}");
+        }
+        Ok(())
+    }
 
     #[test]
     fn a_search_agrees_with_comparing_whole_keys() {

@@ -13,7 +13,8 @@ use itertools::Itertools;
 /// Encodes keys in SQL's order: -0.0 equals 0.0, and a dictionary is its values.
 #[derive(Debug)]
 pub(crate) struct KeyEncoder {
-    types: Vec<DataType>,
+    pub(super) types: Vec<DataType>,
+    pub(super) options: Vec<SortOptions>,
     converter: RowConverter,
 }
 
@@ -27,20 +28,22 @@ impl KeyEncoder {
         let (types, options): (Vec<_>, Vec<_>) =
             keys.into_iter().map(|(of, options)| (plain_type(of), options)).unzip();
         types.iter().try_for_each(check_orderable)?;
-        let fields = types.iter().zip(options).map(|(of, options)| SortField::new_with_options(of.clone(), options));
-        Ok(Self { converter: RowConverter::new(fields.collect())?, types })
+        let fields = types.iter().zip(&options).map(|(of, options)| SortField::new_with_options(of.clone(), *options));
+        Ok(Self { converter: RowConverter::new(fields.collect())?, types, options })
+    }
+
+    /// The columns in the form in which equal keys have equal bits.
+    pub(super) fn normalize(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        let plain = columns.iter().zip(&self.types).map(|(column, of)| cast(column, of));
+        Ok(plain.map_ok(|column| normalize_float_zero(&column)).try_collect()?)
     }
 
     pub(crate) fn encode(&self, columns: &[ArrayRef]) -> Result<Rows> {
-        let plain = columns
-            .iter()
-            .zip(&self.types)
-            .map(|(column, of)| cast(column, of).map(|column| normalize_float_zero(&column)));
-        Ok(self.converter.convert_columns(&plain.try_collect::<_, Vec<_>, _>()?)?)
+        Ok(self.converter.convert_columns(&self.normalize(columns)?)?)
     }
 
     /// `keys` must have come from [`Self::encode`].
-    pub(crate) fn decode<'a>(&self, keys: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<ArrayRef>> {
+    pub(super) fn decode<'a>(&self, keys: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<ArrayRef>> {
         let parser = self.converter.parser();
         let columns = self.converter.convert_rows(keys.into_iter().map(|key| parser.parse(key)))?;
         Ok(columns.iter().zip(&self.types).map(|(column, of)| cast(column, of)).try_collect()?)

@@ -4,11 +4,14 @@
 
 mod boundaries;
 mod cells;
+mod integer_search;
 mod keys;
 mod range_cuts;
 mod ranks;
 mod sample;
+mod sketch;
 mod statistics;
+mod tally;
 
 pub(crate) use boundaries::{Boundaries, prefix_word};
 pub(crate) use cells::Cells;
@@ -16,7 +19,7 @@ pub(crate) use keys::{KeyEncoder, check_orderable, compact, data_size, plain_typ
 pub(crate) use range_cuts::{RangeCuts, range_bounds};
 pub(crate) use ranks::{RangeIds, Ranks};
 pub(crate) use sample::RowSample;
-pub(crate) use statistics::KeyStatistics;
+pub(crate) use statistics::{Entries, KeyStatistics};
 
 /// The most ranges that rows can be divided into.
 pub(crate) const MAX_RANGES: usize = 1 << 20;

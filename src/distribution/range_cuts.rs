@@ -2,10 +2,11 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use datafusion::arrow::row::Rows;
+use datafusion::arrow::array::ArrayRef;
+use datafusion::common::Result;
 use itertools::Itertools;
 
-use super::Boundaries;
+use super::{Boundaries, KeyEncoder};
 
 /// A key is kept whole if that moves a cut by at most this share of a range.
 const WHOLE_KEY_TOLERANCE: f64 = 0.002;
@@ -30,7 +31,7 @@ pub(crate) fn range_bounds(weights: &[u64], ranges: usize) -> Vec<usize> {
 #[derive(Debug)]
 pub(crate) struct RangeCuts {
     boundaries: Boundaries,
-    /// The first range of each [slot](Boundaries::slot).
+    /// The first range of each [slot](Boundaries::slots).
     first_ranges: Vec<u32>,
     splits: Vec<Split>,
 }
@@ -91,9 +92,8 @@ impl RangeCuts {
         self.splits.iter().filter(|split| !split.thresholds.is_empty()).count()
     }
 
-    pub(crate) fn route(&self, keys: &Rows) -> Vec<u32> {
-        let route = |key: &[u8]| {
-            let slot = self.boundaries.slot(key);
+    pub(crate) fn route(&self, encoder: &KeyEncoder, columns: &[ArrayRef]) -> Result<Vec<u32>> {
+        let route = |slot: usize| {
             let split = self.splits.get(slot / 2).filter(|split| slot % 2 == 1 && !split.thresholds.is_empty());
             let passed = split.map_or(0, |split| {
                 let row = split.rows_seen.fetch_add(1, Ordering::Relaxed);
@@ -101,6 +101,6 @@ impl RangeCuts {
             });
             self.first_ranges[slot] + passed as u32
         };
-        keys.iter().map(|key| route(key.as_ref())).collect()
+        Ok(self.boundaries.slots(encoder, columns)?.into_iter().map(|slot| route(slot as usize)).collect())
     }
 }

@@ -37,12 +37,7 @@ impl RangeIds {
     }
 
     pub(crate) fn of(&self, values: &ArrayRef) -> Result<Vec<u32>> {
-        Ok(self
-            .encoder
-            .encode(slice::from_ref(values))?
-            .iter()
-            .map(|key| self.bounds.count_below(key.data()) as u32)
-            .collect())
+        Ok(self.bounds.slots(&self.encoder, slice::from_ref(values))?.into_iter().map(|slot| slot / 2).collect())
     }
 }
 
@@ -76,12 +71,7 @@ impl Ranks {
     }
 
     pub(crate) fn slots(&self, values: &ArrayRef) -> Result<Vec<u16>> {
-        Ok(self
-            .encoder
-            .encode(slice::from_ref(values))?
-            .iter()
-            .map(|key| self.boundaries.slot(key.data()) as u16)
-            .collect())
+        Ok(self.boundaries.slots(&self.encoder, slice::from_ref(values))?.into_iter().map(|slot| slot as u16).collect())
     }
 
     /// The share of the rows from one slot to another, both included.

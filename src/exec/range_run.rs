@@ -23,7 +23,9 @@ use super::layout::{FileCount, KeySample, Keying, Layout, LayoutSpec, Sizes};
 use super::memory::{Share, require, reserve};
 use super::spill::Parked;
 use super::step::report;
-use crate::distribution::{Boundaries, KeyEncoder, KeyStatistics, RangeCuts, RowSample, data_size, prefix_word};
+use crate::distribution::{
+    Boundaries, Entries, KeyEncoder, KeyStatistics, RangeCuts, RowSample, data_size, prefix_word,
+};
 use crate::options::SeracOptions;
 use crate::progress::Progress;
 use crate::storage::joined;
@@ -57,37 +59,41 @@ impl Run {
             keys.iter().map(|key| key.expr.evaluate(batch)?.into_array(batch.num_rows())).collect()
         };
         let start = || {
-            let statistics = KeyStatistics::new(options.statistics_type, options.sketch_size_for(self.outputs));
-            (statistics, reserve(&self.context, "key statistics"))
+            let statistics = KeyStatistics::new(
+                options.statistics_type,
+                options.sketch_size_for(self.outputs),
+                Arc::clone(&encoder),
+            );
+            Ok((statistics?, reserve(&self.context, "key statistics")))
         };
-        let (own_encoder, own_columns) = (Arc::clone(&encoder), columns.clone());
+        let own_columns = columns.clone();
         let observe = move |(statistics, memory): &mut (KeyStatistics, MemoryReservation),
                             batch: &RecordBatch,
                             _: &UInt64Array| {
-            statistics.observe(&own_encoder, &own_columns(batch)?)?;
+            statistics.observe(&own_columns(batch)?)?;
             require(memory, statistics.memory_size())
         };
         let (mut buffers, parts) = self.read_input(start, observe).await?;
-
-        let (mut statistics, memory) = start();
+        let (mut statistics, memory) = start()?;
         for (mut part, _memory) in parts {
-            let is_sketch = part.is_sketch();
-            statistics.merge(part.entries(), is_sketch);
+            statistics.merge(&part.entries()?, part.is_sketch())?;
             require(&memory, 2 * statistics.memory_size())?;
         }
-        let is_sketch = statistics.is_sketch();
-        let (keys, weights): (Vec<_>, Vec<_>) = statistics.entries().into_iter().unzip();
-        let keys = Arc::new(Boundaries::new(keys));
+
+        let (is_sketch, Entries { keys, weights }) = (statistics.is_sketch(), statistics.sorted_entries()?);
+        let keys = Arc::new(Boundaries::new(encoder.encode(&keys)?.iter().map(|key| key.data())));
         let mut counts = weights.into_iter().flat_map(|weight| [0, weight]).chain([0]).collect_vec();
-        let encode = move |batch: &RecordBatch| encoder.encode(&columns(batch)?);
         if is_sketch {
             // The sample only proposes cuts. Exact counts between its keys choose among them.
             let count = |buffer: Buffer| {
-                let (keys, encode, mut counts) = (Arc::clone(&keys), encode.clone(), vec![0; counts.len()]);
+                let (keys, encoder, columns) = (Arc::clone(&keys), Arc::clone(&encoder), columns.clone());
+                let mut counts = vec![0; counts.len()];
                 async move {
                     let mut batches = buffer.read()?;
                     while let Some(batch) = batches.try_next().await? {
-                        encode(&batch)?.iter().for_each(|key| counts[keys.slot(key.data())] += 1);
+                        keys.slots(&encoder, &columns(&batch)?)?
+                            .into_iter()
+                            .for_each(|slot| counts[slot as usize] += 1);
                     }
                     drop(batches);
                     Ok((buffer, counts))
@@ -103,7 +109,7 @@ impl Run {
         report(&self.metrics, "split_keys", cuts.split_keys());
         drop((statistics, memory));
 
-        let route = move |batch: RecordBatch, _: &UInt64Array| Ok((cuts.route(&encode(&batch)?), batch));
+        let route = move |batch: RecordBatch, _: &UInt64Array| Ok((cuts.route(&encoder, &columns(&batch)?)?, batch));
         let mut ranges = self.scatter(buffers, route).await?;
         Ok((0..self.outputs as u32).map(|range| ranges.remove(&range).into_iter().collect()).collect())
     }
@@ -123,7 +129,7 @@ impl Run {
         let observe = move |samples: &mut Samples, batch: &RecordBatch, ordinals: &UInt64Array| {
             samples.observe(&own_spec, batch, ordinals)
         };
-        let (buffers, parts) = self.read_input(start, observe).await?;
+        let (buffers, parts) = self.read_input(|| Ok(start()), observe).await?;
         let samples = parts.into_iter().try_fold(start(), Samples::merge)?;
         Progress::of(&self.context).update(|report| report.rows_to_write += samples.input_rows);
         let layout = Arc::new(self.plan_layout(&spec, samples)?);
@@ -173,13 +179,13 @@ impl Run {
 
     async fn read_input<S: Send + 'static>(
         &self,
-        start: impl Fn() -> S,
+        start: impl Fn() -> Result<S>,
         observe: impl Fn(&mut S, &RecordBatch, &UInt64Array) -> Result<()> + Clone + Send + 'static,
     ) -> Result<(Vec<Buffer>, Vec<S>)> {
         let read = |partition: usize| {
-            let (run, mut state, observe) = (self.clone(), start(), observe.clone());
+            let (run, state, observe) = (self.clone(), start(), observe.clone());
             async move {
-                let mut ordinals = Ordinals::new(partition);
+                let (mut state, mut ordinals) = (state?, Ordinals::new(partition));
                 let (metrics, own) = (SpillMetrics::new(&run.metrics, partition), &mut state);
                 let observe = move |batch: &RecordBatch| observe(own, batch, &ordinals.next(batch));
                 Ok((Buffer::fill(run.input, partition, run.context, metrics, observe).await?, state))

@@ -12,7 +12,7 @@ use datafusion::physical_expr::expressions::Literal;
 use itertools::Itertools;
 
 use super::arguments::{ANY_ARGUMENTS, documentation};
-use crate::distribution::{KeyEncoder, KeyStatistics, check_orderable, plain_type};
+use crate::distribution::{Entries, KeyEncoder, KeyStatistics, check_orderable, plain_type};
 use crate::options::{SeracOptions, StatisticsType};
 
 pub(super) const ENTRIES_FIELD: usize = 2;
@@ -81,12 +81,10 @@ impl AggregateUDFImpl for KeyStatisticsFunction {
         let Some(key_type) = key_type_of(args.return_type()) else {
             return internal_err!("key_statistics has lost its type");
         };
+        let sketch_size = self.sketch_size.unwrap_or(SeracOptions::default().sketch_size_for(0));
+        let encoder = KeyEncoder::ascending(args.expr_fields[1..].iter().map(|key| key.data_type()))?;
         Ok(Box::new(StatisticsAccumulator {
-            statistics: KeyStatistics::new(
-                mode.parse()?,
-                self.sketch_size.unwrap_or(SeracOptions::default().sketch_size_for(0)),
-            ),
-            encoder: KeyEncoder::ascending(args.expr_fields[1..].iter().map(|key| key.data_type()))?,
+            statistics: KeyStatistics::new(mode.parse()?, sketch_size, Arc::new(encoder))?,
             key_type: key_type.clone(),
             has_several_keys: args.exprs.len() > 2,
         }))
@@ -118,14 +116,13 @@ pub(super) fn key_type_of(statistics: &DataType) -> Option<&DataType> {
 #[derive(Debug)]
 struct StatisticsAccumulator {
     statistics: KeyStatistics,
-    encoder: KeyEncoder,
     key_type: DataType,
     has_several_keys: bool,
 }
 
 impl Accumulator for StatisticsAccumulator {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.statistics.observe(&self.encoder, &values[1..])
+        self.statistics.observe(&values[1..])
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
@@ -134,36 +131,46 @@ impl Accumulator for StatisticsAccumulator {
             let entries = states.column(ENTRIES_FIELD).as_list::<i32>().value(row);
             let (key, weights) =
                 (&entries.as_struct().columns()[..1], entries.as_struct().column(1).as_primitive::<Int64Type>());
-            let keys = self.encoder.encode(if self.has_several_keys { key[0].as_struct().columns() } else { key })?;
+            let keys = if self.has_several_keys { key[0].as_struct().columns() } else { key }.to_vec();
+            let weights = weights.values().iter().map(|weight| *weight as u64).collect();
             let is_sketch = states.column(0).as_string::<i32>().value(row) == StatisticsType::Sketch.to_string();
-            self.statistics.merge(keys.iter().zip(weights.values().iter().map(|weight| *weight as u64)), is_sketch);
+            self.statistics.merge(&Entries { keys, weights }, is_sketch)?;
         }
         Ok(())
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        Ok(vec![self.evaluate()?])
+        let entries = self.statistics.entries()?;
+        Ok(vec![self.to_scalar(entries)?])
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let (keys, weights): (Vec<_>, Vec<_>) =
-            self.statistics.entries().into_iter().map(|(key, weight)| (key, weight as i64)).unzip();
-        let mut columns = self.encoder.decode(keys)?;
+        let entries = self.statistics.sorted_entries()?;
+        self.to_scalar(entries)
+    }
+
+    fn size(&self) -> usize {
+        size_of_val(self) + self.statistics.memory_size()
+    }
+}
+
+impl StatisticsAccumulator {
+    fn to_scalar(&self, Entries { mut keys, weights }: Entries) -> Result<ScalarValue> {
         let key = match &self.key_type {
             DataType::Struct(fields) if self.has_several_keys => {
-                Arc::new(StructArray::try_new(fields.clone(), columns, None)?)
+                Arc::new(StructArray::try_new(fields.clone(), keys, None)?)
             }
-            _ => columns.remove(0),
+            _ => keys.remove(0),
         };
         let entries = StructArray::try_new(
             entry_fields(self.key_type.clone()),
-            vec![key, Arc::new(Int64Array::from(weights))],
+            vec![key, Arc::new(weights.iter().map(|weight| *weight as i64).collect::<Int64Array>())],
             None,
         )?;
         let kind = if self.statistics.is_sketch() { StatisticsType::Sketch } else { StatisticsType::Map };
         let columns: Vec<ArrayRef> = vec![
             Arc::new(StringArray::from(vec![kind.to_string()])),
-            Arc::new(Int64Array::from(vec![self.statistics.row_count() as i64])),
+            Arc::new(Int64Array::from(vec![weights.iter().sum::<u64>() as i64])),
             Arc::new(SingleRowListArrayBuilder::new(Arc::new(entries)).build_list_array()),
         ];
         Ok(ScalarValue::Struct(Arc::new(StructArray::try_new(
@@ -171,9 +178,5 @@ impl Accumulator for StatisticsAccumulator {
             columns,
             None,
         )?)))
-    }
-
-    fn size(&self) -> usize {
-        size_of_val(self) + self.statistics.memory_size()
     }
 }
