@@ -133,6 +133,7 @@ async fn views_and_dataframes_see_what_another_session_wrote() -> Result<()> {
 #[tokio::test]
 async fn a_lost_race_is_recognisable() -> Result<()> {
     let lake = lake().await;
+    lake.run("SET serac.conflict_reruns = 0").await;
     let slow = lake.context.sql("UPDATE t SET n = n + 1").await?.create_physical_plan().await?;
     lake.run("UPDATE t SET n = n + 10").await;
     let error = collect(slow, lake.context.task_ctx()).await.expect_err("a conflict");

@@ -3,7 +3,7 @@
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{Result, exec_err};
 use datafusion::physical_plan::{collect_partitioned, displayable};
-use datafusion::prelude::{col, lit, random};
+use datafusion::prelude::{col, random};
 use datafusion_serac::{RangeRepartitionExec, SeracDataFrame, StatisticsType};
 use futures::{StreamExt, stream};
 use itertools::Itertools;

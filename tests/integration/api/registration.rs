@@ -141,6 +141,24 @@ async fn an_existing_session_keeps_its_id_and_tables() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn every_added_function_documents_itself() {
+    let context = SessionContext::new();
+    let before = context.state();
+    register(&context);
+    let after = context.state();
+    let scalars = after.scalar_functions().iter().map(|(name, function)| (name, function.documentation()));
+    let aggregates = after.aggregate_functions().iter().map(|(name, function)| (name, function.documentation()));
+    let is_new =
+        |name: &str| !before.scalar_functions().contains_key(name) && !before.aggregate_functions().contains_key(name);
+    let added = scalars.chain(aggregates).filter(|(name, _)| is_new(name)).collect_vec();
+    assert!(!added.is_empty());
+    for (name, text) in added {
+        let text = text.unwrap_or_else(|| panic!("{name} has no documentation"));
+        assert!(text.syntax_example.starts_with(&format!("{name}(")) && !text.description.is_empty(), "{text:?}");
+    }
+}
+
 #[tokio::test]
 async fn a_session_without_serac_changes_no_iceberg_table() -> Result<()> {
     let lake = Lake::new();
