@@ -1,4 +1,4 @@
-//! Running a statement again when another writer got there first.
+//! Recognising a conflict with another writer.
 
 use datafusion_serac::datafusion::error::Result;
 use datafusion_serac::datafusion::prelude::SessionContext;
@@ -9,6 +9,8 @@ pub(crate) async fn run(warehouse: &str) -> Result<()> {
     datafusion_serac::register(&context);
     context.register_warehouse("datafusion", warehouse)?;
     context.serac_sql("CREATE TABLE counter AS SELECT 0 AS n").await?;
+    // By default Serac runs a statement again by itself, and the error comes only when it gives up.
+    context.sql("SET serac.conflict_reruns = 0").await?;
 
     tokio::try_join!(increment(&context), increment(&context), increment(&context))?;
     context.table("counter").await?.show().await

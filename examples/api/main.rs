@@ -15,7 +15,7 @@ use std::path::Path;
 
 use datafusion_serac::datafusion::common::{Result, plan_err};
 
-const PARTS: [&str; 8] = [
+pub(crate) const PARTS: [&str; 8] = [
     "registration",
     "statements",
     "conflicts",
@@ -36,7 +36,7 @@ async fn main() -> Result<()> {
     Ok(())
 }
 
-async fn run(part: &str, folder: &Path) -> Result<()> {
+pub(crate) async fn run(part: &str, folder: &Path) -> Result<()> {
     let folder = &folder.to_string_lossy();
     match part {
         "registration" => registration::run(folder).await,
