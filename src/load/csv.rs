@@ -4,11 +4,14 @@ use std::io::Read;
 use std::sync::Arc;
 
 use csv::{ReaderBuilder, StringRecord};
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray, StringViewArray};
+use datafusion::arrow::array::{
+    Array, ArrayRef, FixedSizeBinaryArray, RecordBatch, RecordBatchOptions, StringArray, StringViewArray,
+};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::common::{DataFusionError, Result};
 use itertools::Itertools;
+use uuid::Uuid;
 
 use super::text::{NOT_UTF8, TextFile};
 use super::values::{Kind, in_standard_form};
@@ -21,6 +24,8 @@ const SAMPLED_ROWS: usize = 10_000;
 const SAMPLED_FILES: usize = 8;
 const MOST_COLUMNS: usize = 10_000;
 const LONGEST_QUOTE: usize = 60;
+/// Follows the text, as a blank row. The parser accepts an unclosed quote, whose field then ends with this.
+const END_MARK: &str = "\n\u{2029}";
 const SETTLE_SHAPE: &str =
     "if a title stands above the header, give (skip_rows => 1); if the separator is another, (separator => ';')";
 
@@ -66,7 +71,7 @@ impl<'a> Rows<'a> {
         let usual = if format == Format::Tsv { b'\t' } else { b',' };
         let separator =
             options.separator.or_else(|| sniffed().filter(|found| SEPARATORS.contains(found))).unwrap_or(usual);
-        let text: Box<dyn Read> = Box::new(std::io::Cursor::new(start).chain(text));
+        let text: Box<dyn Read> = Box::new(std::io::Cursor::new(start).chain(text).chain(END_MARK.as_bytes()));
         let reader = ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text);
         let (mut rows, mut header) = (Self { file, options, reader, names: vec![], first: None }, StringRecord::new());
         if !rows.next_filled(&mut header)? {
@@ -117,14 +122,18 @@ impl<'a> Rows<'a> {
     fn column(&self, records: &[StringRecord], field: &Field, place: usize, kind: Option<Kind>) -> Result<ArrayRef> {
         if *field.data_type() == DataType::Utf8View {
             let is_null = |value: &str| value.is_empty() || self.options.null.as_deref() == Some(value.trim());
-            let values = records.iter().map(|record| Some(&record[place]).filter(|value| !is_null(value)));
+            let values = records.iter().map(|record| &record[place]);
+            let values = values.map(|value| if self.options.keep_spaces { value } else { value.trim() });
+            let values = values.map(|value| (!is_null(value)).then_some(value));
             return Ok(Arc::new(values.collect::<StringViewArray>()));
         }
         let misfit = |record: &StringRecord| {
             let (name, value) = (field.name(), record[place].chars().take(LONGEST_QUOTE).collect::<String>());
             let why = if kind.is_some() { "as the rows before it are" } else { "as types says" };
+            let is_fraction = kind == Some(Kind::Integer) && Kind::of(value.trim()) == Kind::Fraction;
+            let wider = if is_fraction { "DOUBLE" } else { "TEXT" };
             let problem = format!(
-                "'{value}' in column \"{name}\" is not of the type {}, {why}; give (types => '\"{name}\" TEXT'), or null, date_format or decimal_comma if one of them explains it",
+                "'{value}' in column \"{name}\" is not of the type {}, {why}; give (types => '\"{name}\" {wider}'), or null, date_format or decimal_comma if one of them explains it",
                 field.data_type()
             );
             self.error(record, &problem)
@@ -137,7 +146,13 @@ impl<'a> Rows<'a> {
                 _ => Err(misfit(record)),
             };
         let texts: StringArray = records.iter().map(standard).try_collect()?;
-        let values = cast(&texts, field.data_type())?;
+        let values = match field.data_type() {
+            DataType::FixedSizeBinary(16) => {
+                let uuids = texts.iter().map(|text| Uuid::parse_str(text?).ok());
+                Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids, 16)?)
+            }
+            other => cast(&texts, other)?,
+        };
         match values.null_count() > texts.null_count() {
             true => Err(misfit(
                 &records[(0..texts.len()).position(|row| texts.is_valid(row) && values.is_null(row)).unwrap_or(0)],
@@ -154,7 +169,8 @@ impl<'a> Rows<'a> {
         }
         let expected = self.names.len();
         if record.len() < expected || !record.iter().skip(expected).all(is_blank) {
-            let problem = format!("it has {} fields, but the first row has {expected}; {SETTLE_SHAPE}", record.len());
+            let fields = if record.len() == 1 { "1 field".into() } else { format!("{} fields", record.len()) };
+            let problem = format!("it has {fields}, but the first row has {expected}; {SETTLE_SHAPE}");
             return Err(self.error(record, &problem));
         }
         Ok(true)
@@ -163,7 +179,10 @@ impl<'a> Rows<'a> {
     fn next_filled(&mut self, record: &mut StringRecord) -> Result<bool> {
         loop {
             match self.reader.read_record(record).map_err(csv::Error::into_kind) {
-                Ok(true) if record.iter().all(is_blank) => {}
+                Ok(true) if record.as_slice().ends_with(END_MARK) => {
+                    return Err(self.error(record, "a quote is never closed"));
+                }
+                Ok(true) if is_blank(record.as_slice()) => {}
                 Ok(has_more) => return Ok(has_more),
                 Err(csv::ErrorKind::Io(error)) => return Err(self.file.unreadable()(error)),
                 Err(_) => return Err(self.error(record, NOT_UTF8)),

@@ -1,5 +1,6 @@
 //! JSON lines: one object in each line.
 
+use std::fmt;
 use std::io::{BufRead, ErrorKind};
 use std::sync::Arc;
 
@@ -9,19 +10,23 @@ use datafusion::arrow::json::ReaderBuilder;
 use datafusion::arrow::json::reader::infer_json_schema_from_iterator;
 use datafusion::common::Result;
 use itertools::Itertools;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 
 use super::FileOptions;
 use super::text::{NOT_UTF8, TextFile};
 
+const QUOTED_CHARS: usize = 20;
+
 /// Reads every line, since a key that a sample lacked would be lost without a word.
 pub(super) fn infer(files: &[TextFile], options: &FileOptions) -> Result<Vec<Field>> {
-    let (mut place, mut failure) = ((&files[0], 1), None);
+    let (mut place, mut failure, mut first_keys) = ((&files[0], 1), None, None);
     let lines =
         files.iter().map(|file| Ok(lines(file)?.map_ok(move |line| (file, line)))).flatten_ok().map(Result::flatten);
     let objects = lines.map_while(|line| {
         let object = line.and_then(|(file, (number, text))| {
             place = (file, number);
+            first_keys.get_or_insert_with(|| serde_json::Deserializer::from_str(&text).deserialize_map(KeysInOrder));
             parse(&text, options).map_err(|problem| file.error_in_line(number, &problem))
         });
         object.map_err(|error| failure = Some(error)).ok().map(Ok)
@@ -38,7 +43,24 @@ pub(super) fn infer(files: &[TextFile], options: &FileOptions) -> Result<Vec<Fie
         let of = options.declared_type(field.name()).cloned().unwrap_or_else(|| with_text_for_null(field.data_type()));
         Field::new(field.name(), of, true)
     };
-    Ok(schema.fields().iter().map(field).collect())
+    let first_keys = first_keys.and_then(Result::ok).unwrap_or_default();
+    let place = |field: &Field| first_keys.iter().position(|key| key == field.name()).unwrap_or(usize::MAX);
+    Ok(schema.fields().iter().map(field).sorted_by_cached_key(place).collect())
+}
+
+/// A `Value` sorts its keys, but columns go in the order of the file.
+struct KeysInOrder;
+
+impl<'de> Visitor<'de> for KeysInOrder {
+    type Value = Vec<String>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Vec<String>, A::Error> {
+        std::iter::from_fn(|| object.next_entry().transpose()).map_ok(|(key, IgnoredAny)| key).collect()
+    }
 }
 
 fn parse(text: &str, options: &FileOptions) -> Result<Value, String> {
@@ -57,8 +79,21 @@ fn parse(text: &str, options: &FileOptions) -> Result<Value, String> {
     let expected = "each line must hold one JSON object";
     let object = match serde_json::from_str(text) {
         Ok(Value::Object(object)) => object,
-        Ok(_) => return Err(format!("{expected}; unwrap a list of them with jq -c '.[]'")),
-        Err(error) => return Err(format!("{expected}, and this one is invalid at column {}", error.column())),
+        _ if text.trim_start().starts_with('[') => {
+            return Err(format!("{expected}; unwrap a list of them with jq -c '.[]'"));
+        }
+        Ok(_) => return Err(expected.into()),
+        Err(error) if error.is_eof() => {
+            return Err(format!(
+                "{expected}, and this one ends early; if it goes on in the next line, join them with jq -c ."
+            ));
+        }
+        Err(error) => {
+            let rest = &text[text.floor_char_boundary(error.column().saturating_sub(1))..];
+            let shown: String = rest.chars().take(QUOTED_CHARS).collect();
+            let why = error.to_string().replace(" at line 1 ", " at ");
+            return Err(format!("{expected}, and this one is invalid: {why}, near {shown}"));
+        }
     };
     match object.iter().find(|(key, value)| options.declared_type(key).is_none() && has_huge_integer(value, text)) {
         Some((key, _)) => Err(format!("\"{key}\" is too large for a BIGINT; give (types => '\"{key}\" TEXT')")),

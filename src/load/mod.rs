@@ -9,6 +9,7 @@ mod values;
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{Result, plan_err};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
@@ -72,10 +73,16 @@ async fn parquet_table(
     files: Vec<(Object, ObjectMeta)>,
 ) -> Result<Arc<dyn TableProvider>> {
     let urls: Vec<_> = files.iter().map(|(file, _)| ListingTableUrl::try_new(file.url()?, None)).try_collect()?;
-    let format = ParquetFormat::new().with_options(state.default_table_options().parquet);
+    let mut settings = state.default_table_options().parquet;
+    // In nanoseconds, a date such as 9999-12-31 would wrap around.
+    settings.global.coerce_int96.get_or_insert_with(|| "us".into());
+    let format = ParquetFormat::new().with_options(settings);
     let options = ListingOptions::new(Arc::new(format)).with_file_extension("");
     let metas = files.iter().map(|(_, meta)| meta.clone()).collect_vec();
     let schema = options.format.infer_schema(state, &files[0].0.store, &metas).await.map_err(unreadable(path))?;
+    // A column that one file requires may be absent from another.
+    let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+    let schema = Arc::new(Schema::new(fields.collect_vec()));
     let config = ListingTableConfig::new_with_multi_paths(urls).with_listing_options(options).with_schema(schema);
     Ok(Arc::new(ListingTable::try_new(config)?))
 }

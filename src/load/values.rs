@@ -86,11 +86,16 @@ pub(super) fn in_standard_form<'a>(value: &'a str, options: &FileOptions) -> Opt
             return Some(standard.into());
         }
     }
+    if value.len() == "2000-01-31 08:30".len() && value.as_bytes()[13] == b':' {
+        // Arrow wants the seconds.
+        return Some(format!("{value}:00").into());
+    }
     if options.decimal_comma && value.contains([',', '.']) && time_kind(value).is_none() {
         // A point then groups thousands.
         let (whole, fraction) = value.split_once(',').map_or((value, None), |(whole, rest)| (whole, Some(rest)));
         let mut groups = whole.trim_start_matches('-').split('.');
-        let is_grouped = !whole.contains('.') || (groups.next()?.len() <= 3 && groups.all(|group| group.len() == 3));
+        let is_grouped =
+            !whole.contains('.') || ((1..=3).contains(&groups.next()?.len()) && groups.all(|group| group.len() == 3));
         let fraction = fraction.map(|digits| format!(".{digits}")).unwrap_or_default();
         return is_grouped.then(|| (whole.replace('.', "") + &fraction).into());
     }
@@ -131,7 +136,10 @@ fn time_kind(value: &str) -> Option<Kind> {
         return Some(Kind::Date);
     }
     let time = rest.strip_prefix(['T', ' '])?;
-    let (clock, zone) = time.split_at(time.find(['Z', '+', '-']).unwrap_or(time.len()));
+    let (clock, zone) = time.split_at(time.find(|c| !matches!(c, '0'..='9' | ':' | '.')).unwrap_or(time.len()));
+    if !matches!(zone.trim_start().as_bytes(), [] | b"Z" | b"UTC" | [b'+' | b'-', ..]) {
+        return None;
+    }
     let is_too_fine =
         clock.split_once('.').is_some_and(|(_, digits)| digits.trim_end_matches('0').len() > MICRO_DIGITS);
     datafusion::arrow::compute::kernels::cast_utils::string_to_datetime(&chrono::Utc, value)

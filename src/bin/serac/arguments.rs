@@ -1,9 +1,12 @@
 //! The command line.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::PathBuf;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use datafusion_serac::datafusion::common::{Result, exec_datafusion_err};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::output::Format;
 
@@ -85,10 +88,16 @@ impl Script {
     pub(crate) fn read(&self) -> Result<String> {
         match self {
             Self::Text(text) => Ok(text.clone()),
-            Self::File(path) => std::fs::read_to_string(path)
+            Self::File(path) => File::open(path)
+                .and_then(read_text)
                 .map_err(|error| exec_datafusion_err!("cannot read {}: {error}", path.display())),
         }
     }
+}
+
+/// UTF-8, or what a byte-order mark says.
+pub(crate) fn read_text(source: impl Read) -> io::Result<String> {
+    io::read_to_string(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source))
 }
 
 fn parse_size(text: &str) -> Result<usize, String> {

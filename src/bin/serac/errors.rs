@@ -10,9 +10,11 @@ use datafusion_serac::datafusion::sql::sqlparser::tokenizer::{Location, Token, T
 
 use crate::arguments::Script;
 use crate::names::{self, as_sql, may_hold_secret, nearest};
+use crate::status::say;
 
 /// So many characters of a long line are shown on each side of the place.
 const CONTEXT_CHARS: usize = 60;
+const FILE_ENDINGS: [&str; 6] = ["parquet", "csv", "tsv", "json", "jsonl", "ndjson"];
 
 pub(crate) struct Failure {
     message: String,
@@ -35,7 +37,9 @@ impl From<DataFusionError> for Failure {
         };
         let message = message.split(DataFusionError::BACK_TRACE_SEP).next().unwrap_or_default().into();
         let is_closed_pipe = matches!(&error, DataFusionError::IoError(cause) if cause.kind() == ErrorKind::BrokenPipe);
-        Self { message, notes: vec![], is_closed_pipe }
+        let lacks_memory = matches!(error.find_root(), DataFusionError::ResourcesExhausted(_));
+        let notes = Vec::from_iter(lacks_memory.then(|| "Start serac with a higher --memory-limit.".into()));
+        Self { message, notes, is_closed_pipe }
     }
 }
 
@@ -66,10 +70,16 @@ impl Failure {
             (None, Some(_)) => (None, vec![]),
             _ => match missing_table(&failure.message) {
                 Some(name) => (Some(name), names::tables(context)),
-                None => (failure.message.split(['"', '\'']).nth(1).map(String::from), vec![]),
+                None => {
+                    let known = failure.message.split_once("expected one of: ").unwrap_or_default().1;
+                    (quoted_in(&failure.message).next(), quoted_in(known).collect())
+                }
             },
         };
-        let is_named = |token: &&TokenWithSpan| matches!((&token.token, &name), (Token::Word(word), Some(name)) if word.value.eq_ignore_ascii_case(name));
+        let is_named = |token: &&TokenWithSpan| match (&token.token, &name) {
+            (Token::Word(word), Some(name)) => word.value.eq_ignore_ascii_case(name),
+            _ => false,
+        };
         let place = stated.or(tokens.iter().find(is_named).map(|token| token.span.start));
         let meant = match stated {
             Some(place) => misspelt_keyword(&tokens, place),
@@ -90,14 +100,17 @@ impl Failure {
         } else {
             failure.notes.extend(place.and_then(|place| pointer(statement, place)));
         }
+        if missing_table(&failure.message).is_some_and(|name| FILE_ENDINGS.contains(&name.as_str())) {
+            failure.notes.push("A file's path goes in single quotes.".into());
+        }
         let is_news = !failure.message.contains("Did you mean");
         failure.notes.extend(meant.filter(|_| is_news).map(|name| format!("Did you mean {name}?")));
         failure
     }
 
     pub(crate) fn print(&self) {
-        eprintln!("Error: {}", self.message);
-        self.notes.iter().for_each(|note| eprintln!("{note}"));
+        say(&format!("Error: {}", self.message));
+        self.notes.iter().for_each(|note| say(note));
     }
 
     /// Cuts the parser's `at Line: 1, Column: 8` off the message.
@@ -108,6 +121,10 @@ impl Failure {
         self.message.truncate(message.len());
         Some(place)
     }
+}
+
+fn quoted_in(message: &str) -> impl Iterator<Item = String> {
+    message.split(['"', '\'']).skip(1).step_by(2).map(String::from)
 }
 
 fn missing_table(message: &str) -> Option<String> {

@@ -3,6 +3,7 @@
 mod arguments;
 mod errors;
 mod help;
+mod map_keys;
 mod names;
 mod output;
 mod plot;

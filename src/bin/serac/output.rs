@@ -13,6 +13,7 @@ use datafusion_serac::datafusion::common::Result;
 use datafusion_serac::datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 
+use crate::map_keys::TextKeys;
 use crate::status::Status;
 
 /// A longer result is printed as several tables, so that it need not fit in memory.
@@ -100,7 +101,8 @@ fn as_text(column: &ArrayRef) -> Result<ArrayRef> {
 }
 
 fn to_json<F: JsonFormat>(batches: &[RecordBatch]) -> Result<Vec<u8>> {
-    let mut writer = json::WriterBuilder::new().with_explicit_nulls(true).build::<_, F>(Vec::new());
+    let builder = json::WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(TextKeys));
+    let mut writer = builder.build::<_, F>(Vec::new());
     batches.iter().try_for_each(|batch| writer.write(batch))?;
     writer.finish()?;
     Ok(writer.into_inner())

@@ -16,6 +16,7 @@ use crate::arguments::Script;
 use crate::help;
 use crate::names::{self, may_hold_secret};
 use crate::shell::Shell;
+use crate::status::say;
 
 const HISTORY_LENGTH: usize = 1000;
 
@@ -29,7 +30,7 @@ pub(crate) async fn run(shell: &Shell) -> Result<()> {
     let history = history.or_else(|| Some(std::env::home_dir()?.join(".serac_history")));
     // A first run has none.
     let _ = history.as_ref().map(|path| editor.load_history(path));
-    eprintln!("Serac {}. End a statement with a semicolon. Type help, or quit.", env!("CARGO_PKG_VERSION"));
+    say(concat!("Serac ", env!("CARGO_PKG_VERSION"), ". End a statement with a semicolon. Type help, or quit."));
     loop {
         let typed = match tokio::task::block_in_place(|| editor.readline("serac> ")) {
             Ok(typed) if !is_quit(&typed) => typed,
@@ -42,13 +43,14 @@ pub(crate) async fn run(shell: &Shell) -> Result<()> {
                 log::warn!("cannot save the history: {error}");
             });
         }
+        shell.forget_interrupt();
         if let Err(failure) = shell.run_script(&Script::Text(typed)).await {
             failure.print();
         }
     }
 }
 
-fn is_quit(line: &str) -> bool {
+pub(crate) fn is_quit(line: &str) -> bool {
     ["\\q", "quit", "exit"].iter().any(|word| line.trim().trim_end_matches(';').eq_ignore_ascii_case(word))
 }
 

@@ -2,7 +2,8 @@
 
 use std::io::{IsTerminal, stdin};
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use datafusion_serac::datafusion::common::{Result, exec_datafusion_err, exec_err};
@@ -12,10 +13,10 @@ use datafusion_serac::datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion_serac::datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_serac::{Progress, SeracContext, SeracSessionBuilder, split_statements};
 
-use crate::arguments::{Arguments, Script};
+use crate::arguments::{Arguments, Script, read_text};
 use crate::errors::Failure;
 use crate::output::Format;
-use crate::status::{Status, summary};
+use crate::status::{Status, say, summary};
 use crate::{help, prompt};
 
 const CATALOG: &str = "datafusion";
@@ -26,6 +27,8 @@ const TICK: Duration = Duration::from_millis(100);
 pub(crate) struct Shell {
     pub(crate) context: SessionContext,
     progress: Arc<Progress>,
+    /// Ctrl-C ends the process as usual until this is first used.
+    is_interrupted: LazyLock<Arc<AtomicBool>>,
     format: Format,
     is_quiet: bool,
 }
@@ -46,17 +49,17 @@ impl Shell {
         state.config_mut().options_mut().set("serac.file_tables", "true")?;
         let context = SessionContext::new_with_state(state);
         context.register_warehouse(CATALOG, &arguments.warehouse)?;
-        Ok(Self { context, progress, format: arguments.format, is_quiet: arguments.quiet })
+        let is_interrupted = LazyLock::new(watch_ctrl_c as fn() -> _);
+        Ok(Self { context, progress, is_interrupted, format: arguments.format, is_quiet: arguments.quiet })
     }
 
-    /// Stops at the first error.
+    /// Stops at the first error, or at `quit`.
     pub(crate) async fn run_script(&self, script: &Script) -> Result<(), Failure> {
         let text = script.read()?;
-        let text = text.trim_start_matches('\u{feff}');
-        let (statements, last) = split_statements(text);
-        for statement in statements.into_iter().chain(last) {
+        let (statements, last) = split_statements(&text);
+        for statement in statements.into_iter().chain(last).take_while(|statement| !prompt::is_quit(statement)) {
             if let Err(error) = self.run_statement(statement).await {
-                return Err(Failure::in_statement(error, &self.context, script, text, statement));
+                return Err(Failure::in_statement(error, &self.context, script, &text, statement));
             }
         }
         Ok(())
@@ -66,11 +69,21 @@ impl Shell {
         if stdin().is_terminal() {
             return Ok(prompt::run(self).await?);
         }
-        let text = std::io::read_to_string(stdin());
-        self.run_script(&Script::Text(
-            text.map_err(|error| exec_datafusion_err!("cannot read standard input: {error}"))?,
-        ))
-        .await
+        let text = read_text(stdin()).map_err(|error| exec_datafusion_err!("cannot read standard input: {error}"))?;
+        self.run_script(&Script::Text(text)).await
+    }
+
+    pub(crate) fn forget_interrupt(&self) {
+        self.is_interrupted.store(false, Ordering::Relaxed);
+    }
+
+    /// Dropping a statement removes the files that it wrote. A commit is let finish, so that its
+    /// outcome is known.
+    fn stop_if_interrupted(&self) -> Result<()> {
+        if self.is_interrupted.load(Ordering::Relaxed) && !self.progress.report().is_committing {
+            return exec_err!("the statement was interrupted");
+        }
+        Ok(())
     }
 
     async fn run_statement(&self, sql: &str) -> Result<()> {
@@ -78,29 +91,35 @@ impl Shell {
             return help::print(&self.context, topic);
         }
         self.progress.reset();
+        self.stop_if_interrupted()?;
         let (started, status) = (Instant::now(), Status::new(self.is_quiet));
         let mut run = pin!(async {
             self.format.print(self.context.serac_sql(sql).await?.execute_stream().await?, &status).await
         });
-        let (mut interrupt, mut is_interrupted) = (pin!(tokio::signal::ctrl_c()), false);
         let rows = loop {
-            tokio::select! {
-                rows = &mut run => break rows?,
-                _ = &mut interrupt, if !is_interrupted => is_interrupted = true,
-                () = tokio::time::sleep(TICK) => status.show(&self.progress.report(), started.elapsed()),
+            if let Ok(rows) = tokio::time::timeout(TICK, &mut run).await {
+                break rows?;
             }
-            // Dropping a statement removes the files that it wrote. A commit is let finish, so
-            // that its outcome is known.
-            if is_interrupted && !self.progress.report().is_committing {
-                return exec_err!("the statement was interrupted");
-            }
+            self.stop_if_interrupted()?;
+            status.show(&self.progress.report(), started.elapsed());
         };
         status.hide();
         if !self.is_quiet {
-            eprintln!("{} ({:.3} s)", summary(&self.progress.report(), rows), started.elapsed().as_secs_f64());
+            say(&format!("{} ({:.3} s)", summary(&self.progress.report(), rows), started.elapsed().as_secs_f64()));
         }
         Ok(())
     }
+}
+
+fn watch_ctrl_c() -> Arc<AtomicBool> {
+    let is_pressed = Arc::new(AtomicBool::new(false));
+    let shared = Arc::clone(&is_pressed);
+    tokio::spawn(async move {
+        while tokio::signal::ctrl_c().await.is_ok() {
+            shared.store(true, Ordering::Relaxed);
+        }
+    });
+    is_pressed
 }
 
 fn default_memory_limit() -> Option<usize> {

@@ -1,5 +1,6 @@
 //! What the shell says on standard error while a statement runs, and after it.
 
+use std::io::{Write, stderr};
 use std::time::Duration;
 
 use datafusion_serac::ProgressReport;
@@ -41,6 +42,11 @@ impl Status {
     pub(crate) fn hide(&self) {
         self.0.finish_and_clear();
     }
+}
+
+/// Unlike `eprintln!`, it does not panic when nobody listens.
+pub(crate) fn say(line: &str) {
+    let _ = writeln!(stderr(), "{line}");
 }
 
 /// `rows` is the size of the result, if the statement has one.
