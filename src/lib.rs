@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod boxed;
 mod catalog;
 pub mod curve;
 mod distribution;

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -51,7 +50,6 @@ pub(crate) enum CommitKind {
     RowLevel(&'static str),
 }
 
-#[async_trait]
 impl Step for Commit {
     const NAME: &'static str = "IcebergCommitExec";
 
@@ -114,13 +112,14 @@ impl Commit {
             changes.extend(or_conflict(self.home.as_ref(), &self.table, written).await?);
         }
         if self.kind == CommitKind::Truncate {
-            changes.rows = self.live_rows(&context).await?;
+            changes.rows = or_conflict(self.home.as_ref(), &self.table, self.live_rows(&context).await).await?;
         }
         let FileChanges { added, removed, rows, files_dropped, files_rewritten, files_given_deletes, .. } = changes;
         let (progress, data_files) =
             (Progress::of(&context), added.iter().filter(|file| file.content == Content::Data).count());
         let replaces_all = matches!(self.kind, CommitKind::Overwrite | CommitKind::Truncate);
-        if rows > 0 || self.table.is_staged() || (replaces_all && self.table.has_data_files().await?) {
+        let has_files = async { or_conflict(self.home.as_ref(), &self.table, self.table.has_data_files().await).await };
+        if rows > 0 || self.table.is_staged() || (replaces_all && has_files.await?) {
             let removal = match self.kind {
                 _ if replaces_all => Removal::Everything,
                 CommitKind::OverwritePartitions => Removal::OverwrittenPartitions,

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
@@ -52,7 +51,6 @@ struct Totals {
     spilled_bytes: usize,
 }
 
-#[async_trait]
 impl Step for Optimize {
     const NAME: &'static str = "OptimizeExec";
 

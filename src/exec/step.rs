@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::{RecordBatch, UInt64Array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
@@ -17,18 +16,17 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, InputDistributionRequirements, Partitioning, PlanProperties,
 };
 
-#[async_trait]
 pub(crate) trait Step: fmt::Display + Send + Sync + Sized + 'static {
     const NAME: &'static str;
 
     fn schema() -> SchemaRef;
 
-    async fn run(
+    fn run(
         &self,
         inputs: &[Arc<dyn ExecutionPlan>],
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
-    ) -> Result<RecordBatch>;
+    ) -> impl Future<Output = Result<RecordBatch>> + Send;
 
     /// The order in which the input must come, as one partition.
     fn input_order(&self) -> Option<&LexOrdering> {

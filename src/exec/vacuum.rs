@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
@@ -27,7 +26,6 @@ pub(crate) struct Vacuum {
     pub(crate) orphan_age_ms: i64,
 }
 
-#[async_trait]
 impl Step for Vacuum {
     const NAME: &'static str = "VacuumExec";
 
@@ -86,7 +84,6 @@ impl Vacuum {
 /// Lists the files that the VACUUM would delete.
 pub(crate) struct DryRun(pub(crate) Vacuum);
 
-#[async_trait]
 impl Step for DryRun {
     const NAME: &'static str = "VacuumDryRunExec";
 

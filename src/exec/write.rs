@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::compute::{SortOptions, partition};
 use datafusion::arrow::datatypes::SchemaRef;
@@ -146,7 +145,6 @@ enum Input {
     },
 }
 
-#[async_trait]
 impl Step for Write {
     const NAME: &'static str = "IcebergWriteExec";
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::datatypes::DataType::{Float64, Int64, Utf8};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
@@ -14,6 +13,7 @@ use itertools::Itertools;
 
 use super::file_report::{schema_of, to_batch};
 use super::source::{find_table, state_of, text_argument};
+use crate::boxed::scan_by_plan_scan;
 use crate::scan::IcebergTable;
 use crate::table::{Axis, FieldPath, Predicate, Pruner};
 
@@ -35,28 +35,12 @@ struct Report {
     columns: Vec<String>,
 }
 
-#[async_trait]
-impl TableProvider for Report {
-    fn schema(&self) -> SchemaRef {
-        schema_of(&[
-            ("path", Utf8),
-            ("files", Int64),
-            ("average_depth", Float64),
-            ("max_depth", Int64),
-            ("expected_scan_fraction", Float64),
-        ])
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    async fn scan(
+impl Report {
+    async fn plan_scan(
         &self,
         session: &dyn Session,
         projection: Option<&Vec<usize>>,
         _filters: &[Expr],
-        _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let provider = find_table(state_of(session)?, &self.table).await?;
         let Some(iceberg) = provider.as_ref().and_then(|provider| provider.downcast_ref::<IcebergTable>()) else {
@@ -96,4 +80,22 @@ impl TableProvider for Report {
         let batch = to_batch(self.schema(), &columns.iter().map(row).collect_vec())?;
         Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], self.schema(), projection.cloned())?)
     }
+}
+
+impl TableProvider for Report {
+    fn schema(&self) -> SchemaRef {
+        schema_of(&[
+            ("path", Utf8),
+            ("files", Int64),
+            ("average_depth", Float64),
+            ("max_depth", Int64),
+            ("expected_scan_fraction", Float64),
+        ])
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    scan_by_plan_scan!(Report);
 }

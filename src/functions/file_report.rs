@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::{RecordBatch, new_empty_array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
@@ -19,6 +18,7 @@ use futures::{StreamExt, stream};
 use itertools::Itertools;
 
 use super::source::{SourceFile, parquet_files, state_of, text_argument};
+use crate::boxed::scan_by_plan_scan;
 use crate::footer::Footer;
 use crate::storage::unreadable;
 
@@ -67,7 +67,19 @@ struct ReportTable {
     schema: SchemaRef,
 }
 
-#[async_trait]
+impl ReportTable {
+    async fn plan_scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _filters: &[Expr],
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let files = parquet_files(state_of(session)?, &self.source).await?.into();
+        let rows = Arc::new(ReportRows { report: self.report, files, schema: self.schema() });
+        Ok(Arc::new(StreamingTableExec::try_new(self.schema(), vec![rows], projection, [], false, None)?))
+    }
+}
+
 impl TableProvider for ReportTable {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
@@ -77,17 +89,7 @@ impl TableProvider for ReportTable {
         TableType::Temporary
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _filters: &[Expr],
-        limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let files = parquet_files(state_of(session)?, &self.source).await?.into();
-        let rows = Arc::new(ReportRows { report: self.report, files, schema: self.schema() });
-        Ok(Arc::new(StreamingTableExec::try_new(self.schema(), vec![rows], projection, [], false, limit)?))
-    }
+    scan_by_plan_scan!(ReportTable);
 }
 
 struct ReportRows {

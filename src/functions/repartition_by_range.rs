@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::{Int32Array, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -21,6 +20,7 @@ use itertools::Itertools;
 
 use super::arguments::range_count;
 use super::source::{find_table, state_of, text_argument};
+use crate::boxed::scan_by_plan_scan;
 use crate::curve::{Curve, MAX_DIMENSIONS};
 use crate::distribution::check_orderable;
 use crate::exec::{FileCount, Key, LayoutSpec, Order, RangeRepartitionExec};
@@ -102,22 +102,12 @@ impl RangedRows {
     }
 }
 
-#[async_trait]
-impl TableProvider for RangedRows {
-    fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.schema)
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    async fn scan(
+impl RangedRows {
+    async fn plan_scan(
         &self,
         session: &dyn Session,
         projection: Option<&Vec<usize>>,
         _filters: &[Expr],
-        _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let input = session.create_physical_plan(&self.input).await?;
         let physical = |key: &Expr| session.create_physical_expr(key.clone(), self.input.schema());
@@ -146,6 +136,18 @@ impl TableProvider for RangedRows {
             PlanProperties::clone(ranges.properties()).with_eq_properties(EquivalenceProperties::new(schema));
         Ok(Arc::new(PartitionNumberExec { input: Arc::new(ranges), columns, properties: Arc::new(properties) }))
     }
+}
+
+impl TableProvider for RangedRows {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    scan_by_plan_scan!(RangedRows);
 }
 
 /// Projects its input, in which the column after the last is the partition's number.

@@ -10,6 +10,7 @@ use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::{CreateExternalTable, LogicalPlanBuilder, TableType};
 use datafusion::prelude::{SessionConfig, SessionContext};
+use futures::future::BoxFuture;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
@@ -89,6 +90,31 @@ impl IcebergNamespace {
         self.temporary.lock().contains_key(name)
     }
 
+    fn find<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Arc<dyn TableProvider>>>> {
+        Box::pin(self.open(name))
+    }
+
+    async fn open(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let temporary = self.temporary.lock().get(name).cloned();
+        if let Some(table) = temporary {
+            // An external table's columns may have changed since it was declared.
+            let Some(external) = table.downcast_ref::<IcebergTable>() else { return Ok(Some(table)) };
+            return Ok(Some(match external.current().await {
+                Ok(current) => Arc::new(IcebergTable::new(name, Arc::clone(&external.home), current)?),
+                // It can still be dropped, and a scan will say what is wrong.
+                Err(_) => table,
+            }));
+        }
+        let Ok(home) = self.catalog.home(&self.name, name) else { return Ok(None) };
+        let found = home.find(None).await;
+        // Some servers refuse a name with `$` outright.
+        if let (Some((owner, kind)), Ok(None) | Err(_)) = (MetadataKind::split(name), &found) {
+            let owner = self.find(owner).await?.and_then(|table| table.downcast_ref::<IcebergTable>().cloned());
+            return Ok(owner.map(|owner| Arc::new(MetadataTable::new(owner, kind)) as _));
+        }
+        found?.map(|table| Ok(Arc::new(IcebergTable::new(name, home, table)?) as _)).transpose()
+    }
+
     /// Stores a memory table, which is what DataFusion's own CREATE TABLE hands over.
     async fn store(&self, name: &str, rows: Arc<dyn TableProvider>) -> Result<()> {
         let schema = rows.schema();
@@ -118,25 +144,8 @@ impl SchemaProvider for IcebergNamespace {
         stored.into_iter().chain(self.temporary.lock().keys().cloned()).sorted().dedup().collect()
     }
 
-    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let temporary = self.temporary.lock().get(name).cloned();
-        if let Some(table) = temporary {
-            // An external table's columns may have changed since it was declared.
-            let Some(external) = table.downcast_ref::<IcebergTable>() else { return Ok(Some(table)) };
-            return Ok(Some(match external.current().await {
-                Ok(current) => Arc::new(IcebergTable::new(name, Arc::clone(&external.home), current)?),
-                // It can still be dropped, and a scan will say what is wrong.
-                Err(_) => table,
-            }));
-        }
-        let Ok(home) = self.catalog.home(&self.name, name) else { return Ok(None) };
-        let found = home.find(None).await;
-        // Some servers refuse a name with `$` outright.
-        if let (Some((owner, kind)), Ok(None) | Err(_)) = (MetadataKind::split(name), &found) {
-            let owner = self.table(owner).await?.and_then(|table| table.downcast_ref::<IcebergTable>().cloned());
-            return Ok(owner.map(|owner| Arc::new(MetadataTable::new(owner, kind)) as _));
-        }
-        found?.map(|table| Ok(Arc::new(IcebergTable::new(name, home, table)?) as _)).transpose()
+    fn table<'a: 'f, 'b: 'f, 'f>(&'a self, name: &'b str) -> BoxFuture<'f, Result<Option<Arc<dyn TableProvider>>>> {
+        self.find(name)
     }
 
     /// Asked only of listed tables, so it opens none.
@@ -176,9 +185,21 @@ impl SchemaProvider for IcebergNamespace {
 #[derive(Debug)]
 pub(crate) struct IcebergTableFactory;
 
-#[async_trait]
 impl TableProviderFactory for IcebergTableFactory {
-    async fn create(&self, session: &dyn Session, command: &CreateExternalTable) -> Result<Arc<dyn TableProvider>> {
+    fn create<'a: 'f, 'b: 'f, 'c: 'f, 'f>(
+        &'a self,
+        session: &'b dyn Session,
+        command: &'c CreateExternalTable,
+    ) -> BoxFuture<'f, Result<Arc<dyn TableProvider>>> {
+        open_external(session, command)
+    }
+}
+
+fn open_external<'a>(
+    session: &'a dyn Session,
+    command: &'a CreateExternalTable,
+) -> BoxFuture<'a, Result<Arc<dyn TableProvider>>> {
+    Box::pin(async move {
         let says_more = !command.schema.fields().is_empty()
             || !command.table_partition_cols.is_empty()
             || !command.options.is_empty()
@@ -191,6 +212,6 @@ impl TableProviderFactory for IcebergTableFactory {
         let home = table_at(Storage::of(session.runtime_env()), location)?;
         let table = home.load(None).await?;
         table.metadata.check_readable()?;
-        Ok(Arc::new(IcebergTable::new(command.name.table(), home, table)?))
-    }
+        Ok(Arc::new(IcebergTable::new(command.name.table(), home, table)?) as _)
+    })
 }

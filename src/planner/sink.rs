@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Result, TableReference, internal_err, plan_err};
@@ -16,6 +15,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 use itertools::Itertools;
 
+use crate::boxed::PlanFuture;
 use crate::exec::{Commit, CommitKind, Rerun, RowLevel, Step, WriteTarget};
 use crate::options::{ModeChoice, SeracOptions};
 use crate::scan::IcebergTable;
@@ -81,7 +81,6 @@ pub(super) async fn writable(table: &IcebergTable) -> Result<Arc<Table>> {
     Ok(current)
 }
 
-#[async_trait]
 impl TableProvider for Sink {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
@@ -91,22 +90,31 @@ impl TableProvider for Sink {
         TableType::Temporary
     }
 
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        _: Option<&Vec<usize>>,
-        _: &[Expr],
+    fn scan<'a: 'f, 'b: 'f, 'c: 'f, 'd: 'f, 'f>(
+        &'a self,
+        _: &'b dyn Session,
+        _: Option<&'c Vec<usize>>,
+        _: &'d [Expr],
         _: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        internal_err!("a write's sink cannot be read")
+    ) -> PlanFuture<'f> {
+        Box::pin(std::future::ready(internal_err!("a write's sink cannot be read")))
     }
 
-    async fn insert_into(
-        &self,
-        session: &dyn Session,
+    fn insert_into<'a: 'f, 'b: 'f, 'f>(
+        &'a self,
+        session: &'b dyn Session,
         input: Arc<dyn ExecutionPlan>,
         _: InsertOp,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> PlanFuture<'f> {
+        fn boxed<'a>(sink: &'a Sink, session: &'a dyn Session, input: Arc<dyn ExecutionPlan>) -> PlanFuture<'a> {
+            Box::pin(sink.plan_write(session, input))
+        }
+        boxed(self, session, input)
+    }
+}
+
+impl Sink {
+    async fn plan_write(&self, session: &dyn Session, input: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
         let types = |schema: &Schema| schema.fields().iter().map(|field| field.data_type().clone()).collect_vec();
         let input = with_types(input, &types(&self.schema))?;
         let (table, options) = (writable(&self.table).await?, SeracOptions::of(session.config_options()));

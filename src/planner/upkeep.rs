@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::TreeNode;
@@ -17,6 +16,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::sink::writable;
+use crate::boxed::scan_by_plan_scan;
 use crate::exec::{DryRun, Optimize, Step, Vacuum};
 use crate::scan::{IcebergTable, to_predicate};
 use crate::table::Predicate;
@@ -85,7 +85,23 @@ impl UpkeepResult {
     }
 }
 
-#[async_trait]
+impl UpkeepResult {
+    async fn plan_scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _filters: &[Expr],
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let plan = self.plan(session).await?;
+        let Some(projection) = projection else { return Ok(plan) };
+        let column = |index: &usize| -> (Arc<dyn PhysicalExpr>, String) {
+            let name = self.schema().field(*index).name().clone();
+            (Arc::new(Column::new(&name, *index)), name)
+        };
+        Ok(Arc::new(ProjectionExec::try_new(projection.iter().map(column), plan)?))
+    }
+}
+
 impl TableProvider for UpkeepResult {
     fn schema(&self) -> SchemaRef {
         match self.work {
@@ -99,19 +115,5 @@ impl TableProvider for UpkeepResult {
         TableType::Temporary
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _filters: &[Expr],
-        _limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = self.plan(session).await?;
-        let Some(projection) = projection else { return Ok(plan) };
-        let column = |index: &usize| -> (Arc<dyn PhysicalExpr>, String) {
-            let name = self.schema().field(*index).name().clone();
-            (Arc::new(Column::new(&name, *index)), name)
-        };
-        Ok(Arc::new(ProjectionExec::try_new(projection.iter().map(column), plan)?))
-    }
+    scan_by_plan_scan!(UpkeepResult);
 }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StructArray};
 use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
 use datafusion::arrow::json::ReaderBuilder;
@@ -17,6 +16,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::IcebergTable;
+use crate::boxed::scan_by_plan_scan;
 use crate::table::{ColumnMetrics, DataFile, Datum, FieldId, ManifestFile, Table, TableMetadata, Type};
 
 const PARTITION: &str = "partition";
@@ -115,22 +115,12 @@ impl MetadataTable {
     }
 }
 
-#[async_trait]
-impl TableProvider for MetadataTable {
-    fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.schema)
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::View
-    }
-
-    async fn scan(
+impl MetadataTable {
+    async fn plan_scan(
         &self,
         _session: &dyn Session,
         projection: Option<&Vec<usize>>,
         _filters: &[Expr],
-        _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let table = self.table.current().await?;
         let batches = if let MetadataKind::Files = self.kind {
@@ -146,6 +136,18 @@ impl TableProvider for MetadataTable {
         };
         Ok(MemorySourceConfig::try_new_exec(&[batches], self.schema(), projection.cloned())?)
     }
+}
+
+impl TableProvider for MetadataTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    scan_by_plan_scan!(MetadataTable);
 }
 
 fn columns(kind: MetadataKind, partition: Fields) -> Vec<Field> {

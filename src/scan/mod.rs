@@ -3,6 +3,7 @@
 mod conversion;
 mod deletes;
 mod exec;
+mod failing;
 mod metadata_tables;
 mod parquet_file;
 mod predicate;

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use async_trait::async_trait;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::TreeNode;
@@ -16,9 +15,11 @@ use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 use tokio::sync::OnceCell;
 
+use super::failing::Failing;
 use super::{IcebergScanExec, to_predicate};
-use crate::catalog::{Pinned, TableHome};
-use crate::table::{Field, Predicate, Table, Version, default_value, reserved};
+use crate::boxed::scan_by_plan_scan;
+use crate::catalog::{Pinned, TableHome, or_conflict};
+use crate::table::{CommitConflict, Field, Predicate, Table, Version, default_value, reserved};
 
 /// The version of a table that one execution of a statement sees. The first scan loads it.
 pub(crate) type Binding = Arc<OnceCell<Arc<Table>>>;
@@ -122,7 +123,47 @@ impl IcebergTable {
     }
 }
 
-#[async_trait]
+impl IcebergTable {
+    async fn plan_scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let table = self.current().await?;
+        table.metadata.check_readable()?;
+        let mut columns = projection.cloned().unwrap_or_else(|| (0..self.fields.len()).collect());
+        let output_count = columns.len();
+        let filter = conjunction(filters.iter().cloned().map(unnormalize_col));
+        for column in filter.iter().flat_map(Expr::column_refs).sorted() {
+            let index = self.schema.index_of(&column.name)?;
+            columns.extend((!columns.contains(&index)).then_some(index));
+        }
+        let fields: Vec<_> = columns.iter().map(|index| self.field_in(&table, &self.fields[*index])).try_collect()?;
+        let read_schema = DFSchema::try_from(self.schema.project(&columns)?)?;
+        let filter = filter.map(|filter| session.create_physical_expr(filter, &read_schema)).transpose()?;
+        let predicate = filter.as_ref().map_or(Predicate::TRUE, |filter| to_predicate(filter, &fields));
+
+        let files = match or_conflict(self.home.as_ref(), &table, table.files(&predicate).await).await {
+            Err(error) if CommitConflict::find(&error).is_some() => {
+                return Failing::plan(Arc::new(self.schema.project(&columns[..output_count])?), error);
+            }
+            files => files?,
+        };
+        let scan = IcebergScanExec::new(
+            &self.name,
+            table,
+            files,
+            fields[..output_count].to_vec(),
+            session.config().target_partitions(),
+        );
+        Ok(Arc::new(match filter {
+            Some(filter) => scan.with_filter(filter, predicate, fields, self.is_row_level_target()),
+            None => scan,
+        }))
+    }
+}
+
 impl TableProvider for IcebergTable {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
@@ -161,38 +202,5 @@ impl TableProvider for IcebergTable {
         filters.iter().map(support).collect()
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        _limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let table = self.current().await?;
-        table.metadata.check_readable()?;
-        let mut columns = projection.cloned().unwrap_or_else(|| (0..self.fields.len()).collect());
-        let output_count = columns.len();
-        let filter = conjunction(filters.iter().cloned().map(unnormalize_col));
-        for column in filter.iter().flat_map(Expr::column_refs).sorted() {
-            let index = self.schema.index_of(&column.name)?;
-            columns.extend((!columns.contains(&index)).then_some(index));
-        }
-        let fields: Vec<_> = columns.iter().map(|index| self.field_in(&table, &self.fields[*index])).try_collect()?;
-        let read_schema = DFSchema::try_from(self.schema.project(&columns)?)?;
-        let filter = filter.map(|filter| session.create_physical_expr(filter, &read_schema)).transpose()?;
-        let predicate = filter.as_ref().map_or(Predicate::TRUE, |filter| to_predicate(filter, &fields));
-
-        let files = table.files(&predicate).await?;
-        let scan = IcebergScanExec::new(
-            &self.name,
-            table,
-            files,
-            fields[..output_count].to_vec(),
-            session.config().target_partitions(),
-        );
-        Ok(Arc::new(match filter {
-            Some(filter) => scan.with_filter(filter, predicate, fields, self.is_row_level_target()),
-            None => scan,
-        }))
-    }
+    scan_by_plan_scan!(IcebergTable);
 }

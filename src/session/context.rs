@@ -1,20 +1,19 @@
 //! The methods that Serac adds to a `SessionContext`.
 
-use async_trait::async_trait;
 use datafusion::common::Result;
 use datafusion::execution::context::SQLOptions;
 use datafusion::prelude::{DataFrame, SessionContext};
+use futures::future::BoxFuture;
 
 /// Serac's methods on a [`SessionContext`] that it has been [registered](crate::register) in.
-#[async_trait]
 pub trait SeracContext {
     /// Runs one statement: any that [`SessionContext::sql`] runs, or one of Serac's.
     ///
     /// DDL runs at once. Anything else runs each time its result is collected.
-    async fn serac_sql(&self, sql: &str) -> Result<DataFrame>;
+    fn serac_sql<'a>(&'a self, sql: &'a str) -> BoxFuture<'a, Result<DataFrame>>;
 
     /// Like [`Self::serac_sql`], within `options`. OPTIMIZE and VACUUM count as DML.
-    async fn serac_sql_with_options(&self, sql: &str, options: SQLOptions) -> Result<DataFrame>;
+    fn serac_sql_with_options<'a>(&'a self, sql: &'a str, options: SQLOptions) -> BoxFuture<'a, Result<DataFrame>>;
 
     /// Makes a folder or URL the catalog `name`, in place of any catalog of that name. Its tables
     /// are at `<location>/<schema>/<table>`, and it has the schema `public` from the start.
@@ -22,24 +21,23 @@ pub trait SeracContext {
 
     /// Connects to a REST, SQL or directory catalog, with the properties that `CREATE CATALOG` takes,
     /// and makes it the catalog `name`, in place of any catalog of that name.
-    async fn connect_catalog(&self, name: &str, properties: &[(&str, &str)]) -> Result<()>;
+    fn connect_catalog<'a>(&'a self, name: &'a str, properties: &'a [(&str, &str)]) -> BoxFuture<'a, Result<()>>;
 }
 
-#[async_trait]
 impl SeracContext for SessionContext {
-    async fn serac_sql(&self, sql: &str) -> Result<DataFrame> {
-        self.serac_sql_with_options(sql, SQLOptions::new()).await
+    fn serac_sql<'a>(&'a self, sql: &'a str) -> BoxFuture<'a, Result<DataFrame>> {
+        self.serac_sql_with_options(sql, SQLOptions::new())
     }
 
-    async fn serac_sql_with_options(&self, sql: &str, options: SQLOptions) -> Result<DataFrame> {
-        crate::sql::run(self, sql, options).await
+    fn serac_sql_with_options<'a>(&'a self, sql: &'a str, options: SQLOptions) -> BoxFuture<'a, Result<DataFrame>> {
+        Box::pin(crate::sql::run(self, sql, options))
     }
 
     fn register_warehouse(&self, name: &str, location: &str) -> Result<()> {
         crate::sql::attach_warehouse(self, name, location)
     }
 
-    async fn connect_catalog(&self, name: &str, properties: &[(&str, &str)]) -> Result<()> {
-        crate::sql::attach_catalog(self, name, &properties.iter().copied().collect()).await
+    fn connect_catalog<'a>(&'a self, name: &'a str, properties: &'a [(&str, &str)]) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { crate::sql::attach_catalog(self, name, &properties.iter().copied().collect()).await })
     }
 }

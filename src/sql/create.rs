@@ -16,7 +16,7 @@ const ICEBERG_CLAUSES: [&str; 4] = ["PARTITIONED BY", "CLUSTER BY", "TBLPROPERTI
 pub(super) struct CreateTable {
     pub(super) name: TableReference,
     or_replace: bool,
-    if_not_exists: bool,
+    pub(super) if_not_exists: bool,
     definition: TableDefinition,
     query: Option<Box<Query>>,
 }

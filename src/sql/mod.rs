@@ -36,6 +36,7 @@ use self::statement::Statement;
 use crate::planner::{IcebergNamespace, NewTable, Upkeep, plan_upkeep};
 use crate::scan::IcebergTable;
 use crate::storage::share_store;
+use crate::table::CommitConflict;
 
 /// As with DataFusion's own `sql`, DDL runs at once, and the rest when its result is collected.
 pub(crate) async fn run(context: &SessionContext, sql: &str, options: SQLOptions) -> Result<DataFrame> {
@@ -65,10 +66,21 @@ pub(crate) async fn run(context: &SessionContext, sql: &str, options: SQLOptions
         }
         Statement::CreateTable(create) => {
             check_allowed(options, &create.name, true)?;
+            let (name, may_exist) = (create.name.clone(), create.if_not_exists);
             match (Box::pin(create.plan(&state)).await?, &explain) {
                 (Some(NewTable::Filled(plan)), Some(_)) => *plan,
                 (_, Some(_)) => return not_impl_err!("this statement has no plan to explain"),
-                (Some(table), None) => return table.commit(context).await.and(nothing(context)),
+                (Some(table), None) => {
+                    return match table.commit(context).await {
+                        // Another writer has created it meanwhile.
+                        Err(error)
+                            if may_exist && CommitConflict::find(&error).is_some() && context.table_exist(name)? =>
+                        {
+                            nothing(context)
+                        }
+                        outcome => outcome.and(nothing(context)),
+                    };
+                }
                 (None, None) => return nothing(context),
             }
         }

@@ -8,6 +8,7 @@ mod new_files;
 mod object;
 mod properties;
 mod tasks;
+mod whole_ranges;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -112,7 +113,7 @@ impl Storage {
                 self.shared.stores.get_or_insert_with(&key, || connect(&key.0, &key.1))?
             }
         };
-        Ok(Object { store, store_url, path })
+        Ok(Object { store: Arc::new(whole_ranges::WholeRanges(store)), store_url, path })
     }
 
     pub(crate) fn cached(&self, location: &str, offset: Option<u64>) -> Option<Cached> {

@@ -34,8 +34,14 @@ impl Properties {
     /// `text`, which came from a server or a driver, without any of the secrets.
     #[cfg(any(feature = "cloud", feature = "sql-catalog"))]
     pub(crate) fn redact(&self, text: &str) -> String {
+        use std::cmp::Reverse;
+
+        use itertools::Itertools;
+
         let secrets = self.iter().filter(|(key, _)| is_secret(key)).flat_map(|(_, value)| value.split([':', ' ']));
-        secrets.filter(|secret| secret.len() > 3).fold(text.into(), |text, secret| {
+        // Longest first, since one may hold another.
+        let secrets = secrets.filter(|secret| secret.len() > 3).sorted_by_key(|secret| Reverse(secret.len()));
+        secrets.fold(text.into(), |text, secret| {
             let in_a_form: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
             text.replace(secret, "***").replace(&in_a_form, "***")
         })

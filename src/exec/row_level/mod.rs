@@ -12,7 +12,6 @@ mod rewrite;
 use std::fmt;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_datafusion_err};
@@ -53,7 +52,6 @@ pub(crate) struct RowLevel {
     pub(crate) allows_repeats: bool,
 }
 
-#[async_trait]
 impl Step for RowLevel {
     const NAME: &'static str = "RowLevelExec";
 
