@@ -7,3 +7,4 @@ mod manual;
 mod model;
 mod sql_tests;
 mod support;
+mod writers;

@@ -1,0 +1,24 @@
+//! Writers that race each other, on stores and catalogs that fail, and on files that are damaged.
+
+mod bucket;
+mod compaction;
+mod corruption;
+mod damage;
+mod directory;
+mod drop_table;
+mod faults;
+mod fuzz;
+mod held;
+mod isolation;
+mod outcomes;
+#[cfg(feature = "rest")]
+mod rest;
+mod store;
+mod vacuum_files;
+mod vacuum_races;
+mod writer;
+
+fn number_from(variable: &str, default: u64) -> u64 {
+    let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{variable} must be a number, not '{text}'"));
+    std::env::var(variable).map_or(default, parse)
+}
