@@ -10,9 +10,18 @@ use crate::names::{self, nearest};
 /// Topics, each a line `# name` and its text.
 const TOPICS: &str = include_str!("help.txt");
 
+/// One of the shell's own commands, without the comments above it and its semicolon.
+pub(crate) fn bare_command(text: &str) -> &str {
+    let mut text = text.trim_start();
+    while let Some(comment) = text.strip_prefix("--") {
+        text = comment.split_once('\n').unwrap_or_default().1.trim_start();
+    }
+    text.trim_end().trim_end_matches(';').trim_end()
+}
+
 /// Empty for a bare `help`, and `None` for a statement.
 pub(crate) fn topic_of(line: &str) -> Option<&str> {
-    let line = line.trim().trim_end_matches(';').trim_end();
+    let line = bare_command(line);
     let (command, topic) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     ["help", "\\h", "\\?"].iter().any(|own| command.eq_ignore_ascii_case(own)).then_some(topic.trim())
 }

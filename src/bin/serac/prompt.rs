@@ -51,7 +51,7 @@ pub(crate) async fn run(shell: &Shell) -> Result<()> {
 }
 
 pub(crate) fn is_quit(line: &str) -> bool {
-    ["\\q", "quit", "exit"].iter().any(|word| line.trim().trim_end_matches(';').eq_ignore_ascii_case(word))
+    ["\\q", "quit", "exit"].iter().any(|word| help::bare_command(line).eq_ignore_ascii_case(word))
 }
 
 struct SqlHelper(SessionContext);
