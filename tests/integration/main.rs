@@ -3,8 +3,11 @@
 mod api;
 mod chunk_copy;
 mod fixtures;
+mod loading;
 mod manual;
 mod model;
+#[cfg(feature = "shell")]
+mod shell;
 mod sql_tests;
 mod support;
 mod writers;

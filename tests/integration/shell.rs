@@ -1,0 +1,249 @@
+//! The `serac` program, as a process.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+const CREATE: &str = "CREATE TABLE orders AS SELECT value AS id, value * 10 AS amount FROM range(4)";
+/// More than any reader waits for.
+const ENDLESS: &str = "SELECT * FROM range(1000000000000)";
+
+struct Shell(TempDir);
+
+struct Outcome {
+    status: Option<i32>,
+    output: String,
+    messages: String,
+}
+
+impl Shell {
+    fn new() -> Self {
+        Self(TempDir::new().expect("a temporary folder"))
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_serac"));
+        command.args(arguments).current_dir(&self.0).env_remove("RUST_LOG");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn feed(&self, arguments: &[&str], input: &[u8]) -> Outcome {
+        let mut child = self.command(arguments).spawn().expect("a runnable shell");
+        child.stdin.take().expect("a pipe").write_all(input).expect("an open pipe");
+        let ended = child.wait_with_output().expect("an exit");
+        let text = |bytes| String::from_utf8(bytes).expect("UTF-8");
+        Outcome { status: ended.status.code(), output: text(ended.stdout), messages: text(ended.stderr) }
+    }
+
+    fn succeed(&self, arguments: &[&str]) -> Outcome {
+        let outcome = self.feed(arguments, b"");
+        assert_eq!(outcome.status, Some(0), "{arguments:?}: {}", outcome.messages);
+        outcome
+    }
+
+    fn print(&self, format: &str, sql: &str) -> String {
+        self.succeed(&["--format", format, "-c", sql]).output
+    }
+
+    fn error(&self, arguments: &[&str]) -> String {
+        let outcome = self.feed(&[&["-q"], arguments].concat(), b"");
+        assert_eq!(outcome.status, Some(1), "{arguments:?}: {}", outcome.messages);
+        outcome.messages
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.0.path().join(name), content).expect("a writable file");
+    }
+}
+
+#[test]
+fn each_format_prints_rows_and_an_empty_result() {
+    let shell = Shell::new();
+    let rows = "SELECT * FROM (VALUES (1, 'a,b'), (2, NULL)) AS t (n, s)";
+    let table = "+---+-----+\n| n | s   |\n+---+-----+\n| 1 | a,b |\n| 2 |     |\n+---+-----+\n";
+    let cases = [
+        ("table", table, "+---+---+\n| n | s |\n+---+---+\n+---+---+\n"),
+        ("csv", "n,s\n1,\"a,b\"\n2,\n", "n,s\n"),
+        ("TSV", "n\ts\n1\ta,b\n2\t\n", "n\ts\n"),
+        ("json", "[{\"n\":1,\"s\":\"a,b\"},{\"n\":2,\"s\":null}]\n", "[]\n"),
+        ("nd-json", "{\"n\":1,\"s\":\"a,b\"}\n{\"n\":2,\"s\":null}\n", ""),
+    ];
+    for (format, full, empty) in cases {
+        let script = format!("{rows}; CREATE VIEW v AS SELECT 1; {rows} WHERE n > 2");
+        assert_eq!(shell.print(format, &script), [full, empty].concat());
+    }
+}
+
+#[test]
+fn batches_join_into_one_result() {
+    let shell = Shell::new();
+    let sql = "SET datafusion.execution.batch_size = 1; SELECT value AS n FROM range(3)";
+    assert_eq!(shell.print("json", sql), "[{\"n\":0},{\"n\":1},{\"n\":2}]\n");
+    assert_eq!(shell.print("csv", sql), "n\n0\n1\n2\n");
+}
+
+#[test]
+fn nested_values_print_in_every_format() {
+    let shell = Shell::new();
+    let sql = "SELECT [MAP {1: 'a', 2: NULL}, NULL] AS m";
+    assert_eq!(shell.print("json", sql), "[{\"m\":[{\"1\":\"a\",\"2\":null},null]}]\n");
+    assert_eq!(shell.print("csv", sql), "m\n\"[{1: a, 2: NULL}, NULL]\"\n");
+    let file = shell.print("nd-json", &format!("{CREATE}; SELECT * FROM \"orders$files\""));
+    let file: serde_json::Value = serde_json::from_str(&file).expect("one JSON object");
+    assert_eq!(file["value_counts"], serde_json::json!({"1": 4, "2": 4}));
+}
+
+#[test]
+fn scripts_run_in_the_order_given_on_a_lasting_warehouse() {
+    let shell = Shell::new();
+    shell.write(
+        "a.sql",
+        "-- Not a statement;\nDELETE FROM orders WHERE id = 0;\nSELECT ';' AS s; -- Enough\nquit; SELECT 1",
+    );
+    let count = "SELECT count(*) AS n FROM orders";
+    let outcome = shell.succeed(&["-q", "-w", "lake", "--format", "csv", "-c", CREATE, "-f", "a.sql", "-c", count]);
+    assert_eq!((&*outcome.output, &*outcome.messages), ("count\n1\ns\n;\nn\n3\n", ""));
+    assert_eq!(shell.feed(&["-w", "lake", "--format", "csv"], count.as_bytes()).output, "n\n3\n");
+    assert!(shell.error(&["-c", count]).contains("not found"));
+    shell.succeed(&["-c", CREATE]);
+    assert!(shell.0.path().join("warehouse/public/orders/metadata").is_dir());
+}
+
+#[test]
+fn a_script_may_be_saved_by_any_editor() {
+    let shell = Shell::new();
+    let script = "\u{feff}-- One\r\nSELECT 'é' AS s;\r\n\r\n";
+    for content in [script.into(), script.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()] {
+        shell.write("a.sql", &content);
+        assert_eq!(shell.succeed(&["--format", "csv", "-f", "a.sql"]).output, "s\né\n");
+        assert_eq!(shell.feed(&["--format", "csv"], &content).output, "s\né\n");
+    }
+    shell.write("a.sql", b"SELECT '\xe9'");
+    let error = shell.error(&["-f", "a.sql"]);
+    assert!(error.contains("a.sql") && error.contains("UTF-8"), "{error}");
+    assert!(shell.error(&["-f", "absent.sql"]).starts_with("Error: cannot read absent.sql"));
+}
+
+#[test]
+fn a_script_stops_at_its_first_error() {
+    let shell = Shell::new();
+    shell.write("a.sql", format!("{CREATE};\n\nSELECT id,\n  amuont\nFROM orders;\nTRUNCATE orders;"));
+    let error = shell.error(&["-f", "a.sql", "-c", "TRUNCATE orders"]);
+    assert!(error.contains("\n  at a.sql, line 4\n    amuont\n    ^\n"), "{error}");
+    assert_eq!(shell.print("csv", "SELECT count(*) AS n FROM orders"), "n\n4\n");
+}
+
+#[test]
+fn one_line_says_what_a_statement_did() {
+    let steps = [
+        (CREATE, "4 rows changed, 1 file added"),
+        ("INSERT INTO orders VALUES (9, 90)", "1 row changed, 1 file added"),
+        ("DELETE FROM orders WHERE id = 9", "1 row changed, 1 file dropped"),
+        ("SET serac.row_level_mode = 'copy-on-write'", "Done"),
+        ("UPDATE orders SET amount = 0 WHERE id = 1", "1 row changed, 1 file rewritten"),
+        ("SET serac.row_level_mode = 'merge-on-read'", "Done"),
+        ("DELETE FROM orders WHERE id = 2", "1 row changed, 1 file given deletes"),
+        ("DELETE FROM orders WHERE id = 2", "0 rows changed"),
+        ("SELECT * FROM orders", "3 rows"),
+    ];
+    let messages = Shell::new().succeed(&["-c", &steps.map(|(sql, _)| sql).join(";")]).messages;
+    let lines = messages.lines().map(|line| line.strip_suffix(" s)")?.split(" (").next());
+    assert_eq!(lines.collect::<Vec<_>>(), steps.map(|(_, line)| Some(line)));
+}
+
+#[test]
+fn errors_point_at_the_place_and_suggest_a_name() {
+    let shell = Shell::new();
+    shell.succeed(&["-c", CREATE]);
+    let cases = [
+        ("SELECT amont FROM orders", "amont", "amount"),
+        ("UPDATE orders SET amont = 1", "amont", "amount"),
+        ("SELECT * FROM ordres", "ordres", "orders"),
+        ("DELETE FROM ordres", "ordres", "orders"),
+        ("OPTIMIZE ordres", "ordres", "orders"),
+        ("SELECT hilbert_indx(1, id, id) FROM orders", "hilbert_indx", "hilbert_index"),
+        ("SELCT 1", "SELCT", "SELECT"),
+        ("DELETE FROM orders WHRE id = 1", "id =", "WHERE"),
+    ];
+    for (sql, place, meant) in cases {
+        let error = shell.error(&["-c", sql]);
+        let pointer = format!("\n  {sql}\n  {}^\n", " ".repeat(sql.find(place).expect("a part of the statement")));
+        let suggestion = error.split_once("Did you mean ").and_then(|(_, rest)| rest.split_once('?'));
+        assert!(error.contains(&pointer) && suggestion.is_some_and(|(name, _)| name.contains(meant)), "{error}");
+    }
+    assert!(shell.error(&["-c", "SELECT * FROM orders.csv"]).ends_with("goes in single quotes.\n"));
+}
+
+#[test]
+fn an_error_does_not_repeat_a_secret() {
+    let error = Shell::new().error(&["-c", "CREATE CATALOG c WITH ('token' 'hunter2')"]);
+    assert!(error.starts_with("Error: ") && !error.contains("hunter2"), "{error}");
+}
+
+#[test]
+fn results_stream_and_a_closed_pipe_ends_quietly() {
+    let shell = Shell::new();
+    for format in ["table", "csv", "nd-json"] {
+        let mut child = shell.command(&["--format", format, "-c", ENDLESS]).spawn().expect("a runnable shell");
+        assert_eq!(BufReader::new(child.stdout.take().expect("a pipe")).lines().take(3).count(), 3);
+        let ended = child.wait_with_output().expect("an exit");
+        assert_eq!((ended.status.code(), &*String::from_utf8_lossy(&ended.stderr)), (Some(0), ""));
+    }
+}
+
+#[test]
+fn a_closed_standard_error_changes_no_outcome() {
+    let shell = Shell::new();
+    for (sql, status) in [("SELECT 1", 0), ("SELCT 1", 1)] {
+        let (_, closed) = std::io::pipe().expect("a pipe");
+        let ended = shell.command(&["-c", sql]).stderr(closed).output().expect("an exit");
+        assert_eq!(ended.status.code(), Some(status));
+    }
+}
+
+#[test]
+fn the_memory_limit_is_enforced() {
+    let shell = Shell::new();
+    let sql = "SELECT cardinality(array_agg(value)) FROM range(300000)";
+    shell.succeed(&["-m", "1GiB", "-c", sql]);
+    let error = shell.error(&["-m", "1M", "-c", sql]);
+    assert!(error.contains("Resources exhausted") && error.contains("--memory-limit"), "{error}");
+}
+
+#[test]
+fn bad_arguments_end_with_status_2() {
+    let shell = Shell::new();
+    for arguments in [&["--format", "xml"][..], &["-m", "lots"], &["--nope"], &["completions", "dos"]] {
+        let outcome = shell.feed(arguments, b"");
+        assert_eq!((outcome.status, &*outcome.output), (Some(2), ""));
+        assert!(outcome.messages.contains(arguments[arguments.len() - 1]), "{}", outcome.messages);
+    }
+}
+
+#[test]
+fn the_program_describes_itself_and_writes_nothing() {
+    let shell = Shell::new();
+    assert_eq!(shell.succeed(&["--version"]).output, format!("serac {}\n", env!("CARGO_PKG_VERSION")));
+    for arguments in [&["--help"][..], &["completions", "bash"], &["completions", "zsh"], &["completions", "fish"]] {
+        assert!(shell.succeed(arguments).output.contains("memory-limit"), "{arguments:?}");
+    }
+    assert_eq!(fs::read_dir(&shell.0).expect("a folder").count(), 0);
+}
+
+#[test]
+fn every_listed_topic_has_help() {
+    let shell = Shell::new();
+    let overview = shell.print("table", "help");
+    let listed = overview.lines().filter(|line| line.starts_with(' ')).flat_map(str::split_whitespace);
+    let topics: Vec<_> = listed.filter(|word| word.starts_with(char::is_lowercase)).chain(["date_trunc"]).collect();
+    assert!(topics.contains(&"merge") && topics.contains(&"hilbert_index"), "{overview}");
+    let script: String = topics.iter().map(|topic| format!("-- Next:\nhelp {topic}; SELECT 1 AS divider;")).collect();
+    let texts = shell.print("csv", &script).to_lowercase();
+    for (topic, text) in topics.iter().zip(texts.split("divider")) {
+        assert!(text.contains(topic.trim_end_matches('s')), "{topic}: {text}");
+    }
+    assert_eq!(shell.error(&["-c", "help merg"]), "Error: there is no help on merg; try help merge\n");
+}
