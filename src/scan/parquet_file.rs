@@ -78,10 +78,7 @@ impl ParquetFile {
             .with_page_index_policy(Some(PageIndexPolicy::Skip))
             .fetch_metadata()
             .await?;
-        let rows: i64 = footer.row_groups().iter().map(|group| group.num_rows()).sum();
-        if rows as u64 != file.record_count {
-            return exec_err!("it has {rows} rows, but its manifest says {}", file.record_count);
-        }
+        check_footer(&footer, file)?;
         let descriptor = footer.file_metadata().schema_descr();
         let mut is_int96 =
             descriptor.columns().iter().map(|column| column.physical_type() == PhysicalType::INT96 && !keeps_nanos);
@@ -197,6 +194,28 @@ impl ParquetFile {
                 own.null_count_opt().is_some() && (!own.is_min_max_deprecated() || own.min_bytes_opt().is_none())
             })
     }
+}
+
+/// The reader trusts these numbers, and panics on some wrong ones.
+fn check_footer(footer: &ParquetMetaData, file: &DataFile) -> Result<()> {
+    let rows: u128 = footer.row_groups().iter().map(|group| u128::from(group.num_rows() as u64)).sum();
+    if rows != file.record_count.into() {
+        return exec_err!("it has {rows} rows, but its manifest says {}", file.record_count);
+    }
+    let is_inside = |start: i64, length: i64| start >= 0 && length >= 0 && start as u64 + length as u64 <= file.size;
+    for chunk in footer.row_groups().iter().flat_map(|group| group.columns()) {
+        let extras = [
+            (chunk.column_index_offset(), chunk.column_index_length()),
+            (chunk.offset_index_offset(), chunk.offset_index_length()),
+            (chunk.bloom_filter_offset(), chunk.bloom_filter_length()),
+        ];
+        if !is_inside(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()), chunk.compressed_size())
+            || !extras.iter().all(|(start, length)| is_inside(start.unwrap_or(0), length.unwrap_or(0).into()))
+        {
+            return exec_err!("its footer places a part of column {} outside the file", chunk.column_path());
+        }
+    }
+    Ok(())
 }
 
 /// Top-level text is decoded to views, and INT96 to microseconds, which hold every year.

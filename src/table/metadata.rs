@@ -270,7 +270,23 @@ impl TableMetadata {
         if let (Some(id), None) = (self.current_snapshot_id, self.snapshot()) {
             return exec_err!("its current snapshot, {id}, is missing");
         }
-        self.spec_by_id(self.default_spec_id).map(drop)
+        self.spec_by_id(self.default_spec_id)?;
+        self.check_counters()
+    }
+
+    /// Each must have room to grow.
+    fn check_counters(&self) -> Result<()> {
+        const MOST_ID: i32 = i32::MAX - (1 << 20);
+        let mut ids = [self.last_column_id, self.last_partition_id]
+            .into_iter()
+            .chain(self.schemas.iter().map(|schema| schema.schema_id))
+            .chain(self.partition_specs.iter().map(|spec| spec.spec_id))
+            .chain(self.sort_orders.iter().map(|order| order.order_id));
+        match ids.any(|id| id > MOST_ID) || self.last_sequence_number.max(self.next_row_id.unwrap_or(0)) > i64::MAX / 2
+        {
+            true => exec_err!("an id, its last sequence number or its next row id is out of range"),
+            false => Ok(()),
+        }
     }
 }
 
