@@ -114,7 +114,7 @@ impl Commit {
         if self.kind == CommitKind::Truncate {
             changes.rows = or_conflict(self.home.as_ref(), &self.table, self.live_rows(&context).await).await?;
         }
-        let FileChanges { added, removed, rows, files_dropped, files_rewritten, files_given_deletes, .. } = changes;
+        let FileChanges { added, removed, rows, mut files_dropped, files_rewritten, files_given_deletes, .. } = changes;
         let (progress, data_files) =
             (Progress::of(&context), added.iter().filter(|file| file.content == Content::Data).count());
         let replaces_all = matches!(self.kind, CommitKind::Overwrite | CommitKind::Truncate);
@@ -135,6 +135,10 @@ impl Commit {
                 change.summary.extend(counts.map(|(what, count)| (format!("serac.files-{what}"), count.to_string())));
             }
             self.record_reads(inputs, &mut change)?;
+            if replaces_all {
+                let summary = self.table.metadata.snapshot().map(|snapshot| &snapshot.summary);
+                files_dropped = summary.and_then(|own| own.get("total-data-files")?.parse().ok()).unwrap_or(0);
+            }
             progress.update(|report| report.is_committing = true);
             let outcome = commit_change(self.home.as_ref(), &self.table, &change, new_files).await;
             outcome.inspect_err(|_| progress.update(|report| report.is_committing = false))?;

@@ -59,6 +59,7 @@ pub(super) struct Rows<'a> {
     options: &'a FileOptions,
     reader: csv::Reader<Box<dyn Read>>,
     names: Vec<String>,
+    trims: bool,
     /// The first row of a file without a header.
     first: Option<StringRecord>,
 }
@@ -73,10 +74,13 @@ impl<'a> Rows<'a> {
             options.separator.or_else(|| sniffed().filter(|found| SEPARATORS.contains(found))).unwrap_or(usual);
         let text: Box<dyn Read> = Box::new(std::io::Cursor::new(start).chain(text).chain(END_MARK.as_bytes()));
         let reader = ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text);
-        let (mut rows, mut header) = (Self { file, options, reader, names: vec![], first: None }, StringRecord::new());
+        let (mut rows, mut header) =
+            (Self { file, options, reader, names: vec![], trims: false, first: None }, StringRecord::new());
         if !rows.next_filled(&mut header)? {
             return Err(file.error_in_line(1, "the file is empty"));
         }
+        // Spaces are part of a value, unless the first row shows them to be the file's layout.
+        rows.trims = options.trim.unwrap_or_else(|| header.iter().any(|field| field != field.trim()));
         if options.header == Some(false) {
             rows.names = (1..=header.len()).map(|number| format!("column{number}")).collect();
             rows.first = Some(header);
@@ -123,7 +127,7 @@ impl<'a> Rows<'a> {
         if *field.data_type() == DataType::Utf8View {
             let is_null = |value: &str| value.is_empty() || self.options.null.as_deref() == Some(value.trim());
             let values = records.iter().map(|record| &record[place]);
-            let values = values.map(|value| if self.options.keep_spaces { value } else { value.trim() });
+            let values = values.map(|value| if self.trims { value.trim() } else { value });
             let values = values.map(|value| (!is_null(value)).then_some(value));
             return Ok(Arc::new(values.collect::<StringViewArray>()));
         }

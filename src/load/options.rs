@@ -30,7 +30,7 @@ pub(crate) struct FileOptions {
     pub(super) decimal_comma: bool,
     /// The text that stands for NULL, as an empty field does.
     pub(super) null: Option<String>,
-    pub(super) keep_spaces: bool,
+    pub(super) trim: Option<bool>,
     pub(crate) types: Vec<(String, DataType)>,
     given: Vec<&'static str>,
 }
@@ -67,7 +67,7 @@ impl FileOptions {
                     Some(is_valid.then(|| value.into()).ok_or_else(|| invalid("a pattern such as '%d/%m/%Y'"))?);
             }
             "decimal_comma" => self.decimal_comma = choose(name, value, &[true, false])?,
-            "trim" => self.keep_spaces = !choose(name, value, &[true, false])?,
+            "trim" => self.trim = Some(choose(name, value, &[true, false])?),
             "null" => self.null = Some(value.into()),
             _ => {}
         }

@@ -56,6 +56,10 @@ impl Shell {
     /// Stops at the first error, or at `quit`.
     pub(crate) async fn run_script(&self, script: &Script) -> Result<(), Failure> {
         let text = script.read()?;
+        // To the parser this is one line, all of which a comment would swallow.
+        if text.trim().contains('\r') && !text.contains('\n') && text.contains("--") {
+            return Err(exec_datafusion_err!("the script's lines end in CR; save it with LF or CRLF").into());
+        }
         let (statements, last) = split_statements(&text);
         for statement in statements.into_iter().chain(last).take_while(|statement| !prompt::is_quit(statement)) {
             if let Err(error) = self.run_statement(statement).await {

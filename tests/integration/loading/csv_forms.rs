@@ -115,9 +115,12 @@ async fn headers_may_be_absent_partial_or_alone() {
 }
 
 #[tokio::test]
-async fn spaces_around_text_can_be_kept() {
+async fn text_keeps_its_spaces_unless_the_header_is_padded_too() {
     let files = Files::new().await;
     let path = files.write("a.csv", "n,text\n 1, a \n2,\" \"\n");
-    assert_eq!(files.table(&path).await, "n Int64|text Utf8View\n1|a\n2|NULL");
-    assert_eq!(files.table(&format!("{path} (trim => false)")).await, "n Int64|text Utf8View\n1| a \n2| ");
+    assert_eq!(files.table(&path).await, "n Int64|text Utf8View\n1| a \n2| ");
+    assert_eq!(files.table(&format!("{path} (trim => true)")).await, "n Int64|text Utf8View\n1|a\n2|NULL");
+    let path = files.write("b.csv", "n, text\n1, a\n");
+    assert_eq!(files.table(&path).await, "n Int64|text Utf8View\n1|a");
+    assert_eq!(files.table(&format!("{path} (trim => false)")).await, "n Int64|text Utf8View\n1| a");
 }
