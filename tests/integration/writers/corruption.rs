@@ -182,6 +182,19 @@ async fn parquet_pages() {
 }
 
 #[tokio::test]
+async fn parquet_pages_without_their_dictionary() {
+    const DICTIONARY_PAGE: [u8; 2] = [0x15, 4];
+    const INDEX_PAGE: [u8; 2] = [0x15, 2];
+    let specimen = Specimen::new().await;
+    let path = &specimen.position_deletes;
+    let bytes = specimen.bucket.read(path).await;
+    assert_eq!(bytes[4..6], DICTIONARY_PAGE);
+    let damage = overwritten("with no dictionary", &bytes, 4, &INDEX_PAGE);
+    let report = format!("SELECT * FROM verify_statistics('{}/{path}')", specimen.bucket.url);
+    assert_named(&specimen, path, vec![damage], &[QUERY, &report]).await;
+}
+
+#[tokio::test]
 async fn a_missing_file_is_not_an_empty_one() {
     let Specimen { bucket, manifest_list, data_manifest, delete_manifest, data_file, position_deletes, puffin, .. } =
         Specimen::new().await;
