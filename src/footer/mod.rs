@@ -154,3 +154,9 @@ impl Chunk {
         }
     }
 }
+
+/// For what the `parquet` crate gave under `catch_unwind`. It panics on more kinds of damage than
+/// can be checked beforehand.
+pub(crate) fn unless_corrupt<T>(outcome: std::thread::Result<Result<T>>) -> Result<T> {
+    outcome.unwrap_or_else(|_| exec_err!("it is corrupt"))
+}

@@ -1,15 +1,17 @@
 //! `verify_statistics('source')`
 
 use std::cmp::Ordering;
+use std::panic::AssertUnwindSafe;
 
 use datafusion::arrow::datatypes::DataType::{Int64, Utf8};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::parquet::basic::Type as Physical;
+use futures::FutureExt;
 
 use super::column_statistics::to_text;
 use super::file_report::{FileReport, Row};
 use super::source::SourceFile;
-use crate::footer::{Chunk, Column, Footer, Observed, observe_chunks};
+use crate::footer::{Chunk, Column, Footer, Observed, observe_chunks, unless_corrupt};
 use crate::table::{DataFile, Datum, Table, Type};
 
 /// The side of the data on which a minimum, and a maximum, may not lie.
@@ -29,7 +31,8 @@ pub(super) const REPORT: FileReport = FileReport {
 };
 
 async fn false_claims(file: &SourceFile, footer: &Footer) -> Result<Vec<Row>> {
-    let observed = observe_chunks(&file.object, file.size, footer).await?;
+    let observed =
+        unless_corrupt(AssertUnwindSafe(observe_chunks(&file.object, file.size, footer)).catch_unwind().await)?;
     let mut findings = Findings { file: &file.name, row_group: None, path: None, rows: vec![] };
     for (group, index, column, chunk) in footer.chunks() {
         (findings.row_group, findings.path) = (Some(group as i64 + 1), Some(column.path.as_str()));

@@ -1,6 +1,7 @@
 //! One Parquet file of a table, read through DataFusion's Parquet source.
 
 use std::ops::Range;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array};
@@ -22,12 +23,13 @@ use datafusion::parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use futures::StreamExt;
 use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
 use itertools::Itertools;
 use object_store::ObjectMeta;
 
 use super::conversion::{Conversion, Missing, Source, field_id};
+use crate::footer::unless_corrupt;
 use crate::storage::Object;
 use crate::table::{DataFile, Field, MappedField};
 
@@ -75,9 +77,8 @@ impl ParquetFile {
         let footer = DFParquetMetadata::new(object.store.as_ref(), &meta)
             .with_metadata_size_hint(context.session_config().options().execution.parquet.metadata_size_hint)
             .with_file_metadata_cache(Some(context.runtime_env().cache_manager.get_file_metadata_cache()))
-            .with_page_index_policy(Some(PageIndexPolicy::Skip))
-            .fetch_metadata()
-            .await?;
+            .with_page_index_policy(Some(PageIndexPolicy::Skip));
+        let footer = unless_corrupt(AssertUnwindSafe(footer.fetch_metadata()).catch_unwind().await)?;
         check_footer(&footer, file)?;
         let descriptor = footer.file_metadata().schema_descr();
         let mut is_int96 =
@@ -154,8 +155,8 @@ impl ParquetFile {
             .with_file(file)
             .with_projection_indices(Some(projection))?
             .build();
-        let rows = scan.open(0, Arc::clone(&self.context))?.map(move |batch| {
-            let batch = batch?;
+        let rows = AssertUnwindSafe(scan.open(0, Arc::clone(&self.context))?).catch_unwind().map(move |batch| {
+            let batch = unless_corrupt(batch)?;
             let positions =
                 batch.columns().last().filter(|_| options.with_positions).map(|column| column.as_primitive().clone());
             let columns =
