@@ -85,7 +85,14 @@ fn encode_blocks(bits: u32, columns: &[&[u32]], mut output: Output) {
 
             if let Output::Bytes { bytes, width } = &mut output {
                 unwritten_bits += digit_bits;
-                while unwritten_bits >= 8 {
+                if unwritten_bits >= 32 {
+                    unwritten_bits -= 32;
+                    for (row, index) in bytes[start * *width..].chunks_exact_mut(*width).zip(&indexes[..len]) {
+                        row[written_bytes..][..4].copy_from_slice(&((index >> unwritten_bits) as u32).to_be_bytes());
+                    }
+                    written_bytes += 4;
+                }
+                while unwritten_bits >= 8 && done + levels >= bits {
                     unwritten_bits -= 8;
                     let block = bytes[start * *width..].chunks_exact_mut(*width);
                     for (row, index) in block.zip(&indexes[..len]) {
@@ -102,7 +109,8 @@ fn encode_blocks(bits: u32, columns: &[&[u32]], mut output: Output) {
 }
 
 fn levels_per_lookup(dimensions: usize) -> u32 {
-    (LOOKUP_BITS / dimensions) as u32
+    // Two columns have only two rotations, which leaves room for a level more.
+    (LOOKUP_BITS / dimensions) as u32 + u32::from(dimensions == 2)
 }
 
 /// Maps `state ^ word` to the index digits (low half) and the change of state (high half).

@@ -91,7 +91,11 @@ impl Boundaries {
 /// The first bytes of a key, padded with zeros.
 #[inline]
 pub(crate) fn prefix_word<const N: usize>(key: &[u8]) -> [u8; N] {
-    key.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)))
+    key.first_chunk().copied().unwrap_or_else(|| {
+        let mut word = [0; N];
+        word[..key.len()].copy_from_slice(key);
+        word
+    })
 }
 
 #[cfg(test)]

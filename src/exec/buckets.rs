@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions, UInt32Array};
-use datafusion::arrow::compute::{concat_batches, interleave_record_batch, take_arrays};
+use datafusion::arrow::compute::{concat, take};
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryReservation;
@@ -85,16 +85,9 @@ impl<K: Copy + Ord + Hash> BucketWriter<K> {
 
     fn flush(&mut self) -> Result<()> {
         let pending = std::mem::take(&mut self.pending);
-        let Some(first) = pending.first() else { return Ok(()) };
-        let all = concat_batches(first.schema_ref(), &pending)?;
-        drop(pending);
-        for (key, rows) in self.members.drain() {
-            let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-            let piece = RecordBatch::try_new_with_options(
-                all.schema(),
-                take_arrays(all.columns(), &UInt32Array::from(rows), None)?,
-                &options,
-            )?;
+        let (keys, rows): (Vec<_>, Vec<UInt32Array>) =
+            self.members.drain().map(|(key, rows)| (key, rows.into())).unzip();
+        for (key, piece) in keys.into_iter().zip(gather(pending, &rows)?) {
             self.buckets.entry(key).or_default().push(self.parking.park(&piece)?);
         }
         self.pending_rows = 0;
@@ -103,7 +96,24 @@ impl<K: Copy + Ord + Hash> BucketWriter<K> {
     }
 }
 
-/// The rows at `places`, each a batch and a row in it.
-pub(super) fn gather(batches: &[RecordBatch], places: &[(usize, usize)]) -> Result<RecordBatch> {
-    Ok(interleave_record_batch(&batches.iter().collect_vec(), places)?)
+/// A batch for each selection of rows, which are numbered through all of `batches`.
+///
+/// It takes one column at a time, which the processor's caches can hold.
+pub(super) fn gather(batches: Vec<RecordBatch>, selections: &[UInt32Array]) -> Result<Vec<RecordBatch>> {
+    let Some(schema) = batches.first().map(RecordBatch::schema) else { return Ok(vec![]) };
+    let mut sources = batches.into_iter().map(|batch| batch.into_parts().1.into_iter()).collect_vec();
+    let mut gathered = vec![vec![]; selections.len()];
+    for _ in schema.fields() {
+        let parts = sources.iter_mut().filter_map(Iterator::next).collect_vec();
+        let whole = concat(&parts.iter().map(AsRef::as_ref).collect_vec())?;
+        drop(parts);
+        for (columns, rows) in gathered.iter_mut().zip(selections) {
+            columns.push(take(&whole, rows, None)?);
+        }
+    }
+    let batch = |(columns, rows): (_, &UInt32Array)| {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+        Ok(RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?)
+    };
+    gathered.into_iter().zip(selections).map(batch).collect()
 }

@@ -3,7 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array};
+use datafusion::arrow::array::{
+    ArrayRef, AsArray, BinaryArray, RecordBatch, RecordBatchOptions, UInt32Array, UInt64Array,
+};
+use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
@@ -291,34 +294,31 @@ pub(super) fn sorted_batches(
 ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
     let memory = reserve(context, "sorting a range");
     let mut batches = buckets::load(&pieces, &memory)?;
-    let keys = batches
-        .iter_mut()
-        .map(|batch| batch.remove_column(batch.num_columns() - 1).as_binary::<i32>().clone())
-        .collect_vec();
+    let keys = batches.iter_mut().map(|batch| batch.remove_column(batch.num_columns() - 1)).collect_vec();
     let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-    require(&memory, memory.size() + rows * size_of::<(u128, u32, u32)>())?;
-
-    let all_keys = || {
-        keys.iter()
-            .zip(0u32..)
-            .flat_map(|(keys, batch)| keys.iter().flatten().zip(0u32..).map(move |(key, row)| (key, batch, row)))
-    };
-    let first = all_keys().next().map_or(&[][..], |(key, ..)| key);
-    let shared = all_keys()
-        .fold(first.len(), |shared, (key, ..)| key.iter().zip(&first[..shared]).take_while(|(a, b)| a == b).count());
-    let mut order = all_keys()
-        .map(|(key, batch, row)| (u128::from_be_bytes(prefix_word(&key[shared..])), batch, row))
-        .collect_vec();
-    order.sort_unstable_by_key(|(word, ..)| *word);
-    for tied in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
-        tied.sort_unstable_by_key(|(_, batch, row)| keys[*batch as usize].value(*row as usize));
-    }
-
-    let step = context.session_config().batch_size();
+    require(&memory, memory.size() + rows * size_of::<(u128, u32)>())?;
+    let order = key_order(concat(&keys.iter().map(AsRef::as_ref).collect_vec())?.as_binary());
+    // The sorted rows take the place of the pieces, and of their share of the pool.
+    let bytes = batches.iter().map(data_size).sum();
+    drop((pieces, keys));
+    require(&memory, bytes)?;
+    let (sorted, step) = (buckets::gather(batches, &[order])?.remove(0), context.session_config().batch_size());
     Ok((0..rows).step_by(step).map(move |start| {
-        let _held = (&pieces, &memory);
-        let places =
-            order[start..rows.min(start + step)].iter().map(|(_, batch, row)| (*batch as usize, *row as usize));
-        buckets::gather(&batches, &places.collect_vec())
+        let _held = &memory;
+        Ok(sorted.slice(start, step.min(rows - start)))
     }))
+}
+
+/// Sorts by the 16 bytes after those that all keys share, and by whole keys only where those tie.
+fn key_order(keys: &BinaryArray) -> UInt32Array {
+    let all = || keys.iter().flatten();
+    let first = all().next().unwrap_or_default();
+    let shared =
+        all().fold(first.len(), |shared, key| key.iter().zip(&first[..shared]).take_while(|(a, b)| a == b).count());
+    let mut order = all().map(|key| u128::from_be_bytes(prefix_word(&key[shared..]))).zip(0u32..).collect_vec();
+    order.sort_unstable_by_key(|(word, _)| *word);
+    for tied in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
+        tied.sort_unstable_by_key(|(_, row)| keys.value(*row as usize));
+    }
+    UInt32Array::from_iter_values(order.into_iter().map(|(_, row)| row))
 }

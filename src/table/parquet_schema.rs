@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::{self as arrow, DataType, Decimal128Type, FieldRef, SchemaRef};
-use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
+use datafusion::common::{Result, exec_err, plan_err};
 use datafusion::parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use datafusion::parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type as ParquetType, TypePtr};
 use itertools::Itertools;
@@ -105,10 +105,12 @@ fn prepare(
         }
         // Parquet would cut off the leading digits.
         (Type::Decimal { precision, .. }, _) => {
-            let checked = array.as_primitive::<Decimal128Type>().validate_decimal_precision(*precision);
-            checked.map_err(|_| {
-                exec_datafusion_err!("a value is too large for column \"{name}\", a {}", field.field_type)
-            })?;
+            let (values, limit) = (array.as_primitive::<Decimal128Type>(), 10u128.pow((*precision).into()));
+            // The quick pass also looks at what lies under a NULL.
+            let may_overflow = values.values().iter().fold(false, |any, value| any | (value.unsigned_abs() >= limit));
+            if may_overflow && values.validate_decimal_precision(*precision).is_err() {
+                return exec_err!("a value is too large for column \"{name}\", a {}", field.field_type);
+            }
             array
         }
         _ => array,

@@ -15,6 +15,7 @@ use super::delete_files::DeleteWriter;
 use super::patch::Patcher;
 use super::rewrite::Rewrite;
 use super::{CHANGE_COLUMNS, RowLevel};
+use crate::distribution::compact;
 use crate::exec::file_changes::FileChanges;
 use crate::exec::spill::Parked;
 use crate::options::ModeChoice;
@@ -119,5 +120,6 @@ fn pop<T>(queue: &Mutex<Vec<T>>) -> Option<T> {
 }
 
 pub(super) async fn send(new_rows: &NewRows, rows: RecordBatch) -> Result<()> {
-    new_rows.send(Ok(rows)).await.map_err(|_| exec_datafusion_err!("the statement was cancelled"))
+    // A few rows would keep every page of their file in memory.
+    new_rows.send(compact(&rows)).await.map_err(|_| exec_datafusion_err!("the statement was cancelled"))
 }
