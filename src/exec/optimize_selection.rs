@@ -12,9 +12,9 @@ pub(super) const SMALL_FILE: f64 = 0.5;
 const TINY_FILE: f64 = 0.3;
 const OVERSIZED_FILE: f64 = 1.8;
 const MOST_DELETED_SHARE: f64 = 0.1;
-/// Files are merged when others of a like extent cover this much of each. A lower figure keeps the
-/// layout better and rewrites more; `docs/clustering.md` has the trade.
-const MOST_OVERLAP: f64 = 0.3;
+/// Runs are merged when others of a like extent cover this much of each. A lower figure keeps the
+/// layout better and rewrites more.
+const MOST_OVERLAP: f64 = 0.4;
 /// A file that was not clustered by Serac may be this much wider than a cube of its volume.
 const MOST_ELONGATION: f64 = 1.4;
 
@@ -77,19 +77,19 @@ impl Boxes {
                 > MOST_ELONGATION * self.row_shares[file].powf(1.0 / dimensions)
     }
 
-    /// The largest set of files in which each is overlapped enough by the others.
+    /// The files of the largest set of runs in which each is overlapped enough by the others. A file
+    /// without a run counts as one.
     ///
-    /// An overlap counts as a share of the larger box, and less if the other file has fewer rows. So a few wide new files are merged with
-    /// each other, and with the many narrow old ones only once they have grown to their like.
+    /// An overlap counts as a share of the larger box, and less if the other file has fewer rows. So
+    /// a few wide new files are merged with each other, and with the many narrow old ones only once
+    /// they have grown to their like. Runs are taken whole: a part of one has a ragged edge, whose new
+    /// files would overlap their neighbours and never settle.
     fn overlapping(&self, runs: &[Option<&str>]) -> Vec<bool> {
         let count = runs.len();
         let Some(first_axis) = self.axes.first() else { return vec![false; count] };
         let volumes = (0..count).map(|file| self.widths(file).product::<f64>()).collect_vec();
         let overlap = |a: usize, b: usize| {
-            if a == b
-                || (runs[a].is_some() && runs[a] == runs[b])
-                || first_axis.spans[a].end <= first_axis.spans[b].start
-            {
+            if first_axis.spans[a].end <= first_axis.spans[b].start {
                 return 0.0;
             }
             let shared = self.axes.iter().map(|axis| {
@@ -99,19 +99,30 @@ impl Boxes {
             let weight = (self.row_shares[b] / self.row_shares[a]).min(1.0);
             weight * shared.product::<f64>() / volumes[a].max(volumes[b]).max(f64::MIN_POSITIVE)
         };
-        let mut depths = (0..count).map(|a| (0..count).map(|b| overlap(a, b)).sum::<f64>()).collect_vec();
-        let mut is_in = vec![true; count];
-        let mut leaving = (0..count).filter(|file| depths[*file] < MOST_OVERLAP).collect_vec();
-        leaving.iter().for_each(|file| is_in[*file] = false);
+        let by_run = (0..count).into_group_map_by(|file| runs[*file].ok_or(*file));
+        let members = by_run.into_values().sorted().collect_vec();
+        let row_shares =
+            members.iter().map(|files| files.iter().map(|file| self.row_shares[*file]).sum::<f64>()).collect_vec();
+        // The mean over the rows of run `a`.
+        let cover = |a: usize, b: usize| {
+            let pairs = members[a].iter().filter(|_| a != b).cartesian_product(&members[b]);
+            pairs.map(|(own, other)| self.row_shares[*own] * overlap(*own, *other)).sum::<f64>() / row_shares[a]
+        };
+        let all = 0..members.len();
+        let mut depths = all.clone().map(|a| all.clone().map(|b| cover(a, b)).sum::<f64>()).collect_vec();
+        let mut is_in = depths.iter().map(|depth| *depth >= MOST_OVERLAP).collect_vec();
+        let mut leaving = is_in.iter().positions(|is_in| !is_in).collect_vec();
         while let Some(gone) = leaving.pop() {
-            for file in 0..count {
-                if is_in[file] {
-                    depths[file] -= overlap(file, gone);
-                    is_in[file] = depths[file] >= MOST_OVERLAP;
-                    leaving.extend((!is_in[file]).then_some(file));
+            for run in all.clone() {
+                if is_in[run] {
+                    depths[run] -= cover(run, gone);
+                    is_in[run] = depths[run] >= MOST_OVERLAP;
+                    leaving.extend((!is_in[run]).then_some(run));
                 }
             }
         }
-        is_in
+        let mut picked = vec![false; count];
+        members.iter().zip(is_in).for_each(|(files, is_in)| files.iter().for_each(|file| picked[*file] = is_in));
+        picked
     }
 }
