@@ -247,3 +247,18 @@ fn every_listed_topic_has_help() {
     }
     assert_eq!(shell.error(&["-c", "help merg"]), "Error: there is no help on merg; try help merge\n");
 }
+
+#[test]
+fn plot_draws_a_box_for_each_file_and_keeps_names_as_text() {
+    let shell = Shell::new();
+    let insert = |rows| format!("INSERT INTO t SELECT value, '<' || value % 7 FROM range({rows})");
+    shell.succeed(&["-c", "CREATE TABLE t (n INT, \"a&b\" TEXT) CLUSTER BY (n, \"a&b\")"]);
+    shell.succeed(&["-c", &insert("50"), "-c", &insert("50, 100")]);
+    shell.succeed(&["plot", "t", "-o", "t.svg"]);
+    let svg = fs::read_to_string(shell.0.path().join("t.svg")).expect("a picture");
+    for side in [r#"x="120.0" y="40.0" width="240.0""#, r#"x="360.0" y="40.0" width="240.0""#] {
+        assert!(svg.contains(&format!("<rect {side} height=\"480.0\"")), "{svg}");
+    }
+    assert!(["t: 2 files", ">a&amp;b<", ">&lt;6<"].iter().all(|text| svg.contains(text)), "{svg}");
+    assert!(shell.error(&["plot", "t", "--columns", "n", "-o", "t.svg"]).contains("needs two columns"));
+}

@@ -56,3 +56,9 @@ pub(crate) fn session(folder: &Path, config: SessionConfig, runtime: Arc<Runtime
 pub(crate) fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
 }
+
+/// The number in an environment variable.
+pub(crate) fn number_from(variable: &str, default: u64) -> u64 {
+    let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{variable} must be a number, not '{text}'"));
+    std::env::var(variable).map_or(default, parse)
+}

@@ -35,7 +35,7 @@ pub(crate) async fn plot(context: &SessionContext, table: &str, columns: &[Strin
         format!("(SELECT _file AS file, {a} AS a, {b} AS b, {} AS x, {} AS y FROM {source})", rank(&a), rank(&b));
     let boxes = rows(
         context,
-        &format!("SELECT min(x), max(x) + 1, min(y), max(y) + 1 FROM {ranked} GROUP BY file ORDER BY 1, 3, 2, 4"),
+        &format!("SELECT min(x) AS l, max(x) + 1 AS r, min(y) AS d, max(y) + 1 AS u FROM {ranked} GROUP BY file ORDER BY l, d, r, u"),
     )
     .await?;
     let labels = |value, rank| {

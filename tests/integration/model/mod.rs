@@ -22,6 +22,7 @@ use std::thread;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
+use crate::support::number_from;
 use case::{Case, STATEMENTS_PER_CASE};
 
 const DEFAULT_STATEMENTS: u64 = 150;
@@ -64,9 +65,4 @@ fn random_statements_agree_with_the_model() {
     writeln!(std::io::stderr(), "\nThe model test ran:\n{tally}").expect("standard error is open");
     let failures = failures.into_inner();
     assert!(failures.is_empty(), "the scripts above end in these faults:\n{}", failures.join("\n"));
-}
-
-fn number_from(variable: &str, default: u64) -> u64 {
-    let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{variable} must be a number, not '{text}'"));
-    std::env::var(variable).map_or(default, parse)
 }

@@ -138,6 +138,8 @@ impl Scope<'_> {
         let (place, name, of) = (place.clone(), &place.name, &place.column.of);
         let (member, from, filter, set) = if random.percent(50) {
             let set = (0..random.between(1, 4)).map(|_| self.operand(random, &place)).collect_vec();
+            let is_long = |value: &Value| matches!(value, Value::Number(number) if i32::try_from(*number).is_err());
+            let of = if matches!(of, Type::Int) && set.iter().any(is_long) { &Type::Long } else { of };
             let rows = set.iter().map(|value| format!("({})", of.typed_literal(value))).join(", ");
             ("q.v".into(), format!("(VALUES {rows}) AS q(v)"), "true".into(), set)
         } else {

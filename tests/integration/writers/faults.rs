@@ -13,9 +13,9 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 
 use super::bucket::{Bucket, COPY_ON_WRITE, DELETION_VECTORS, POSITION_DELETES};
-use super::number_from;
 use super::store::{Fate, Request, Verb};
 use super::writer::settle;
+use crate::support::number_from;
 
 /// How many requests fail in a row.
 const OUTAGES: [usize; 5] = [1, 1, 2, 3, CRASH];

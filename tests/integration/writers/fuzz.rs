@@ -13,8 +13,8 @@ use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
 use super::damage::{Avro, Specimen, parquet_footer, puffin_blob, varint};
-use super::number_from;
 use super::writer::PATIENCE;
+use crate::support::number_from;
 
 const DEFAULT_CASES: u64 = 40;
 const STACK_BYTES: usize = 8 << 20;

@@ -17,8 +17,3 @@ mod store;
 mod vacuum_files;
 mod vacuum_races;
 mod writer;
-
-fn number_from(variable: &str, default: u64) -> u64 {
-    let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{variable} must be a number, not '{text}'"));
-    std::env::var(variable).map_or(default, parse)
-}
