@@ -251,7 +251,7 @@ fn every_listed_topic_has_help() {
 #[test]
 fn plot_draws_a_box_for_each_file_and_keeps_names_as_text() {
     let shell = Shell::new();
-    let insert = |rows| format!("INSERT INTO t SELECT value, '<' || value % 7 FROM range({rows})");
+    let insert = |rows| format!("INSERT INTO t SELECT value, '<' || (value % 7) FROM range({rows})");
     shell.succeed(&["-c", "CREATE TABLE t (n INT, \"a&b\" TEXT) CLUSTER BY (n, \"a&b\")"]);
     shell.succeed(&["-c", &insert("50"), "-c", &insert("50, 100")]);
     shell.succeed(&["plot", "t", "-o", "t.svg"]);

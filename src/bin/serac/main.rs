@@ -1,5 +1,6 @@
 //! The `serac` shell.
 
+mod allocator;
 mod arguments;
 mod errors;
 mod help;
@@ -21,14 +22,12 @@ use self::arguments::{Arguments, Command};
 use self::errors::Failure;
 use self::shell::Shell;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Planning recurses over the expressions of a statement.
 const STACK_BYTES: usize = 64 << 20;
 
 fn main() -> ExitCode {
     let arguments = Arguments::from_command_line();
+    allocator::fit_to(arguments.memory_limit);
     env_logger::init_from_env(env_logger::Env::new().default_filter_or("datafusion_serac=warn,serac=warn"));
     let run = || {
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
