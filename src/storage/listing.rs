@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use datafusion::catalog::Session;
-use datafusion::common::Result;
+use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use futures::TryStreamExt;
 use itertools::Itertools;
+use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::{Object, Storage, absolute_location};
@@ -21,7 +22,7 @@ pub(crate) async fn files_at(session: &dyn Session, location: &str) -> Result<Ve
     }
     let inside = object.descendants().await?;
     if inside.is_empty() && is_glob(location) {
-        return listed(session, &ListingTableUrl::parse(location)?, "").await;
+        return listed(session, &glob_url(&object, location)?, "").await;
     }
     let is_hidden = |meta: &ObjectMeta| {
         let mut parts = meta.location.prefix_match(&object.path).into_iter().flatten();
@@ -40,6 +41,20 @@ pub(crate) async fn files_at(session: &dyn Session, location: &str) -> Result<Ve
 
 pub(crate) fn is_glob(location: &str) -> bool {
     location.contains(['*', '?', '['])
+}
+
+/// DataFusion finds a glob only in a local path.
+fn glob_url(object: &Object, location: &str) -> Result<ListingTableUrl> {
+    if !location.contains("://") {
+        return ListingTableUrl::parse(location);
+    }
+    let parts = object.path.as_ref().split('/').collect_vec();
+    let (folder, glob) = parts.split_at(parts.iter().take_while(|part| !is_glob(part)).count());
+    let pattern = glob::Pattern::new(&glob.join("/"));
+    let pattern = pattern.map_err(|error| plan_datafusion_err!("'{location}' is not a valid glob: {error}"))?;
+    let mut url = object.with_path(Path::parse(folder.join("/"))?).url()?;
+    url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+    ListingTableUrl::try_new(url, Some(pattern))
 }
 
 pub(crate) async fn listed(

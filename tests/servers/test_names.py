@@ -9,14 +9,19 @@ CREATE = f"CREATE TABLE t AS {select_numbered(0, 3)}"
 SQL_KINDS = ["sqlite", "postgres"]
 
 
-def test_schemas(lake):
+def test_schemas(lake, kind):
     listing = f"SELECT schema_name FROM information_schema.schemata WHERE schema_name = '{lake.schema}'"
     assert lake.run(listing) == [{"schema_name": lake.schema}]
     assert "already exists" in lake.refusal(f"CREATE SCHEMA {lake.schema}")
     lake.run("CREATE TABLE t (id INT)")
     assert lake.schema in lake.refusal(f"DROP SCHEMA {lake.schema}")
     assert lake.table_names() == ["t"]
-    assert lake.run("DROP TABLE t PURGE", f"DROP SCHEMA {lake.schema}", listing) == []
+    left = lake.run("DROP TABLE t PURGE", f"DROP SCHEMA {lake.schema}", listing)
+    if kind == "directory":
+        # Unlike S3, SeaweedFS goes on listing a folder that has been emptied.
+        assert "Contents" not in lake.s3.list_objects_v2(Bucket="data", Prefix=f"directory/{lake.schema}/")
+    else:
+        assert left == []
 
 
 @pytest.mark.parametrize("kind", SQL_KINDS)

@@ -12,6 +12,9 @@ from catalogs import KINDS
 def test_race(catalog):
     statements, format_version = (100, 3) if catalog == "local" else (30, 2)
     options = [f"--catalog={catalog}", f"--statements={statements}", f"--format-version={format_version}"]
+    if catalog == "rest":
+        # SeaweedFS 4.18 acknowledges simultaneous commits and keeps only one, also among PyIceberg writers.
+        options.append("--processes=1")
     result = subprocess.run([sys.executable, race.__file__, *options], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
