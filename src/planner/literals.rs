@@ -58,7 +58,9 @@ fn rewrite(expr: &Expr, schema: &DFSchema, zone: Option<&str>) -> Option<Expr> {
         Expr::BinaryExpr(BinaryExpr { left, op, right })
             if matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom) =>
         {
-            compare(left, *op, right).or_else(|| compare(right, op.swap()?, left))
+            compare(left, *op, right)
+                .or_else(|| compare(right, op.swap()?, left))
+                .or_else(|| column_first(left, *op, right))
         }
         Expr::Between(Between { expr, negated, low, high }) if !expr.is_volatile() => {
             fit_to(expr, low).or_else(|| fit_to(expr, high))?;
@@ -90,6 +92,12 @@ fn rewrite(expr: &Expr, schema: &DFSchema, zone: Option<&str>) -> Option<Expr> {
         }
         _ => None,
     }
+}
+
+/// DataFusion takes `5 = a AND a = 5` for a contradiction, and turns only a bare literal around itself.
+fn column_first(left: &Expr, op: Operator, right: &Expr) -> Option<Expr> {
+    let is_constant = !left.any_column_refs() && !left.contains_outer() && left.as_literal().is_none();
+    (is_constant && right.any_column_refs()).then_some(binary_expr(right.clone(), op.swap()?, left.clone()))
 }
 
 /// A literal as it stood in the SQL.
