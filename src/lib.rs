@@ -4,6 +4,7 @@ mod boxed;
 mod catalog;
 pub mod curve;
 mod distribution;
+mod encoding;
 mod exec;
 mod footer;
 pub mod functions;

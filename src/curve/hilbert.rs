@@ -87,7 +87,7 @@ impl Hilbert {
             return exec_err!("the curve has {} columns, not {}", self.dimensions, columns.len());
         }
         for column in columns {
-            if u64::from(column.iter().fold(0, |all, value| all | value)) >> self.bits != 0 {
+            if self.bits < 32 && column.iter().fold(0, |all, value| all | value) >> self.bits != 0 {
                 return self.out_of_range(column.iter().max().unwrap_or(&0));
             }
         }

@@ -7,6 +7,7 @@ use datafusion::common::Result;
 
 use super::KeyEncoder;
 use super::integer_search::IntegerSearch;
+use super::key_order::word_at;
 
 /// Distinct keys in order. A search compares machine words, and whole keys only where those tie.
 #[derive(Debug, Default)]
@@ -28,7 +29,7 @@ impl Boundaries {
             }
             _ => Box::default(),
         };
-        let words = keys.iter().skip(1).map(|key| u64::from_be_bytes(prefix_word(&key[prefix.len()..]))).collect();
+        let words = keys.iter().skip(1).map(|key| word_at(key, prefix.len())).collect();
         Self { keys, prefix, words, integers: OnceLock::new() }
     }
 
@@ -69,7 +70,7 @@ impl Boundaries {
         let candidates = match key.iter().zip(&self.prefix).find(|(a, b)| a != b) {
             Some((byte, shared)) if byte > shared => return 2 * self.len(),
             None if key.len() >= self.prefix.len() => {
-                let word = u64::from_be_bytes(prefix_word(&key[self.prefix.len()..]));
+                let word = word_at(key, self.prefix.len());
                 let below = self.words.partition_point(|other| *other < word);
                 let tied = match self.words.get(below) == Some(&word) {
                     true if self.words.get(below + 1) != Some(&word) => 1,
@@ -86,16 +87,6 @@ impl Boundaries {
             Err(index) => 2 * (candidates.start + index),
         }
     }
-}
-
-/// The first bytes of a key, padded with zeros.
-#[inline]
-pub(crate) fn prefix_word<const N: usize>(key: &[u8]) -> [u8; N] {
-    key.first_chunk().copied().unwrap_or_else(|| {
-        let mut word = [0; N];
-        word[..key.len()].copy_from_slice(key);
-        word
-    })
 }
 
 #[cfg(test)]

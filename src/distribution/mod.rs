@@ -5,6 +5,7 @@
 mod boundaries;
 mod cells;
 mod integer_search;
+mod key_order;
 mod keys;
 mod range_cuts;
 mod ranks;
@@ -13,8 +14,9 @@ mod sketch;
 mod statistics;
 mod tally;
 
-pub(crate) use boundaries::{Boundaries, prefix_word};
+pub(crate) use boundaries::Boundaries;
 pub(crate) use cells::Cells;
+pub(crate) use key_order::{key_order, row_order, sorted_keys};
 pub(crate) use keys::{KeyEncoder, check_orderable, compact, data_size, plain_type};
 pub(crate) use range_cuts::{RangeCuts, range_bounds};
 pub(crate) use ranks::{RangeIds, Ranks};

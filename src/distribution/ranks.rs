@@ -6,7 +6,7 @@ use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::common::Result;
 use itertools::Itertools;
 
-use super::{Boundaries, KeyEncoder, range_bounds};
+use super::{Boundaries, KeyEncoder, range_bounds, sorted_keys};
 
 /// Upper-inclusive ranges of a column, as `range_partition_id` numbers them.
 #[derive(Debug)]
@@ -29,7 +29,7 @@ impl RangeIds {
         let keys = encoder.encode(slice::from_ref(sample))?;
         let present = (0..sample.len()).filter(|row| sample.is_valid(*row)).map(|row| keys.row(row).data());
         let (counts, distinct): (Vec<_>, Vec<_>) =
-            present.sorted_unstable().dedup_with_count().map(|(n, key)| (n as u64, key)).unzip();
+            sorted_keys(present).into_iter().dedup_with_count().map(|(n, key)| (n as u64, key)).unzip();
         Ok(Self {
             bounds: Boundaries::new(range_bounds(&counts, ranges).into_iter().map(|index| distinct[index])),
             encoder,
@@ -55,7 +55,7 @@ impl Ranks {
     pub(crate) fn new(sample: &ArrayRef, resolution: usize) -> Result<Self> {
         let encoder = KeyEncoder::ascending([sample.data_type()])?;
         let keys = encoder.encode(slice::from_ref(sample))?;
-        let sorted = keys.iter().map(|key| key.data()).sorted_unstable().collect_vec();
+        let sorted = sorted_keys(keys.iter().map(|key| key.data()));
         let step = sorted.len().div_ceil(resolution).max(1);
         let chosen = sorted.iter().copied().step_by(step).dedup().collect_vec();
         let edges = chosen.iter().flat_map(|key| {

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::{fmt, iter};
 
-use datafusion::arrow::array::{ArrayRef, UInt32Array};
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::{sort_to_indices, take_arrays};
 use datafusion::common::Result;
-use itertools::Itertools;
 
-use super::KeyEncoder;
 use super::sketch::Sketch;
 use super::tally::Tally;
+use super::{KeyEncoder, row_order};
 use crate::options::StatisticsType;
 
 const MOST_KEYS_IN_AUTO_MAP: usize = 10_000;
@@ -93,10 +92,7 @@ impl KeyStatistics {
         let Entries { keys, weights } = self.entries()?;
         let order = match keys.as_slice() {
             [only] if only.data_type().is_primitive() => sort_to_indices(only, Some(self.encoder.options[0]), None)?,
-            _ => {
-                let rows = self.encoder.encode(&keys)?;
-                (0..weights.len() as u32).sorted_unstable_by_key(|row| rows.row(*row as usize)).collect::<UInt32Array>()
-            }
+            _ => row_order(&self.encoder.encode(&keys)?).into(),
         };
         let weights = order.values().iter().map(|row| weights[*row as usize]).collect();
         Ok(Entries { keys: take_arrays(&keys, &order, None)?, weights })

@@ -4,10 +4,9 @@ use datafusion::arrow::array::{RecordBatch, UInt32Array};
 use datafusion::arrow::compute::take_record_batch;
 use datafusion::arrow::row::Rows;
 use datafusion::common::Result;
-use itertools::Itertools;
 
 use super::parquet_writer::encoded_size;
-use crate::distribution::data_size;
+use crate::distribution::{data_size, row_order};
 use crate::table::FileFormat;
 
 const MOST_TRIALS: usize = 4;
@@ -18,7 +17,7 @@ const MOST_FILES_PER_TRIAL: usize = 8;
 /// `keys` give the order in which the rows of `sample` would be written, which decides how well
 /// they compress.
 pub(super) fn rows_per_file(sample: &RecordBatch, keys: &Rows, format: &FileFormat, target: u64) -> Result<f64> {
-    let order: UInt32Array = (0..sample.num_rows() as u32).sorted_by_key(|row| keys.row(*row as usize)).collect();
+    let order = UInt32Array::from(row_order(keys));
     let mean_size = |rows: usize| -> Result<f64> {
         let files = (ROWS_PER_TRIAL.min(order.len()) / rows).clamp(1, MOST_FILES_PER_TRIAL);
         let starts = (0..files).map(|file| (order.len() - rows) * (2 * file + 1) / (2 * files));

@@ -18,7 +18,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
 
 use crate::curve::{Curve, Hilbert, interleave_bits};
-use crate::distribution::{Boundaries, Cells, RangeIds, Ranks};
+use crate::distribution::{Boundaries, Cells, RangeIds, Ranks, sorted_keys};
 use crate::table::{FieldPath, FileFormat, Transform, column_at};
 
 /// How far, as a share of a file, a cut may move to keep equal keys together.
@@ -265,7 +265,7 @@ impl Layout {
             ..PiecePlanner::default()
         };
         for (partition, rows) in &groups {
-            let sorted = rows.iter().map(|row| keys.row(*row).data()).sorted_unstable().collect_vec();
+            let sorted = sorted_keys(rows.iter().map(|row| keys.row(*row).data()));
             let cell_end = partition.len() + CELL_BYTES;
             if has_cells {
                 for (index, cell) in sorted.chunk_by(|a, b| a[..cell_end] == b[..cell_end]).enumerate() {

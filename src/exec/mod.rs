@@ -3,6 +3,7 @@
 mod buckets;
 mod buffer;
 mod chunk_copy;
+mod column_writer;
 mod commit;
 mod file_changes;
 mod file_size;

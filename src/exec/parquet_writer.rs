@@ -6,11 +6,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::parquet::arrow::ArrowWriter;
-use datafusion::parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowColumnWriter, ArrowLeafColumn, ArrowRowGroupWriterFactory, ArrowWriterOptions,
-    compute_leaves,
-};
-use datafusion::parquet::column::writer::ColumnCloseResult;
+use datafusion::parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions};
 use datafusion::parquet::file::properties::WriterProperties;
 use datafusion::parquet::file::writer::SerializedFileWriter;
 use datafusion::parquet::schema::types::{ColumnPath, SchemaDescriptor};
@@ -18,12 +14,16 @@ use hashbrown::HashSet;
 use itertools::Itertools;
 
 use super::chunk_copy::CopiedChunk;
+use super::column_writer::{Chunk, ColumnWriter};
 use super::range_run::in_parallel;
+use crate::encoding::ChunkEncoder;
 use crate::storage::{Object, Upload};
 use crate::table::{DataFile, FieldId, FileFormat, MetricsCollector};
 
-/// A column gets no dictionary if this share of its first values are distinct.
+/// A column gets no dictionary if this share of the runs in its first values are of a new value.
 const MOST_DISTINCT_SHARE: f64 = 0.9;
+/// Longer runs of a number, and any runs of text, are cheaper to store as dictionary indexes.
+const LONGEST_PLAIN_RUN: usize = 8;
 const DISTINCT_SAMPLE: usize = 8192;
 const SMALLEST_DISTINCT_SAMPLE: usize = 128;
 /// Fewer values than this are not worth a task of their own.
@@ -35,7 +35,7 @@ pub(super) struct ParquetWriter {
     file: SerializedFileWriter<Vec<u8>>,
     factory: ArrowRowGroupWriterFactory,
     /// Those of the open row group, if there is one.
-    columns: Vec<ArrowColumnWriter>,
+    columns: Vec<ColumnWriter>,
     /// The columns that the open row group leaves to copied chunks.
     pub(super) skipped: Vec<FieldId>,
     /// A file has one for every chunk or for none, and a copied chunk may come without.
@@ -63,33 +63,22 @@ impl ParquetWriter {
     }
 
     pub(super) async fn write(&mut self, batches: &[RecordBatch]) -> Result<()> {
-        let schema = &self.format.schema;
         if self.columns.is_empty() {
-            let all = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
-            let id_of = |leaf| schema.parquet.get_column_root(leaf).get_basic_info().id();
-            self.columns.extend(
-                all.into_iter().zip(0..).filter(|(_, leaf)| !self.skipped.contains(&id_of(*leaf))).map(|(own, _)| own),
-            );
+            self.columns = self.column_writers()?;
         }
-        let mut leaves: Vec<Vec<ArrowLeafColumn>> = self.columns.iter().map(|_| vec![]).collect();
+        let schema = &self.format.schema;
         for batch in batches {
             self.metrics.observe(&self.format, batch)?;
-            let mut slots = leaves.iter_mut();
+            let mut writers = self.columns.iter_mut();
             for (index, field) in
                 schema.stored_columns().filter(|(index, _)| !self.skipped.contains(&schema.fields[*index].id))
             {
-                let column = schema.prepare_column(batch, index, field)?;
-                compute_leaves(field, &column)?.into_iter().zip(&mut slots).for_each(|(leaf, slot)| slot.push(leaf));
+                ColumnWriter::feed(&mut writers, field, &schema.prepare_column(batch, index, field)?)?;
             }
         }
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
         self.rows_in_group += rows;
-        let work = self.columns.drain(..).zip(leaves).collect_vec();
-        self.columns = for_each_column(work, rows, |(mut writer, leaves)| {
-            leaves.iter().try_for_each(|leaf| writer.write(leaf))?;
-            Ok(writer)
-        })
-        .await?;
+        self.columns = for_each_column(std::mem::take(&mut self.columns), rows, ColumnWriter::encode).await?;
         Ok(())
     }
 
@@ -99,11 +88,11 @@ impl ParquetWriter {
 
     /// An upper estimate: open pages and dictionaries count uncompressed.
     pub(super) fn open_bytes(&self) -> usize {
-        self.columns.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
+        self.columns.iter().map(ColumnWriter::estimated_bytes).sum()
     }
 
     pub(super) fn memory_size(&self) -> usize {
-        self.columns.iter().map(ArrowColumnWriter::memory_size).sum()
+        self.columns.iter().map(ColumnWriter::memory_size).sum()
     }
 
     pub(super) async fn close_row_group(&mut self) -> Result<()> {
@@ -116,24 +105,18 @@ impl ParquetWriter {
             return Ok(());
         }
         let rows = std::mem::take(&mut self.rows_in_group);
-        let encoded = for_each_column(std::mem::take(&mut self.columns), rows, |writer| Ok(writer.close()?)).await?;
-        let bytes = encoded.iter().map(ArrowColumnChunk::close).chain(copied.iter().map(|chunk| &chunk.description));
-        self.file.inner_mut().reserve(bytes.map(|chunk| chunk.metadata.compressed_size() as usize).sum());
-        let fit = |description: &mut ColumnCloseResult| {
-            if !self.has_page_index {
-                (description.column_index, description.offset_index) = (None, None);
-            }
-        };
-        let (mut encoded, mut copied) = (encoded.into_iter(), copied.into_iter().peekable());
+        let mut chunks = for_each_column(std::mem::take(&mut self.columns), rows, ColumnWriter::close).await?;
+        for CopiedChunk { leaf, bytes, description } in copied {
+            chunks.insert(leaf.min(chunks.len()), Chunk::Bytes(bytes, description));
+        }
+        let sizes = chunks.iter_mut().map(|chunk| chunk.description().metadata.compressed_size() as usize);
+        self.file.inner_mut().reserve(sizes.sum());
         let mut group = self.file.next_row_group()?;
-        for leaf in 0..self.format.schema.parquet.num_columns() {
-            if let Some(mut chunk) = copied.next_if(|chunk| chunk.leaf == leaf) {
-                fit(&mut chunk.description);
-                group.append_column(&chunk.bytes, chunk.description)?;
-            } else if let Some(mut chunk) = encoded.next() {
-                fit(chunk.close_mut());
-                chunk.append_to_row_group(&mut group)?;
+        for mut chunk in chunks {
+            if !self.has_page_index {
+                (chunk.description().column_index, chunk.description().offset_index) = (None, None);
             }
+            chunk.append_to(&mut group)?;
         }
         group.close()?;
         self.send().await
@@ -154,6 +137,21 @@ impl ParquetWriter {
             split_offsets: Some(groups.iter().map(|group| group.column(0).byte_range().0 as i64).collect()),
             ..description
         })
+    }
+
+    fn column_writers(&self) -> Result<Vec<ColumnWriter>> {
+        let (parquet, arrow) = (&self.format.schema.parquet, &self.format.schema.arrow);
+        let all = self.factory.create_column_writers(self.file.flushed_row_groups().len())?.into_iter().enumerate();
+        let wanted =
+            all.filter(|(leaf, _)| !self.skipped.contains(&parquet.get_column_root(*leaf).get_basic_info().id()));
+        let writers = wanted.map(|(leaf, library)| {
+            let of = arrow.field(parquet.get_column_root_idx(leaf)).data_type();
+            match ChunkEncoder::new(&parquet.column(leaf), of, self.file.properties()) {
+                Some(own) => ColumnWriter::Own(own.into(), vec![]),
+                None => ColumnWriter::Library(library.into(), vec![]),
+            }
+        });
+        Ok(writers.collect())
     }
 
     async fn send(&mut self) -> Result<()> {
@@ -193,7 +191,9 @@ fn without_useless_dictionaries(format: &FileFormat, first: &RecordBatch) -> Res
         if !field.data_type().is_nested() && column.len() >= SMALLEST_DISTINCT_SAMPLE {
             let mut hashes = vec![0; column.len().min(DISTINCT_SAMPLE)];
             create_hashes([column.slice(0, hashes.len())], &RandomState::default(), &mut hashes)?;
-            if hashes.iter().collect::<HashSet<_>>().len() as f64 > MOST_DISTINCT_SHARE * hashes.len() as f64 {
+            let runs = if column.data_type().is_primitive() { hashes.iter().dedup().count() } else { hashes.len() };
+            let distinct = hashes.iter().collect::<HashSet<_>>().len();
+            if distinct as f64 > MOST_DISTINCT_SHARE * runs.max(hashes.len() / LONGEST_PLAIN_RUN) as f64 {
                 properties =
                     properties.set_column_dictionary_enabled(ColumnPath::new(vec![field.name().clone()]), false);
             }

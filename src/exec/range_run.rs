@@ -3,9 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{
-    ArrayRef, AsArray, BinaryArray, RecordBatch, RecordBatchOptions, UInt32Array, UInt64Array,
-};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array};
 use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
@@ -26,9 +24,7 @@ use super::layout::{FileCount, KeySample, Keying, Layout, LayoutSpec, Sizes};
 use super::memory::{Share, require, reserve};
 use super::spill::Parked;
 use super::step::report;
-use crate::distribution::{
-    Boundaries, Entries, KeyEncoder, KeyStatistics, RangeCuts, RowSample, data_size, prefix_word,
-};
+use crate::distribution::{Boundaries, Entries, KeyEncoder, KeyStatistics, RangeCuts, RowSample, data_size, key_order};
 use crate::options::SeracOptions;
 use crate::progress::Progress;
 use crate::storage::joined;
@@ -297,7 +293,8 @@ pub(super) fn sorted_batches(
     let keys = batches.iter_mut().map(|batch| batch.remove_column(batch.num_columns() - 1)).collect_vec();
     let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
     require(&memory, memory.size() + rows * size_of::<(u128, u32)>())?;
-    let order = key_order(concat(&keys.iter().map(AsRef::as_ref).collect_vec())?.as_binary());
+    let keys = concat(&keys.iter().map(AsRef::as_ref).collect_vec())?.as_binary::<i32>().clone();
+    let order = key_order(rows, |row| keys.value(row)).into();
     // The sorted rows take the place of the pieces, and of their share of the pool.
     let bytes = batches.iter().map(data_size).sum();
     drop((pieces, keys));
@@ -307,18 +304,4 @@ pub(super) fn sorted_batches(
         let _held = &memory;
         Ok(sorted.slice(start, step.min(rows - start)))
     }))
-}
-
-/// Sorts by the 16 bytes after those that all keys share, and by whole keys only where those tie.
-fn key_order(keys: &BinaryArray) -> UInt32Array {
-    let all = || keys.iter().flatten();
-    let first = all().next().unwrap_or_default();
-    let shared =
-        all().fold(first.len(), |shared, key| key.iter().zip(&first[..shared]).take_while(|(a, b)| a == b).count());
-    let mut order = all().map(|key| u128::from_be_bytes(prefix_word(&key[shared..]))).zip(0u32..).collect_vec();
-    order.sort_unstable_by_key(|(word, _)| *word);
-    for tied in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
-        tied.sort_unstable_by_key(|(_, row)| keys.value(*row as usize));
-    }
-    UInt32Array::from_iter_values(order.into_iter().map(|(_, row)| row))
 }

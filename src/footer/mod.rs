@@ -4,6 +4,7 @@
 //! bound. So the footer's Thrift is walked here. The numbers are field ids in `parquet.thrift`.
 
 mod column;
+mod file_part;
 mod scan_chunk;
 mod thrift;
 
@@ -12,6 +13,7 @@ use datafusion::common::{Result, exec_err};
 use object_store::ObjectStoreExt;
 
 pub(crate) use column::Column;
+pub(crate) use file_part::FilePart;
 pub(crate) use scan_chunk::{Observed, observe_chunks};
 
 use self::thrift::Value;

@@ -1,20 +1,17 @@
 //! What a column chunk really holds.
 
 use std::collections::HashSet;
-use std::io::Cursor;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use datafusion::common::{Result, exec_err};
 use datafusion::parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use datafusion::parquet::data_type::{AsBytes, DataType};
-use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
 use datafusion::parquet::file::metadata::{ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy};
-use datafusion::parquet::file::reader::{ChunkReader, Length};
 use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 use object_store::ObjectStoreExt;
 
-use super::{Column, Footer};
+use super::{Column, FilePart, Footer};
 use crate::storage::Object;
 
 const RECORDS_PER_READ: usize = 8192;
@@ -111,32 +108,5 @@ impl Observed {
                 *bound = Some(value.into());
             }
         }
-    }
-}
-
-/// Some bytes of a file, addressed as in the whole.
-struct FilePart {
-    start: u64,
-    bytes: Bytes,
-}
-
-impl Length for FilePart {
-    fn len(&self) -> u64 {
-        self.start + self.bytes.len() as u64
-    }
-}
-
-impl ChunkReader for FilePart {
-    type T = Cursor<Bytes>;
-
-    fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
-        self.get_bytes(start, self.len().saturating_sub(start) as usize).map(Cursor::new)
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
-        let offset = start
-            .checked_sub(self.start)
-            .ok_or_else(|| ParquetError::General("a page lies outside its chunk".into()))?;
-        self.bytes.get_bytes(offset, length)
     }
 }

@@ -115,10 +115,10 @@ impl RowLevelStatement {
             .sorted()
             .dedup()
             .collect_vec();
-        let given = if set_by(Action::Insert).next().is_some() {
-            (0..table.columns().len()).collect()
-        } else {
-            assigned.clone()
+        let carried = self.carried_columns(table, &assigned);
+        let given = match set_by(Action::Insert).next() {
+            Some(_) => (0..table.columns().len()).collect(),
+            None => [&assigned[..], &carried].concat(),
         };
         let by_clause = |values: Vec<Expr>| match values.iter().all_equal_value() {
             Ok(same) => same.clone(),
@@ -137,7 +137,7 @@ impl RowLevelStatement {
             let field = &table.columns()[*column];
             let value = |clause: &Clause| {
                 let fallback = match clause.action {
-                    Action::Update if assigned.contains(column) => Some(own(&field.name)),
+                    Action::Update if assigned.contains(column) || carried.contains(column) => Some(own(&field.name)),
                     Action::Insert => table.get_column_default(&field.name).cloned(),
                     _ => None,
                 };
@@ -155,9 +155,26 @@ impl RowLevelStatement {
             statement: self.statement,
             given,
             assigned,
+            carried,
             allows_repeats: self.statement == "delete",
         };
         Ok(Sink::plan(scan.table_name.clone(), table, operation, input))
+    }
+
+    /// The narrow columns that the condition has read, and that an update leaves as they are.
+    fn carried_columns(&self, table: &IcebergTable, assigned: &[usize]) -> Vec<usize> {
+        let read = self.condition.iter().filter(|_| !assigned.is_empty()).flat_map(Expr::column_refs);
+        let is_narrow = |column: &usize| {
+            let of = &table.columns()[*column].field_type;
+            matches!(of, Type::Int | Type::Long | Type::Date | Type::Timestamp { .. } | Type::Decimal { .. })
+        };
+        let own = read
+            .filter(|column| column.relation.is_some())
+            .filter_map(|column| self.target.schema().maybe_index_of_column(column));
+        own.filter(|column| *column < table.columns().len() && is_narrow(column) && !assigned.contains(column))
+            .sorted()
+            .dedup()
+            .collect()
     }
 
     /// The source is on the left, where DataFusion builds its hash table unless it knows better.

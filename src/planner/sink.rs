@@ -40,6 +40,7 @@ pub(super) enum Operation {
         statement: &'static str,
         given: Vec<usize>,
         assigned: Vec<usize>,
+        carried: Vec<usize>,
         allows_repeats: bool,
     },
 }
@@ -125,12 +126,15 @@ impl Sink {
             Operation::Overwrite if options.dynamic_overwrite => (CommitKind::OverwritePartitions, vec![write(input)?]),
             Operation::Overwrite => (CommitKind::Overwrite, vec![write(input)?]),
             Operation::Truncate => (CommitKind::Truncate, vec![]),
-            Operation::RowLevel { statement, given, assigned, allows_repeats } => {
+            Operation::RowLevel { statement, given, assigned, carried, allows_repeats } => {
                 let (mode, mode_source) = choose_mode(statement, &table.metadata, &options)?;
                 let target = target(table.metadata.format_version >= 3)?;
                 (
                     CommitKind::RowLevel(statement),
-                    vec![RowLevel { target, mode, mode_source, given, assigned, allows_repeats }.over(vec![input])],
+                    vec![
+                        RowLevel { target, mode, mode_source, given, assigned, carried, allows_repeats }
+                            .over(vec![input]),
+                    ],
                 )
             }
         };

@@ -9,6 +9,7 @@ mod parquet_file;
 mod predicate;
 mod provider;
 mod reader;
+mod scattered;
 mod tasks;
 
 pub(crate) use exec::IcebergScanExec;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array};
+use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Schema, SchemaRef, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, exec_err};
@@ -29,6 +29,7 @@ use itertools::Itertools;
 use object_store::ObjectMeta;
 
 use super::conversion::{Conversion, Missing, Source, field_id};
+use super::scattered::ScatteredRows;
 use crate::footer::unless_corrupt;
 use crate::storage::Object;
 use crate::table::{DataFile, Field, MappedField};
@@ -122,6 +123,30 @@ impl ParquetFile {
                 *index = slot;
             }
         }
+        let with_positions = options.with_positions;
+        let selection = options.selection.as_ref().filter(|_| options.bytes.is_none() && with_positions);
+        let plan = |rows| ScatteredRows::plan(&self.object, &self.footer, &self.schema, &projection, rows);
+        let (batches, metrics) = match selection.and_then(plan) {
+            Some(rows) => (rows.read(self.context.session_config().batch_size()), ExecutionPlanMetricsSet::new()),
+            None => self.scan(projection, hint, options)?,
+        };
+        let rows = AssertUnwindSafe(batches).catch_unwind().map(move |batch| {
+            let batch = unless_corrupt(batch)?;
+            let positions =
+                batch.columns().last().filter(|_| with_positions).map(|column| column.as_primitive().clone());
+            let columns =
+                sources.iter().map(|source| source.values(batch.columns(), batch.num_rows())).try_collect()?;
+            Ok(Rows { count: batch.num_rows(), columns, positions })
+        });
+        Ok((rows.boxed(), metrics))
+    }
+
+    fn scan(
+        &self,
+        mut projection: Vec<usize>,
+        hint: Option<Arc<dyn PhysicalExpr>>,
+        options: ReadOptions,
+    ) -> Result<(BoxStream<'static, Result<RecordBatch>>, ExecutionPlanMetricsSet)> {
         let mut schema = TableSchema::builder(Arc::clone(&self.schema));
         if options.with_positions {
             let longest = self.schema.fields().iter().map(|field| field.name().len()).max().unwrap_or(0);
@@ -155,15 +180,7 @@ impl ParquetFile {
             .with_file(file)
             .with_projection_indices(Some(projection))?
             .build();
-        let rows = AssertUnwindSafe(scan.open(0, Arc::clone(&self.context))?).catch_unwind().map(move |batch| {
-            let batch = unless_corrupt(batch)?;
-            let positions =
-                batch.columns().last().filter(|_| options.with_positions).map(|column| column.as_primitive().clone());
-            let columns =
-                sources.iter().map(|source| source.values(batch.columns(), batch.num_rows())).try_collect()?;
-            Ok(Rows { count: batch.num_rows(), columns, positions })
-        });
-        Ok((rows.boxed(), metrics))
+        Ok((scan.open(0, Arc::clone(&self.context))?.boxed(), metrics))
     }
 
     /// A hint in terms of the file's columns, if the footer's statistics can be trusted with it.

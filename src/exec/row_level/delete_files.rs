@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Int64Array, RecordBatch};
 use datafusion::common::{Result, ScalarValue};
+use futures::future::join_all;
 use itertools::Itertools;
 use roaring::RoaringTreemap;
 use uuid::Uuid;
@@ -13,6 +14,8 @@ use crate::storage::NewFiles;
 use crate::table::{Content, DataFile, FileFormat, PuffinWriter, Table};
 
 const MOST_PUFFIN_BYTES: usize = 16 << 20;
+/// Parquet delete files are small, so writing one is mostly waiting.
+const FILES_WRITTEN_AT_ONCE: usize = 8;
 const POSITIONS_PER_BATCH: usize = 1 << 16;
 const POSITIONS_PER_GROUP: usize = 1 << 22;
 
@@ -20,23 +23,26 @@ pub(super) struct DeleteWriter<'a> {
     table: &'a Table,
     new_files: &'a NewFiles,
     puffin: PuffinWriter,
+    waiting: Vec<(Arc<DataFile>, RoaringTreemap)>,
     written: Vec<DataFile>,
 }
 
 impl<'a> DeleteWriter<'a> {
     pub(super) fn new(table: &'a Table, new_files: &'a NewFiles) -> Self {
-        Self { table, new_files, puffin: PuffinWriter::new(), written: vec![] }
+        Self { table, new_files, puffin: PuffinWriter::new(), waiting: vec![], written: vec![] }
     }
 
-    pub(super) async fn write(&mut self, data: &DataFile, positions: RoaringTreemap) -> Result<()> {
+    pub(super) async fn write(&mut self, data: &Arc<DataFile>, positions: RoaringTreemap) -> Result<()> {
         if self.table.metadata.format_version < 3 {
-            return self.write_parquet(data, &positions).await;
+            self.waiting.push((Arc::clone(data), positions));
+            return if self.waiting.len() == FILES_WRITTEN_AT_ONCE { self.store_waiting().await } else { Ok(()) };
         }
         self.puffin.add(data, positions)?;
         if self.puffin.size() >= MOST_PUFFIN_BYTES { self.store_puffin().await } else { Ok(()) }
     }
 
     pub(super) async fn finish(mut self) -> Result<Vec<DataFile>> {
+        self.store_waiting().await?;
         self.store_puffin().await?;
         Ok(self.written)
     }
@@ -55,7 +61,15 @@ impl<'a> DeleteWriter<'a> {
         Ok(())
     }
 
-    async fn write_parquet(&mut self, data: &DataFile, positions: &RoaringTreemap) -> Result<()> {
+    /// Lets every write end, also after a failure, so that none outlasts the clean-up.
+    async fn store_waiting(&mut self) -> Result<()> {
+        let waiting = std::mem::take(&mut self.waiting);
+        let written =
+            join_all(waiting.iter().map(|(data, positions)| self.write_parquet(data, positions)).collect_vec()).await;
+        written.into_iter().try_for_each(|file| file.map(|file| self.written.push(file)))
+    }
+
+    async fn write_parquet(&self, data: &DataFile, positions: &RoaringTreemap) -> Result<DataFile> {
         let format = Arc::new(FileFormat::for_position_deletes(&self.table.metadata)?);
         let paths = ScalarValue::Utf8View(Some(data.path.clone()))
             .to_array_of_size(POSITIONS_PER_BATCH.min(positions.len() as usize))?;
@@ -84,7 +98,6 @@ impl<'a> DeleteWriter<'a> {
             referenced_data_file: Some(data.path.clone()),
             ..DataFile::default()
         };
-        self.written.push(writer.finish(description).await?);
-        Ok(())
+        writer.finish(description).await
     }
 }

@@ -97,7 +97,7 @@ impl Editor {
         } else {
             deletes.write(&file.file, deleted | &rows.updated).await?;
             if !rows.updated.is_empty() {
-                Rewrite::new(self, file, patcher, new_rows).send_on(rows.updated).await?;
+                Rewrite::new(self, file, patcher, new_rows).send_updated(rows.updated).await?;
             }
             let merged = file
                 .deletes

@@ -48,6 +48,8 @@ pub(crate) struct RowLevel {
     pub(crate) given: Vec<usize>,
     /// Those of them that an update sets.
     pub(crate) assigned: Vec<usize>,
+    /// Those of them that come with their old values, which spares reading them again.
+    pub(crate) carried: Vec<usize>,
     /// Whether a row may be named twice, as by the join of `DELETE … USING`.
     pub(crate) allows_repeats: bool,
 }

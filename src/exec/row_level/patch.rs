@@ -19,6 +19,8 @@ use crate::exec::memory::reserve;
 pub(super) struct Patcher {
     /// Each assigned column's index in the table and in the patches.
     columns: Vec<(usize, usize)>,
+    /// Likewise for the columns whose old values the patches carry.
+    carried: Vec<(usize, usize)>,
     has_lineage: bool,
     waiting: Buckets<u64>,
     window: Option<u64>,
@@ -32,7 +34,8 @@ impl Patcher {
     pub(super) fn new(statement: &RowLevel, patches: Buckets<u64>, context: &TaskContext) -> Self {
         let given = statement.given.iter().enumerate().map(|(at, column)| (*column, CHANGE_COLUMNS + at));
         Self {
-            columns: given.filter(|(column, _)| statement.assigned.contains(column)).collect(),
+            columns: given.clone().filter(|(column, _)| statement.assigned.contains(column)).collect(),
+            carried: given.filter(|(column, _)| statement.carried.contains(column)).collect(),
             has_lineage: statement.target.table.metadata.format_version >= 3,
             waiting: patches,
             window: None,
@@ -40,6 +43,12 @@ impl Patcher {
             order: vec![],
             memory: reserve(context, "updated values"),
         }
+    }
+
+    /// For rows that all have a patch: the table's columns that the patches will supply.
+    pub(super) fn supply_all(&mut self) -> impl Iterator<Item = usize> {
+        self.columns.append(&mut self.carried);
+        self.columns.iter().map(|(column, _)| *column)
     }
 
     /// Splits a file's rows where the window changes, since [`Self::apply`] takes one at a time.

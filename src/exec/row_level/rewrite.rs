@@ -46,9 +46,10 @@ impl<'a> Rewrite<'a> {
         Self { editor, file, patcher, new_rows }
     }
 
-    /// Makes new rows of those at `positions`.
-    pub(super) async fn send_on(mut self, positions: RoaringTreemap) -> Result<()> {
-        self.copy_rows(positions, &[], None).await?;
+    /// Makes new rows of the updated ones.
+    pub(super) async fn send_updated(mut self, updated: RoaringTreemap) -> Result<()> {
+        let supplied = self.patcher.supply_all().map(|column| self.editor.fields[column].id).collect_vec();
+        self.copy_rows(updated, &supplied, None).await?;
         self.check_done()
     }
 
@@ -69,7 +70,8 @@ impl<'a> Rewrite<'a> {
         let is_arranged_as_new_rows = file.spec_id == target.table.metadata.default_spec_id
             && target.sort_order_id.is_none_or(|id| id == 0 || Some(id) == file.sort_order_id);
         if !is_arranged_as_new_rows {
-            return self.send_on(kept(&all_rows)).await.map(|()| vec![]);
+            self.copy_rows(kept(&all_rows), &[], None).await?;
+            return self.check_done().map(|()| vec![]);
         }
         let most_bytes = 2 * target.table.metadata.target_file_size()?.max(file.size);
         let mut writer = RollingWriter::new(&target.table, &target.format, new_files, context, most_bytes);
@@ -146,7 +148,7 @@ impl<'a> Rewrite<'a> {
     ) -> Result<()> {
         let Editor { fields, schema, reader, .. } = self.editor;
         let mut wanted = fields.iter().filter(|field| !skipped.contains(&field.id)).cloned().collect_vec();
-        if wanted.is_empty() || positions.is_empty() {
+        if (wanted.is_empty() && writer.is_some()) || positions.is_empty() {
             return Ok(());
         }
         wanted.push(Field::required(reserved::POSITION, "position", Type::Long));
