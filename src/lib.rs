@@ -1,5 +1,7 @@
 #![doc = include_str!("../README.md")]
 
+#[cfg(feature = "ballista")]
+pub mod ballista;
 mod boxed;
 mod catalog;
 pub mod curve;

@@ -65,6 +65,12 @@ impl Progress {
         context.session_config().get_extension().unwrap_or_default()
     }
 
+    /// After a commit that succeeds, the statement still counts as committing.
+    pub(crate) async fn committing<E>(&self, commit: impl Future<Output = Result<(), E>>) -> Result<(), E> {
+        self.update(|report| report.is_committing = true);
+        commit.await.inspect_err(|_| self.update(|report| report.is_committing = false))
+    }
+
     pub(crate) fn update(&self, change: impl FnOnce(&mut ProgressReport)) {
         change(&mut self.0.lock());
     }

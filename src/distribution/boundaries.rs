@@ -4,19 +4,21 @@ use std::sync::OnceLock;
 
 use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::common::Result;
+use serde::{Deserialize, Serialize};
 
 use super::KeyEncoder;
 use super::integer_search::IntegerSearch;
 use super::key_order::word_at;
 
 /// Distinct keys in order. A search compares machine words, and whole keys only where those tie.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Boundaries {
     keys: Vec<Box<[u8]>>,
     /// Shared by every key but the first, which is often NULL.
     prefix: Box<[u8]>,
     /// What follows the prefix in those keys.
     words: Vec<u64>,
+    #[serde(skip)]
     integers: OnceLock<IntegerSearch>,
 }
 
@@ -47,7 +49,7 @@ impl Boundaries {
             Ok(encoder.encode(columns)?.iter().map(|key| self.slot(key.data()) as u32).collect())
         };
         let ([column], true) =
-            (columns, !encoder.options[0].descending && IntegerSearch::supports(columns[0].data_type()))
+            (columns, !encoder.0.options[0].descending && IntegerSearch::supports(columns[0].data_type()))
         else {
             return encoded_slots(columns);
         };

@@ -2,6 +2,7 @@
 
 use datafusion::common::Result;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::Ranks;
 use crate::curve::{Hilbert, MAX_DIMENSIONS};
@@ -12,20 +13,20 @@ const SIZE_TOLERANCE: f64 = 0.1;
 const POINTS_PER_CELL: usize = 2000;
 
 /// A tree of splits. Its leaves are the cells, numbered along the Hilbert curve.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Cells {
     /// The root is last.
     nodes: Vec<Node>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 enum Node {
     Cell(u32),
     Split { split: Split, children: [u32; 2] },
 }
 
 /// Rows go to the second child from `threshold` on.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Split {
     /// The column, then the one that breaks its ties. The row's ordinal breaks the rest.
     columns: [usize; 2],

@@ -5,18 +5,17 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::{SortOptions, cast};
 use datafusion::arrow::datatypes::DataType;
-use datafusion::arrow::row::{RowConverter, Rows, SortField};
+use datafusion::arrow::row::Rows;
 use datafusion::common::utils::normalize_float_zero;
 use datafusion::common::{Result, plan_err};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::RowFormat;
 
 /// Encodes keys in SQL's order: -0.0 equals 0.0, and a dictionary is its values.
-#[derive(Debug)]
-pub(crate) struct KeyEncoder {
-    pub(super) types: Vec<DataType>,
-    pub(super) options: Vec<SortOptions>,
-    converter: RowConverter,
-}
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct KeyEncoder(pub(super) RowFormat);
 
 impl KeyEncoder {
     /// Ascending, with NULL first.
@@ -25,28 +24,26 @@ impl KeyEncoder {
     }
 
     pub(crate) fn new<'a>(keys: impl IntoIterator<Item = (&'a DataType, SortOptions)>) -> Result<Self> {
-        let (types, options): (Vec<_>, Vec<_>) =
-            keys.into_iter().map(|(of, options)| (plain_type(of), options)).unzip();
-        types.iter().try_for_each(check_orderable)?;
-        let fields = types.iter().zip(&options).map(|(of, options)| SortField::new_with_options(of.clone(), *options));
-        Ok(Self { converter: RowConverter::new(fields.collect())?, types, options })
+        let keys = keys.into_iter().map(|(of, options)| (plain_type(of), options)).collect_vec();
+        keys.iter().try_for_each(|(of, _)| check_orderable(of))?;
+        Ok(Self(RowFormat::new(keys)?))
     }
 
     /// The columns in the form in which equal keys have equal bits.
     pub(super) fn normalize(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-        let plain = columns.iter().zip(&self.types).map(|(column, of)| cast(column, of));
+        let plain = columns.iter().zip(&self.0.types).map(|(column, of)| cast(column, of));
         Ok(plain.map_ok(|column| normalize_float_zero(&column)).try_collect()?)
     }
 
     pub(crate) fn encode(&self, columns: &[ArrayRef]) -> Result<Rows> {
-        Ok(self.converter.convert_columns(&self.normalize(columns)?)?)
+        Ok(self.0.converter.convert_columns(&self.normalize(columns)?)?)
     }
 
     /// `keys` must have come from [`Self::encode`].
     pub(super) fn decode<'a>(&self, keys: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<ArrayRef>> {
-        let parser = self.converter.parser();
-        let columns = self.converter.convert_rows(keys.into_iter().map(|key| parser.parse(key)))?;
-        Ok(columns.iter().zip(&self.types).map(|(column, of)| cast(column, of)).try_collect()?)
+        let parser = self.0.converter.parser();
+        let columns = self.0.converter.convert_rows(keys.into_iter().map(|key| parser.parse(key)))?;
+        Ok(columns.iter().zip(&self.0.types).map(|(column, of)| cast(column, of)).try_collect()?)
     }
 }
 

@@ -9,6 +9,7 @@ mod key_order;
 mod keys;
 mod range_cuts;
 mod ranks;
+mod row_format;
 mod sample;
 mod sketch;
 mod statistics;
@@ -20,6 +21,7 @@ pub(crate) use key_order::{key_order, row_order, sorted_keys};
 pub(crate) use keys::{KeyEncoder, check_orderable, compact, data_size, plain_type};
 pub(crate) use range_cuts::{RangeCuts, range_bounds};
 pub(crate) use ranks::{RangeIds, Ranks};
+pub(crate) use row_format::RowFormat;
 pub(crate) use sample::RowSample;
 pub(crate) use statistics::{Entries, KeyStatistics};
 

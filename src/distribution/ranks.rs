@@ -5,11 +5,12 @@ use std::slice;
 use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::common::Result;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::{Boundaries, KeyEncoder, range_bounds, sorted_keys};
 
 /// Upper-inclusive ranges of a column, as `range_partition_id` numbers them.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct RangeIds {
     encoder: KeyEncoder,
     bounds: Boundaries,
@@ -42,7 +43,7 @@ impl RangeIds {
 }
 
 /// Divides a column into slots: a slot is one common value, or all the values between two such.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Ranks {
     encoder: KeyEncoder,
     boundaries: Boundaries,

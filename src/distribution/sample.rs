@@ -12,7 +12,7 @@ use super::{compact, data_size};
 #[derive(Debug)]
 pub(crate) struct RowSample {
     parts: Vec<(RecordBatch, UInt64Array)>,
-    threshold: u64,
+    pub(crate) threshold: u64,
     rows: usize,
     bytes: usize,
     most_rows: usize,

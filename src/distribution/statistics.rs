@@ -91,7 +91,7 @@ impl KeyStatistics {
     pub(crate) fn sorted_entries(&mut self) -> Result<Entries> {
         let Entries { keys, weights } = self.entries()?;
         let order = match keys.as_slice() {
-            [only] if only.data_type().is_primitive() => sort_to_indices(only, Some(self.encoder.options[0]), None)?,
+            [only] if only.data_type().is_primitive() => sort_to_indices(only, Some(self.encoder.0.options[0]), None)?,
             _ => row_order(&self.encoder.encode(&keys)?).into(),
         };
         let weights = order.values().iter().map(|row| weights[*row as usize]).collect();

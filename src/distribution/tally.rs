@@ -21,7 +21,7 @@ pub(super) struct Tally {
 
 impl Tally {
     pub(super) fn new(encoder: &KeyEncoder) -> Result<Self> {
-        let fields: Vec<_> = encoder.types.iter().map(|of| Field::new("key", of.clone(), true)).collect();
+        let fields: Vec<_> = encoder.0.types.iter().map(|of| Field::new("key", of.clone(), true)).collect();
         let keys = new_group_values(Arc::new(Schema::new(fields)), &GroupOrdering::None)?;
         Ok(Self { keys: Mutex::new(keys), counts: vec![], places: vec![] })
     }

@@ -96,9 +96,9 @@ impl Picker {
         };
         let Some(last) = rows.last() else { return Some(()) };
         let validity = if self.is_optional { validity(levels, last + 1)? } else { BooleanBuffer::new_set(last + 1) };
-        let (mut passed, mut rank) = (0, 0);
+        let (has_null, mut passed, mut rank) = (validity.count_set_bits() < validity.len(), 0, 0);
         let ranks = rows.iter().filter(|row| validity.value(**row)).map(|row| {
-            rank += validity.inner().count_set_bits_offset(passed, row - passed);
+            rank += if has_null { validity.inner().count_set_bits_offset(passed, row - passed) } else { row - passed };
             passed = *row;
             rank
         });

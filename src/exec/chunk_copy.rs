@@ -25,7 +25,7 @@ const FOOTER_GUESS_BYTES: usize = 256 << 10;
 
 /// An old file, seen from the format of the new one.
 pub(super) struct OldFile {
-    object: Object,
+    pub(super) object: Object,
     footer: ParquetMetaData,
     format: Arc<FileFormat>,
     /// For each column that is stored alike in both, its id and the index of its leaves in each.

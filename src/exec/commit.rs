@@ -107,19 +107,21 @@ impl Commit {
     ) -> Result<RecordBatch> {
         let (mut changes, new_files) = (FileChanges::default(), NewFiles::default());
         self.home.check_store().await?;
-        for input in inputs {
-            let written = receive(input, &context, &self.table, &new_files).await;
-            changes.extend(or_conflict(self.home.as_ref(), &self.table, written).await?);
-        }
-        if self.kind == CommitKind::Truncate {
-            changes.rows = or_conflict(self.home.as_ref(), &self.table, self.live_rows(&context).await).await?;
-        }
+        let replaces_all = matches!(self.kind, CommitKind::Overwrite | CommitKind::Truncate);
+        let changes_table = async {
+            for input in inputs {
+                changes.extend(receive(input, &context, &self.table, &new_files).await?);
+            }
+            if self.kind == CommitKind::Truncate {
+                changes.rows = self.live_rows(&context).await?;
+            }
+            Ok(changes.rows > 0 || self.table.is_staged() || (replaces_all && self.table.has_data_files().await?))
+        };
+        let changes_table = or_conflict(self.home.as_ref(), &self.table, changes_table.await).await?;
         let FileChanges { added, removed, rows, mut files_dropped, files_rewritten, files_given_deletes, .. } = changes;
         let (progress, data_files) =
             (Progress::of(&context), added.iter().filter(|file| file.content == Content::Data).count());
-        let replaces_all = matches!(self.kind, CommitKind::Overwrite | CommitKind::Truncate);
-        let has_files = async { or_conflict(self.home.as_ref(), &self.table, self.table.has_data_files().await).await };
-        if rows > 0 || self.table.is_staged() || (replaces_all && has_files.await?) {
+        if changes_table {
             let removal = match self.kind {
                 _ if replaces_all => Removal::Everything,
                 CommitKind::OverwritePartitions => Removal::OverwrittenPartitions,
@@ -136,12 +138,9 @@ impl Commit {
             }
             self.record_reads(inputs, &mut change)?;
             if replaces_all {
-                let summary = self.table.metadata.snapshot().map(|snapshot| &snapshot.summary);
-                files_dropped = summary.and_then(|own| own.get("total-data-files")?.parse().ok()).unwrap_or(0);
+                files_dropped = self.table.metadata.data_file_count().unwrap_or(0);
             }
-            progress.update(|report| report.is_committing = true);
-            let outcome = commit_change(self.home.as_ref(), &self.table, &change, new_files).await;
-            outcome.inspect_err(|_| progress.update(|report| report.is_committing = false))?;
+            progress.committing(commit_change(self.home.as_ref(), &self.table, &change, new_files)).await?;
         }
         progress.update(|report| {
             report.statements += 1;

@@ -5,20 +5,20 @@
 //! in the order in which they came. Cuts chosen on a sample divide the keys into pieces. A file
 //! is one or more pieces, and so is a range, which is what gets sorted in memory.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, BinaryArray, FixedSizeBinaryArray, RecordBatch, UInt32Array, UInt64Array};
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::DataType;
-use datafusion::arrow::row::{RowConverter, Rows, SortField};
+use datafusion::arrow::row::Rows;
 use datafusion::common::Result;
 use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use crate::curve::{Curve, Hilbert, interleave_bits};
-use crate::distribution::{Boundaries, Cells, RangeIds, Ranks, sorted_keys};
+use crate::distribution::{Boundaries, Cells, RangeIds, Ranks, RowFormat, sorted_keys};
 use crate::table::{FieldPath, FileFormat, Transform, column_at};
 
 /// How far, as a share of a file, a cut may move to keep equal keys together.
@@ -99,54 +99,54 @@ pub(super) struct KeySample {
 }
 
 /// Gives rows their keys.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Keying {
     partition_columns: usize,
-    partition_converter: RowConverter,
-    converter: RowConverter,
+    partition_format: RowFormat,
+    format: RowFormat,
     curve: FittedCurve,
-    /// By encoded partition. Any other partition is one cell.
-    cells: HashMap<Box<[u8]>, Cells>,
+    /// In order of the encoded partitions. Any other partition is one cell.
+    cells: Vec<(Box<[u8]>, Cells)>,
 }
 
+#[derive(Serialize, Deserialize)]
 enum FittedCurve {
     None,
     Balanced(Vec<Ranks>),
-    /// `None` for Z-order.
-    OfRangeIds(Vec<RangeIds>, Option<Hilbert>),
+    /// With the bits of a Hilbert curve. `None` for Z-order.
+    OfRangeIds(Vec<RangeIds>, Option<u32>),
 }
 
 impl Keying {
     pub(super) fn new(spec: &LayoutSpec, sample: &KeySample, expected_files: usize) -> Result<Self> {
         let (partitions, columns) = sample.columns.split_at(spec.partitioning.len());
-        let field = |column: &ArrayRef| SortField::new(column.data_type().clone());
+        let ascending = |of: DataType| (of, SortOptions::default());
+        let field = |column: &ArrayRef| ascending(column.data_type().clone());
         let (curve, order_fields) = match &spec.order {
             Order::Sorted(keys) => {
-                let fields = columns
-                    .iter()
-                    .zip(keys)
-                    .map(|(column, (_, options))| SortField::new_with_options(column.data_type().clone(), *options));
+                let fields =
+                    columns.iter().zip(keys).map(|(column, (_, options))| (column.data_type().clone(), *options));
                 (FittedCurve::None, fields.collect())
             }
             Order::Curve { curve: Curve::BalancedHilbert, .. } => {
                 let resolution = expected_files.saturating_mul(32).clamp(1024, 30_000);
                 let ranks = columns.iter().map(|column| Ranks::new(column, resolution)).try_collect()?;
-                (FittedCurve::Balanced(ranks), vec![SortField::new(DataType::UInt64)])
+                (FittedCurve::Balanced(ranks), vec![ascending(DataType::UInt64)])
             }
             Order::Curve { curve, ranges, .. } => {
                 let ids = columns.iter().map(|column| RangeIds::from_sample(column, *ranges as usize)).try_collect()?;
-                let hilbert =
-                    (*curve == Curve::Hilbert).then(|| Hilbert::new(ranges.ilog2() + 1, columns.len())).transpose()?;
-                let width = hilbert.map_or(4 * columns.len(), |hilbert| hilbert.index_width());
-                (FittedCurve::OfRangeIds(ids, hilbert), vec![SortField::new(DataType::FixedSizeBinary(width as i32))])
+                let bits = (*curve == Curve::Hilbert).then(|| ranges.ilog2() + 1);
+                let width = (bits.unwrap_or(u32::BITS) as usize * columns.len()).div_ceil(8);
+                (FittedCurve::OfRangeIds(ids, bits), vec![ascending(DataType::FixedSizeBinary(width as i32))])
             }
         };
-        let fields = partitions.iter().map(field).chain([SortField::new(DataType::UInt32)]).chain(order_fields);
+        let fields = partitions.iter().map(field).chain([ascending(DataType::UInt32)]).chain(order_fields);
         Ok(Self {
             partition_columns: partitions.len(),
-            partition_converter: RowConverter::new(partitions.iter().map(field).collect())?,
-            converter: RowConverter::new(fields.chain([SortField::new(DataType::UInt64)]).collect())?,
+            partition_format: RowFormat::new(partitions.iter().map(field))?,
+            format: RowFormat::new(fields.chain([ascending(DataType::UInt64)]))?,
             curve,
-            cells: HashMap::new(),
+            cells: vec![],
         })
     }
 
@@ -160,7 +160,8 @@ impl Keying {
                 let partitions = self.partitions(partitions, ordinals.len())?;
                 let mut start = 0;
                 for (count, partition) in (0..cells.len()).map(|row| partitions.get(row)).dedup_with_count() {
-                    if let Some(tree) = self.cells.get(partition) {
+                    if let Ok(found) = self.cells.binary_search_by(|(own, _)| own.as_ref().cmp(partition)) {
+                        let (_, tree) = &self.cells[found];
                         (start..start + count)
                             .for_each(|row| cells[row] = tree.cell_of(&slots, row, ordinals.value(row)));
                     }
@@ -174,9 +175,9 @@ impl Keying {
                 let indexes = Hilbert::new(bits, ranks.len())?.index(&slices(&coordinates.collect_vec()))?;
                 vec![Arc::new(UInt64Array::from(indexes))]
             }
-            FittedCurve::OfRangeIds(ranges, hilbert) => {
+            FittedCurve::OfRangeIds(ranges, bits) => {
                 let ids: Vec<_> = ranges.iter().zip(columns).map(|(ranges, column)| ranges.of(column)).try_collect()?;
-                let (width, bytes) = match hilbert {
+                let (width, bytes) = match bits.map(|bits| Hilbert::new(bits, ids.len())).transpose()? {
                     Some(hilbert) => (hilbert.index_width(), hilbert.index_bytes(&slices(&ids))?),
                     None => (4 * ids.len(), interleave_bits(&slices(&ids))?),
                 };
@@ -184,12 +185,12 @@ impl Keying {
             }
         };
         let (cells, ordinals): (ArrayRef, ArrayRef) = (Arc::new(UInt32Array::from(cells)), Arc::new(ordinals.clone()));
-        Ok(self.converter.convert_columns(&[partitions, &[cells], &order, &[ordinals]].concat())?)
+        Ok(self.format.converter.convert_columns(&[partitions, &[cells], &order, &[ordinals]].concat())?)
     }
 
     fn partitions(&self, columns: &[ArrayRef], rows: usize) -> Result<Partitions> {
         let is_partitioned = !columns.is_empty() && rows > 0;
-        Ok(Partitions(is_partitioned.then(|| self.partition_converter.convert_columns(columns)).transpose()?))
+        Ok(Partitions(is_partitioned.then(|| self.partition_format.converter.convert_columns(columns)).transpose()?))
     }
 }
 
@@ -210,6 +211,7 @@ fn slices(columns: &[Vec<u32>]) -> Vec<&[u32]> {
     columns.iter().map(Vec::as_slice).collect()
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Layout {
     keying: Keying,
     /// The least key of each piece but the first.
@@ -219,7 +221,7 @@ pub(super) struct Layout {
     pub(super) outputs: Vec<usize>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Piece {
     file: u32,
     range: u32,
@@ -253,7 +255,7 @@ impl Layout {
             let slots = slots(ranks, columns)?;
             for (partition, rows) in groups.iter().filter(|(_, rows)| file_count(rows.len()) > 1) {
                 let cells = Cells::new(ranks, &slots, sample.ordinals.values(), rows, file_count(rows.len()))?;
-                keying.cells.insert((*partition).into(), cells);
+                keying.cells.push(((*partition).into(), cells));
             }
         }
 

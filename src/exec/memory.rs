@@ -42,6 +42,10 @@ fn limit(context: &TaskContext) -> Option<usize> {
 
 /// How many files are written at once.
 pub(super) fn writer_count(context: &TaskContext) -> usize {
+    #[cfg(feature = "ballista")]
+    if super::remote::cluster_of(context).is_some() {
+        return context.session_config().target_partitions();
+    }
     context
         .session_config()
         .target_partitions()

@@ -14,8 +14,11 @@ mod optimize_selection;
 mod parquet_writer;
 mod range_repartition;
 mod range_run;
+#[cfg(feature = "ballista")]
+pub(crate) mod remote;
 mod rolling_writer;
 mod row_level;
+mod samples;
 mod spill;
 mod step;
 mod vacuum;

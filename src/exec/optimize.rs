@@ -165,11 +165,10 @@ impl Optimize {
             keeps_rows: true,
             ..Change::new(written.added, Removal::Files(old.iter().map(|file| file.key()).collect()))
         };
-        let set_committing = |is_so| Progress::of(context).update(|report| report.is_committing = is_so);
-        set_committing(true);
-        let outcome = commit_change(self.home.as_ref(), table, &change, new_files).await;
-        set_committing(false);
-        outcome?;
+        let progress = Progress::of(context);
+        progress.committing(commit_change(self.home.as_ref(), table, &change, new_files)).await?;
+        // More steps may follow, which can be cancelled.
+        progress.update(|report| report.is_committing = false);
         totals.commits += 1;
         totals.rows_rewritten += written.rows;
         totals.bytes_rewritten += old.iter().map(|file| file.size).sum::<u64>();

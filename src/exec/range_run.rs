@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
 use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
@@ -19,23 +19,15 @@ use itertools::Itertools;
 
 use super::buckets::{self, BucketWriter, Buckets};
 use super::buffer::Buffer;
-use super::file_size::rows_per_file;
-use super::layout::{FileCount, KeySample, Keying, Layout, LayoutSpec, Sizes};
-use super::memory::{Share, require, reserve};
+use super::layout::LayoutSpec;
+use super::memory::{require, reserve};
+use super::samples::{Ordinals, Samples, range_bytes};
 use super::spill::Parked;
 use super::step::report;
-use crate::distribution::{Boundaries, Entries, KeyEncoder, KeyStatistics, RangeCuts, RowSample, data_size, key_order};
+use crate::distribution::{Boundaries, Entries, KeyEncoder, KeyStatistics, RangeCuts, data_size, key_order};
 use crate::options::SeracOptions;
 use crate::progress::Progress;
 use crate::storage::joined;
-
-const KEY_SAMPLE_ROWS: usize = 500_000;
-const ROW_SAMPLE_ROWS: usize = 150_000;
-const MOST_SAMPLE_BYTES: usize = 64 << 20;
-/// A range of this size is sorted and gathered within the processor's caches.
-const MOST_RANGE_BYTES: usize = 16 << 20;
-/// What a row takes in a range beside its columns and its key's columns.
-const KEY_OVERHEAD: f64 = 32.0;
 
 /// The ranges of one output partition, in order.
 pub(super) type Output = Vec<Vec<Parked>>;
@@ -116,14 +108,7 @@ impl Run {
     /// The pieces have the columns of `output_schema`, then the rows' keys.
     pub(super) async fn into_files(self, spec: Arc<LayoutSpec>, output_schema: SchemaRef) -> Result<Vec<Output>> {
         let workers = self.partitions.len();
-        let sample_bytes = Share::Samples.bytes(&self.context, workers).min(MOST_SAMPLE_BYTES);
-        let start = || Samples {
-            keys: RowSample::new(KEY_SAMPLE_ROWS / workers.max(1), sample_bytes),
-            rows: RowSample::new(ROW_SAMPLE_ROWS / workers.max(1), sample_bytes),
-            input_rows: 0,
-            input_bytes: 0,
-            memory: reserve(&self.context, "sampling rows"),
-        };
+        let start = || Samples::new(&self.context, workers, workers);
         let own_spec = Arc::clone(&spec);
         let observe = move |samples: &mut Samples, batch: &RecordBatch, ordinals: &UInt64Array| {
             samples.observe(&own_spec, batch, ordinals)
@@ -131,7 +116,12 @@ impl Run {
         let (buffers, parts) = self.read_input(|| Ok(start()), observe).await?;
         let samples = parts.into_iter().try_fold(start(), Samples::merge)?;
         Progress::of(&self.context).update(|report| report.rows_to_write += samples.input_rows);
-        let layout = Arc::new(self.plan_layout(&spec, samples)?);
+        let layout = Arc::new(samples.into_layout(
+            &spec,
+            &self.input.schema(),
+            range_bytes(&self.context, self.outputs),
+            self.outputs,
+        )?);
         report(&self.metrics, "planned_files", layout.file_count());
         report(&self.metrics, "ranges", layout.outputs.len());
 
@@ -148,32 +138,6 @@ impl Run {
             outputs[layout.outputs[range as usize]].push(pieces);
         }
         Ok(outputs)
-    }
-
-    fn plan_layout(&self, spec: &LayoutSpec, samples: Samples) -> Result<Layout> {
-        let Samples { keys, rows, input_rows, input_bytes, memory: _memory } = samples;
-        let no_keys = key_batch(spec, &RecordBatch::new_empty(self.input.schema()))?;
-        let (keys, ordinals) = keys.finish(no_keys.schema_ref())?;
-        let row_bytes = input_bytes as f64 / input_rows.max(1) as f64;
-        let key_bytes = data_size(&keys) as f64 / keys.num_rows().max(1) as f64;
-        let sample = KeySample { columns: keys.columns().into(), ordinals, input_rows };
-
-        let expected_files = match &spec.files {
-            FileCount::Exactly(count) => *count,
-            FileCount::OfSize { target, .. } => (input_bytes / 3 / target) as usize,
-        };
-        let keying = Keying::new(spec, &sample, expected_files)?;
-        let (rows, row_ordinals) = rows.finish(&self.input.schema())?;
-        let file_rows = match &spec.files {
-            FileCount::Exactly(count) => input_rows as f64 / *count as f64,
-            FileCount::OfSize { target, .. } if input_bytes < *target || rows.num_rows() == 0 => input_rows as f64,
-            FileCount::OfSize { target, format } => {
-                rows_per_file(&rows, &keying.keys(&spec.key_columns(&rows)?, &row_ordinals)?, format, *target)?
-            }
-        };
-        let range_bytes = Share::Sorting.bytes(&self.context, self.outputs).min(MOST_RANGE_BYTES);
-        let sizes = Sizes { file: file_rows, range: range_bytes as f64 / (row_bytes + key_bytes + KEY_OVERHEAD) };
-        Layout::new(keying, &sample, &sizes, self.outputs)
     }
 
     async fn read_input<S: Send + 'static>(
@@ -225,62 +189,6 @@ pub(super) fn in_parallel<T: Send + 'static>(
     work: impl IntoIterator<Item = impl Future<Output = Result<T>> + Send + 'static>,
 ) -> impl Future<Output = Result<Vec<T>>> + Send + 'static {
     try_join_all(work.into_iter().map(SpawnedTask::spawn).map(|task| async { joined(task).await? }).collect_vec())
-}
-
-/// Numbers the rows of one input partition.
-struct Ordinals(u64);
-
-impl Ordinals {
-    fn new(partition: usize) -> Self {
-        Self((partition as u64) << 44)
-    }
-
-    fn next(&mut self, batch: &RecordBatch) -> UInt64Array {
-        let first = self.0;
-        self.0 += batch.num_rows() as u64;
-        UInt64Array::from_iter_values(first..self.0)
-    }
-}
-
-struct Samples {
-    /// Many rows' keys, to place the cuts.
-    keys: RowSample,
-    /// Fewer whole rows, to see how they compress.
-    rows: RowSample,
-    input_rows: u64,
-    input_bytes: u64,
-    memory: MemoryReservation,
-}
-
-impl Samples {
-    fn observe(&mut self, spec: &LayoutSpec, batch: &RecordBatch, ordinals: &UInt64Array) -> Result<()> {
-        self.input_rows += batch.num_rows() as u64;
-        self.input_bytes += data_size(batch) as u64;
-        self.keys.offer(&key_batch(spec, batch)?, ordinals)?;
-        if matches!(spec.files, FileCount::OfSize { .. }) {
-            self.rows.offer(batch, ordinals)?;
-        }
-        require(&self.memory, self.keys.memory_size() + self.rows.memory_size())
-    }
-
-    fn merge(self, other: Self) -> Result<Self> {
-        let (keys, rows) = (self.keys.merge(other.keys)?, self.rows.merge(other.rows)?);
-        drop(other.memory);
-        require(&self.memory, keys.memory_size() + rows.memory_size())?;
-        let (input_rows, input_bytes) = (self.input_rows + other.input_rows, self.input_bytes + other.input_bytes);
-        Ok(Self { keys, rows, input_rows, input_bytes, memory: self.memory })
-    }
-}
-
-fn key_batch(spec: &LayoutSpec, batch: &RecordBatch) -> Result<RecordBatch> {
-    let columns = spec.key_columns(batch)?;
-    let schema =
-        Schema::new(columns.iter().map(|column| Field::new("key", column.data_type().clone(), true)).collect_vec());
-    Ok(RecordBatch::try_new_with_options(
-        schema.into(),
-        columns,
-        &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())),
-    )?)
 }
 
 /// The rows of a range in the order of their keys, which are its last column and are left out.

@@ -14,7 +14,7 @@ use super::chunk_copy::OldFile;
 use super::memory::{Share, require, reserve, writer_count};
 use super::parquet_writer::ParquetWriter;
 use crate::distribution::data_size;
-use crate::storage::NewFiles;
+use crate::storage::{NewFiles, unreadable};
 use crate::table::{DataFile, Field, FieldId, FileFormat, Table};
 
 /// Larger row groups would leave a scan too few to share out.
@@ -117,7 +117,8 @@ impl RollingWriter {
     pub(super) async fn finish_copied_group(&mut self, old: &OldFile, group: usize) -> Result<()> {
         self.encode_pending().await?;
         require(&self.memory, self.memory.size() + 2 * old.group_bytes(group))?;
-        let chunks = old.chunks(group, &std::mem::take(&mut self.skipped)).await?;
+        let chunks =
+            old.chunks(group, &std::mem::take(&mut self.skipped)).await.map_err(unreadable(&old.object.location()))?;
         let fields = self.format.schema.fields.iter().map(Field::to_arrow).collect::<Vec<_>>();
         let no_rows = RecordBatch::new_empty(Arc::new(Schema::new(fields)));
         self.writer(&[no_rows])?.close_row_group_with(chunks).await?;

@@ -33,6 +33,12 @@ pub(crate) trait Step: fmt::Display + Send + Sync + Sized + 'static {
         None
     }
 
+    /// The step that a plan runs, if it is of this kind.
+    #[cfg(feature = "ballista")]
+    fn of(plan: &Arc<dyn ExecutionPlan>) -> Option<&Self> {
+        plan.downcast_ref::<StepExec<Self>>().map(|exec| exec.step.as_ref())
+    }
+
     fn over(self, inputs: Vec<Arc<dyn ExecutionPlan>>) -> Arc<dyn ExecutionPlan> {
         let (equivalence, partitioning) =
             (EquivalenceProperties::new(Self::schema()), Partitioning::UnknownPartitioning(1));

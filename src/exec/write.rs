@@ -29,7 +29,7 @@ use crate::storage::NewFiles;
 use crate::table::{DataFile, Datum, Direction, FieldPath, FileFormat, NullOrder, Partition, Table, Transform};
 
 /// An input partition with less than this shares a file with the other small ones.
-const SMALL_INPUT_BYTES: usize = 16 << 20;
+pub(super) const SMALL_INPUT_BYTES: usize = 16 << 20;
 /// A planned file is cut short only if its size was badly misjudged.
 const MOST_PLANNED_OVERSIZE: f64 = 1.7;
 const ARRANGED_PREFIX: &str = "layout-";
@@ -113,6 +113,18 @@ impl WriteTarget {
         format!("{ARRANGED_PREFIX}{:08x}-", crc32fast::hash(format!("{order};{target}").as_bytes()))
     }
 
+    pub(super) fn new_run(&self) -> String {
+        format!("{}{:08x}-", self.name_prefix(), Uuid::new_v4().as_fields().0)
+    }
+
+    fn template(&self) -> DataFile {
+        DataFile {
+            spec_id: self.table.metadata.default_spec_id,
+            sort_order_id: self.sort_order_id,
+            ..DataFile::default()
+        }
+    }
+
     /// A value for each field of the spec, given those of the fields that are not void.
     fn partition_at(&self, values: &[ArrayRef], row: usize) -> Result<Partition> {
         let mut values = values.iter();
@@ -132,12 +144,12 @@ pub(super) fn run_of(file: &DataFile) -> Option<&str> {
     name.match_indices('-').nth(2).map(|(end, _)| &name[..=end])
 }
 
-struct Write {
-    target: WriteTarget,
-    input: Input,
+pub(super) struct Write {
+    pub(super) target: WriteTarget,
+    pub(super) input: Input,
 }
 
-enum Input {
+pub(super) enum Input {
     /// With the query's order, if it has one.
     AsItComes(Option<LexOrdering>),
     Arranged {
@@ -162,45 +174,8 @@ impl Step for Write {
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<RecordBatch> {
-        let (target, new_files) = (&self.target, Arc::new(NewFiles::default()));
-        let metadata = &target.table.metadata;
-        let partitions = inputs[0].properties().partitioning.partition_count();
-        let streams: Vec<_> =
-            (0..partitions).map(|partition| inputs[0].execute(partition, Arc::clone(&context))).try_collect()?;
-        let streams = streams.into_iter().map(|stream| {
-            let progress = Progress::of(&context);
-            let count =
-                move |batch: &RecordBatch| progress.update(|report| report.rows_written += batch.num_rows() as u64);
-            spawn_buffered(stream, 2).inspect_ok(count).boxed()
-        });
-        let template =
-            DataFile { spec_id: metadata.default_spec_id, sort_order_id: target.sort_order_id, ..DataFile::default() };
-        let size = metadata.target_file_size()?;
-        let writer = |most_bytes| RollingWriter::new(&target.table, &target.format, &new_files, &context, most_bytes);
-
-        let added = if let Input::Arranged { is_shuffled } = self.input {
-            let run = || format!("{}{:08x}-", target.name_prefix(), Uuid::new_v4().as_fields().0);
-            // Unshuffled partitions are arranged each by itself, so their files overlap.
-            let shared_run = is_shuffled.then(run);
-            let most_bytes = (size as f64 * MOST_PLANNED_OVERSIZE) as u64;
-            let write = |stream| {
-                let template = DataFile { path: shared_run.clone().unwrap_or_else(run), ..template.clone() };
-                write_arranged(target.clone(), stream, writer(most_bytes), template)
-            };
-            in_parallel(streams.map(write).collect_vec()).await?.concat()
-        } else {
-            let template = DataFile { partition: vec![None; metadata.spec().fields.len()], ..template };
-            let small = SMALL_INPUT_BYTES.min(size as usize).min(Share::Waiting.bytes(&context, partitions));
-            let write = |stream| write_unless_small(stream, writer(size), template.clone(), small);
-            let (files, leftovers): (Vec<_>, Vec<_>) =
-                in_parallel(streams.map(write).collect_vec()).await?.into_iter().unzip();
-            let mut last = writer(size);
-            last.start(template).await?;
-            for batch in leftovers.concat() {
-                last.write(&batch).await?;
-            }
-            [files.concat(), last.finish().await?].concat()
-        };
+        let new_files = Arc::new(NewFiles::default());
+        let added = self.write(&inputs[0], &context, &new_files).await?;
         report(metrics, "files_written", added.len());
         report(metrics, "bytes_written", added.iter().map(|file| file.size as usize).sum());
         let rows = added.iter().map(|file| file.record_count).sum();
@@ -208,13 +183,63 @@ impl Step for Write {
     }
 }
 
+impl Write {
+    async fn write(
+        &self,
+        input: &Arc<dyn ExecutionPlan>,
+        context: &Arc<TaskContext>,
+        new_files: &Arc<NewFiles>,
+    ) -> Result<Vec<DataFile>> {
+        #[cfg(feature = "ballista")]
+        if let Some(jobs) = super::remote::Jobs::of(context, &self.target, new_files) {
+            return jobs.write(&self.input, input).await;
+        }
+        let (target, metadata) = (&self.target, &self.target.table.metadata);
+        let partitions = input.properties().partitioning.partition_count();
+        let streams: Vec<_> =
+            (0..partitions).map(|partition| input.execute(partition, Arc::clone(context))).try_collect()?;
+        let streams = streams.into_iter().map(|stream| {
+            let progress = Progress::of(context);
+            let count =
+                move |batch: &RecordBatch| progress.update(|report| report.rows_written += batch.num_rows() as u64);
+            spawn_buffered(stream, 2).inspect_ok(count).boxed()
+        });
+        if let Input::Arranged { is_shuffled } = self.input {
+            // Unshuffled partitions are arranged each by itself, so their files overlap.
+            let shared_run = is_shuffled.then(|| target.new_run());
+            let write = |stream| {
+                let run = shared_run.clone().unwrap_or_else(|| target.new_run());
+                write_arranged(target.clone(), stream, run, Arc::clone(context), Arc::clone(new_files))
+            };
+            return Ok(in_parallel(streams.map(write).collect_vec()).await?.concat());
+        }
+        let size = metadata.target_file_size()?;
+        let writer = || RollingWriter::new(&target.table, &target.format, new_files, context, size);
+        let template = DataFile { partition: vec![None; metadata.spec().fields.len()], ..target.template() };
+        let small = SMALL_INPUT_BYTES.min(size as usize).min(Share::Waiting.bytes(context, partitions));
+        let write = |stream| write_unless_small(stream, writer(), template.clone(), small);
+        let (files, leftovers): (Vec<_>, Vec<_>) =
+            in_parallel(streams.map(write).collect_vec()).await?.into_iter().unzip();
+        let mut last = writer();
+        last.start(template).await?;
+        for batch in leftovers.concat() {
+            last.write(&batch).await?;
+        }
+        Ok([files.concat(), last.finish().await?].concat())
+    }
+}
+
 /// The last column of `input` numbers the planned files.
-async fn write_arranged(
+pub(super) async fn write_arranged(
     target: WriteTarget,
     mut input: BoxStream<'static, Result<RecordBatch>>,
-    mut writer: RollingWriter,
-    template: DataFile,
+    run: String,
+    context: Arc<TaskContext>,
+    new_files: Arc<NewFiles>,
 ) -> Result<Vec<DataFile>> {
+    let most_bytes = (target.table.metadata.target_file_size()? as f64 * MOST_PLANNED_OVERSIZE) as u64;
+    let mut writer = RollingWriter::new(&target.table, &target.format, &new_files, &context, most_bytes);
+    let template = DataFile { path: run, ..target.template() };
     let mut current = None;
     while let Some(mut batch) = input.try_next().await? {
         let files = batch.remove_column(batch.num_columns() - 1);

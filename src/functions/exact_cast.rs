@@ -30,9 +30,9 @@ fn may_lose(from: &DataType) -> bool {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct ExactCast {
-    column: String,
-    to: DataType,
+pub(super) struct ExactCast {
+    pub(super) column: String,
+    pub(super) to: DataType,
 }
 
 impl ScalarUDFImpl for ExactCast {

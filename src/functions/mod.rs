@@ -10,6 +10,8 @@ mod hilbert_cluster_key;
 mod hilbert_index;
 mod hilbert_point;
 mod interleave_bits;
+#[cfg(feature = "ballista")]
+mod internal;
 mod key_statistics;
 mod only_element;
 mod range_bounds;
@@ -32,6 +34,8 @@ pub use hilbert_cluster_key::hilbert_cluster_key;
 pub use hilbert_index::hilbert_index;
 pub use hilbert_point::hilbert_point;
 pub use interleave_bits::interleave_bits;
+#[cfg(feature = "ballista")]
+pub(crate) use internal::{describe_internal, internal_function, plain_internal_functions};
 pub(crate) use key_statistics::KeyStatisticsFunction;
 pub use key_statistics::key_statistics;
 pub(crate) use only_element::only_element;

@@ -13,7 +13,7 @@ pub(crate) fn only_element(list: Expr) -> Expr {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct OnlyElement;
+pub(super) struct OnlyElement;
 
 impl ScalarUDFImpl for OnlyElement {
     fn name(&self) -> &str {

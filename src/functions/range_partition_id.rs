@@ -75,7 +75,7 @@ pub(crate) fn range_of(value: Expr, bounds: Expr) -> Expr {
 }
 
 #[derive(Debug, Default)]
-struct RangeOf {
+pub(super) struct RangeOf {
     /// The bounds that were last prepared for searching.
     prepared: Mutex<Option<(ArrayRef, Arc<RangeIds>)>>,
 }

@@ -11,7 +11,7 @@ pub(crate) fn unsimplified(condition: Expr) -> Expr {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Unsimplified;
+pub(super) struct Unsimplified;
 
 impl ScalarUDFImpl for Unsimplified {
     fn name(&self) -> &str {

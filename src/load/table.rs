@@ -6,7 +6,6 @@ use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, plan_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
@@ -20,7 +19,7 @@ use super::text::TextFile;
 use super::values::Kind;
 use super::{FileOptions, Format, json};
 use crate::progress::Progress;
-use crate::storage::joined;
+use crate::storage::on_own_thread;
 
 #[derive(Clone, Debug)]
 pub(crate) struct TextTable {
@@ -47,7 +46,7 @@ impl TextTable {
             }
             Ok(Self { files, format, options, schema: Arc::new(Schema::new(fields)), kinds })
         };
-        joined(SpawnedTask::spawn_blocking(infer)).await?
+        on_own_thread(infer).await
     }
 }
 
@@ -109,14 +108,14 @@ impl PartitionStream for Part {
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
         let mut stream = RecordBatchReceiverStreamBuilder::new(Arc::clone(&self.schema), 2);
         let (part, batches, progress) = (self.clone(), stream.tx(), Progress::of(&context));
-        stream.spawn_blocking(move || {
+        stream.spawn(on_own_thread(move || {
             let send = |batch: RecordBatch| {
                 progress.update(|report| report.rows_read += batch.num_rows() as u64);
                 batches.blocking_send(Ok(batch)).is_ok()
             };
             let mut files = part.table.files.iter().take_while(|_| !batches.is_closed());
             files.try_for_each(|file| part.read(file, context.session_config().batch_size(), &send))
-        });
+        }));
         stream.build()
     }
 }

@@ -1,4 +1,4 @@
-//! A file's text, read on a blocking thread.
+//! A file's text, read on a thread of its own.
 
 use std::io::{self, BufRead, BufReader, Read};
 

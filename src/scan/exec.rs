@@ -76,7 +76,11 @@ impl IcebergScanExec {
         fields: Vec<Field>,
         partitions: usize,
     ) -> Self {
-        let tasks: Arc<[_]> = divide(files, partitions).into();
+        Self::of_tasks(name, table, divide(files, partitions).into(), fields)
+    }
+
+    /// With a partition for each list of tasks.
+    pub(crate) fn of_tasks(name: &str, table: Arc<Table>, tasks: Arc<[Vec<FileTask>]>, fields: Vec<Field>) -> Self {
         let schema = Arc::new(Schema::new(fields.iter().map(Field::to_arrow).collect_vec()));
         let partitioning = Partitioning::UnknownPartitioning(tasks.len());
         let properties = PlanProperties::new(
@@ -99,7 +103,7 @@ impl IcebergScanExec {
     }
 
     /// `fields` are the output columns, then the others that `expr` needs.
-    pub(super) fn with_filter(
+    pub(crate) fn with_filter(
         self,
         expr: Arc<dyn PhysicalExpr>,
         predicate: Predicate,
@@ -134,6 +138,17 @@ impl IcebergScanExec {
         &self.fields
     }
 
+    #[cfg(feature = "ballista")]
+    pub(crate) fn tasks(&self) -> &[Vec<FileTask>] {
+        &self.tasks
+    }
+
+    /// The filter, and whether it is exact.
+    #[cfg(feature = "ballista")]
+    pub(crate) fn filter(&self) -> Option<(&Arc<dyn PhysicalExpr>, bool)> {
+        self.filter.as_ref().map(|filter| (&filter.expr, filter.is_exact))
+    }
+
     fn files(&self) -> impl Iterator<Item = &LiveFile> + Clone {
         self.tasks.iter().flatten().filter(|task| task.bytes.start == 0).map(|task| &task.file)
     }
@@ -143,9 +158,9 @@ impl IcebergScanExec {
     }
 
     fn shared_reader(&self, context: &Arc<TaskContext>) -> Result<Arc<TableReader>> {
-        let mut shared = self.reader.lock();
+        let (mut shared, files) = (self.reader.lock(), self.tasks.iter().flatten().map(|task| &task.file));
         let reader =
-            shared.upgrade().map_or_else(|| TableReader::new(&self.table, context, self.files()).map(Arc::new), Ok)?;
+            shared.upgrade().map_or_else(|| TableReader::new(&self.table, context, files).map(Arc::new), Ok)?;
         *shared = Arc::downgrade(&reader);
         Ok(reader)
     }
@@ -300,12 +315,7 @@ impl ExecutionPlan for IcebergScanExec {
 
 impl DisplayAs for IcebergScanExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let total = self
-            .table
-            .metadata
-            .snapshot()
-            .map_or(Some("0"), |snapshot| snapshot.summary.get("total-data-files").map(String::as_str));
-        let skipped = total.and_then(|total| total.parse::<usize>().ok()?.checked_sub(self.files().count()));
+        let skipped = self.table.metadata.data_file_count().and_then(|total| total.checked_sub(self.files().count()));
         let delete_files = self.files().flat_map(|file| &file.deletes).unique_by(|delete| delete.file.key()).count();
         let mut details = vec![format!("table={}", self.name), format!("files={}", self.files().count())];
         details.extend(skipped.map(|skipped| format!("files_pruned={skipped}")));

@@ -17,3 +17,5 @@ pub(crate) use metadata_tables::{MetadataKind, MetadataTable};
 pub(crate) use predicate::to_predicate;
 pub(crate) use provider::{Binding, IcebergTable};
 pub(crate) use reader::{RowSubset, TableReader};
+#[cfg(feature = "ballista")]
+pub(crate) use tasks::FileTask;

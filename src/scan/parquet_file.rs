@@ -5,6 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Schema, SchemaRef, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, exec_err};
@@ -34,6 +35,9 @@ use crate::footer::unless_corrupt;
 use crate::storage::Object;
 use crate::table::{DataFile, Field, MappedField};
 
+/// A shorter run of unwanted rows is cheaper to decode and mask than to skip.
+const SHORTEST_SKIP: usize = 32;
+
 pub(super) struct ParquetFile {
     context: Arc<TaskContext>,
     object: Object,
@@ -48,7 +52,8 @@ pub(super) struct ParquetFile {
 pub(super) struct ReadOptions {
     /// Only the row groups that start in these bytes.
     pub(super) bytes: Option<Range<u64>>,
-    pub(super) selection: Option<RowSelection>,
+    /// The rows that must come. Others may.
+    pub(super) wanted: Option<BooleanBuffer>,
     /// Conditions on the requested columns. They skip row groups and pages, not single rows.
     pub(super) hints: Vec<Arc<dyn PhysicalExpr>>,
     pub(super) with_positions: bool,
@@ -124,9 +129,9 @@ impl ParquetFile {
             }
         }
         let with_positions = options.with_positions;
-        let selection = options.selection.as_ref().filter(|_| options.bytes.is_none() && with_positions);
+        let wanted = options.wanted.as_ref().filter(|_| options.bytes.is_none() && with_positions);
         let plan = |rows| ScatteredRows::plan(&self.object, &self.footer, &self.schema, &projection, rows);
-        let (batches, metrics) = match selection.and_then(plan) {
+        let (batches, metrics) = match wanted.and_then(plan) {
             Some(rows) => (rows.read(self.context.session_config().batch_size()), ExecutionPlanMetricsSet::new()),
             None => self.scan(projection, hint, options)?,
         };
@@ -172,7 +177,7 @@ impl ParquetFile {
         if let Some(bytes) = options.bytes {
             file = file.with_range(bytes.start as i64, bytes.end as i64);
         }
-        if let Some(selection) = options.selection {
+        if let Some(selection) = options.wanted.as_ref().and_then(skip_long_gaps) {
             file = file.with_extension(ParquetRowSelection::new(selection));
         }
         // The readers bring their store, which the session's registry need not know.
@@ -212,6 +217,17 @@ impl ParquetFile {
                 own.null_count_opt().is_some() && (!own.is_min_max_deprecated() || own.min_bytes_opt().is_none())
             })
     }
+}
+
+fn skip_long_gaps(wanted: &BooleanBuffer) -> Option<RowSelection> {
+    let runs = wanted.set_slices().map(|(start, end)| start..end);
+    let joined = runs
+        .coalesce(|a, b| if b.start - a.end < SHORTEST_SKIP { Ok(a.start..b.end) } else { Err((a, b)) })
+        .collect_vec();
+    let selected: usize = joined.iter().map(Range::len).sum();
+    // Skipping has a price of its own, which a few skipped rows do not repay.
+    (selected < wanted.len() - wanted.len() / 10)
+        .then(|| RowSelection::from_consecutive_ranges(joined.into_iter(), wanted.len()))
 }
 
 /// The reader trusts these numbers, and panics on some wrong ones.

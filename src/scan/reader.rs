@@ -12,7 +12,6 @@ use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::{DataType, Int64Type, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::execution::TaskContext;
-use datafusion::parquet::arrow::arrow_reader::RowSelection;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
@@ -25,9 +24,6 @@ use super::deletes::{DeleteLoader, EqualityDeletes};
 use super::parquet_file::{ParquetFile, ReadOptions, Rows};
 use crate::storage::unreadable;
 use crate::table::{Field, FieldId, LiveFile, MappedField, Pruner, Table, Transform, Type, default_value, reserved};
-
-/// A shorter run of unwanted rows is cheaper to decode and mask than to skip.
-const SHORTEST_SKIP: usize = 32;
 
 pub(crate) struct TableReader {
     table: Arc<Table>,
@@ -106,7 +102,7 @@ impl TableReader {
         } else {
             let options = ReadOptions {
                 bytes: subset.bytes,
-                selection: wanted.as_ref().and_then(skip_long_gaps),
+                wanted: wanted.clone(),
                 hints: self.safe_hints(subset.hints, file, fields),
                 with_positions: wanted.is_some()
                     || fields.iter().any(|field| matches!(field.id, reserved::POSITION | reserved::ROW_ID)),
@@ -264,15 +260,4 @@ fn to_mask(positions: &RoaringTreemap, rows: usize) -> BooleanBuffer {
     }
     mask.append_n(rows - mask.len(), false);
     mask.finish()
-}
-
-fn skip_long_gaps(wanted: &BooleanBuffer) -> Option<RowSelection> {
-    let runs = wanted.set_slices().map(|(start, end)| start..end);
-    let joined = runs
-        .coalesce(|a, b| if b.start - a.end < SHORTEST_SKIP { Ok(a.start..b.end) } else { Err((a, b)) })
-        .collect_vec();
-    let selected: usize = joined.iter().map(Range::len).sum();
-    // Skipping has a price of its own, which a few skipped rows do not repay.
-    (selected < wanted.len() - wanted.len() / 10)
-        .then(|| RowSelection::from_consecutive_ranges(joined.into_iter(), wanted.len()))
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Int64Array, RecordBatch};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::Result;
-use datafusion::parquet::arrow::arrow_reader::RowSelection;
 use datafusion::parquet::file::metadata::ParquetMetaData;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -37,11 +37,10 @@ impl ScatteredRows {
         footer: &Arc<ParquetMetaData>,
         schema: &Schema,
         projection: &[usize],
-        selection: &RowSelection,
+        wanted: &BooleanBuffer,
     ) -> Option<Self> {
-        let (selected, skipped) = (selection.row_count(), selection.skipped_row_count());
-        if selected as f64 > MOST_SHARE * skipped as f64 || skipped > LONGEST_MEAN_GAP * (selection.iter().count() / 2)
-        {
+        let share = wanted.count_set_bits() as f64 / wanted.len() as f64;
+        if share > MOST_SHARE || wanted.len() > LONGEST_MEAN_GAP * wanted.set_slices().count() {
             return None;
         }
         let descriptor = footer.file_metadata().schema_descr();
@@ -50,12 +49,7 @@ impl ScatteredRows {
             Some((leaf, schema.field(*root).data_type().clone()))
         };
         let columns: Vec<_> = projection.iter().map(column).collect::<Option<_>>()?;
-        let mut end = 0;
-        let runs = selection.iter().flat_map(|run| {
-            end += run.row_count;
-            if run.skip { 0..0 } else { end - run.row_count..end }
-        });
-        let (mut positions, mut first, mut groups) = (runs.peekable(), 0, vec![]);
+        let (mut positions, mut first, mut groups) = (wanted.set_indices().peekable(), 0, vec![]);
         for group in footer.row_groups() {
             let length = group.num_rows() as usize;
             let rows = positions

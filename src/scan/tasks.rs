@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use crate::table::LiveFile;
 
@@ -12,8 +13,8 @@ const OPEN_COST: u64 = 32 << 10;
 const SMALLEST_PART: u64 = 1 << 20;
 
 /// The row groups of a file that start in some of its bytes.
-#[derive(Clone, Debug)]
-pub(super) struct FileTask {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct FileTask {
     pub(super) file: LiveFile,
     pub(super) bytes: Range<u64>,
 }

@@ -75,10 +75,12 @@ async fn drop_table(
         Err(_) if if_exists => return Ok(()),
         schema => schema?,
     };
-    if schema.table(name.table()).await.is_ok_and(|table| table.is_some_and(|table| table.is::<MetadataTable>())) {
+    let table = schema.table(name.table()).await;
+    if matches!(&table, Ok(Some(table)) if table.is::<MetadataTable>()) {
         return plan_err!("{name} shows another table's metadata, so it cannot be dropped");
     }
-    match (stored_in(schema.as_ref(), name.table()), schema.table_exist(name.table())) {
+    // A table that cannot be opened exists too.
+    match (stored_in(schema.as_ref(), name.table()), !matches!(table, Ok(None))) {
         (Some(namespace), true) => namespace.catalog.drop_table(&namespace.name, name.table(), purge).await,
         (None, true) if purge => {
             plan_err!("{name} is a view or an external table, whose files Serac does not delete; drop it without PURGE")

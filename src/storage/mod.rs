@@ -31,9 +31,11 @@ pub(crate) use location::{absolute_location, same_location};
 pub(crate) use new_files::{NewFiles, Upload, delete_all};
 pub(crate) use object::Object;
 pub(crate) use properties::{Properties, is_secret};
+#[cfg(feature = "ballista")]
+pub(crate) use tasks::clean_up;
 #[cfg(any(feature = "rest", feature = "sql-catalog"))]
 pub(crate) use tasks::network_runtime;
-pub(crate) use tasks::{block_on, joined};
+pub(crate) use tasks::{block_on, joined, on_own_thread};
 
 pub(crate) const CONCURRENT_REQUESTS: usize = 16;
 const MOST_CACHED_BYTES: u64 = 64 << 20;

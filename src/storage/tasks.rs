@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use tokio::runtime::{Handle, RuntimeFlavor};
 
+const STACK_BYTES: usize = 16 << 20;
 const LONGEST_CLEAN_UP: Duration = Duration::from_secs(20);
 
 /// Waits for a task, passing its panic on.
@@ -18,9 +19,20 @@ pub(crate) async fn joined<T: 'static>(task: SpawnedTask<T>) -> Result<T> {
 pub(crate) fn block_on<T: Send>(work: impl Future<Output = Result<T>> + Send) -> Result<T> {
     let run = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work);
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(16 << 20).spawn_scoped(scope, run)?;
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run)?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+/// For long work that itself waits for files. In the runtime's pool for blocking calls, it could
+/// take the thread that its own reads need.
+pub(crate) async fn on_own_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let (runtime, (sender, outcome)) = (Handle::current(), tokio::sync::oneshot::channel());
+    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+        let _entered = runtime.enter();
+        sender.send(work()).is_ok()
+    })?;
+    outcome.await.map_err(|_| internal_datafusion_err!("a reading thread panicked"))?
 }
 
 /// Runs the clean-up of a value that is being dropped. It waits where it safely can, since the

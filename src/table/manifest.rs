@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::{Result, exec_err, internal_err, not_impl_err};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::avro::{self, AvroFile, AvroType, Decoder, Encoder, field, id_map, list, optional_field, record};
@@ -14,7 +15,7 @@ use super::{ColumnMetrics, Content, DataFile, Datum, PartitionSpec, TableMetadat
 /// Readers of format v1 expect this field, and ignore its value.
 const V1_BLOCK_SIZE: i64 = 64 << 20;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Status {
     #[default]
     Existing = 0,
@@ -23,7 +24,7 @@ pub(crate) enum Status {
 }
 
 /// A file with everything that it inherits from its manifest filled in.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ManifestEntry {
     pub(crate) status: Status,
     pub(crate) snapshot_id: i64,

@@ -215,6 +215,11 @@ impl TableMetadata {
         self.snapshot_by_id(self.current_snapshot_id?)
     }
 
+    /// The current snapshot's, if its summary says.
+    pub(crate) fn data_file_count(&self) -> Option<usize> {
+        self.snapshot().map_or(Some(0), |snapshot| snapshot.summary.get("total-data-files")?.parse().ok())
+    }
+
     /// Whether the two differ only in what a catalog fills in.
     pub(crate) fn has_same_content(&self, other: &Self) -> bool {
         let ids = |metadata: &Self| metadata.snapshots.iter().map(|own| own.snapshot_id).collect::<BTreeSet<_>>();

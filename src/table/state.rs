@@ -9,6 +9,7 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, exec_datafusion_err, exec_err, not_impl_err};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use super::delete_index::DeleteIndex;
@@ -21,7 +22,7 @@ use crate::storage::{CONCURRENT_REQUESTS, Cached, Object, Storage, joined, same_
 pub(crate) type FileId = u64;
 
 /// A data file with the delete files that apply to it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct LiveFile {
     pub(crate) id: FileId,
     pub(crate) file: Arc<DataFile>,

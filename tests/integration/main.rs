@@ -1,6 +1,7 @@
 //! Every integration test, in one binary so that it links once.
 
 mod api;
+mod avro;
 mod chunk_copy;
 mod fixtures;
 mod loading;

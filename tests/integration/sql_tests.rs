@@ -3,6 +3,7 @@
 //! `SQL_TESTS=merge` runs only the files whose path contains `merge`. In a file, `__TEST_DIR__` is the
 //! warehouse and `__FIXTURES__` is `tests/fixtures`. Files in `row-level/` run once in each mode, with
 //! the format version in place of `__VERSION__`.
+//! `skipif ballista` marks the records that read a scan's metrics, which stay on the executors.
 //!
 //! A query that starts with the line `-- show: a, b` gives only those parts of its result: the columns of
 //! these names, or else the values of `a=` and `b=` in a plan.
@@ -18,7 +19,7 @@ use datafusion_serac::datafusion::error::DataFusionError;
 use futures::FutureExt;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
-use crate::support::{Lake, fixture};
+use crate::support::{Lake, fixture, scheduler};
 
 struct Database<'a>(&'a Lake);
 
@@ -77,6 +78,9 @@ async fn run_file(path: &Path, mode: &str, version: u8) -> Vec<String> {
         Err(error) => return vec![error.to_string()],
     };
     let mut runner = Runner::new(|| async { Ok(Database(&lake)) });
+    if scheduler().is_some() {
+        runner.add_label("ballista");
+    }
     let mut failures = Vec::new();
     for record in records {
         if let Err(error) = runner.run_async(record).await {

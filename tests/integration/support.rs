@@ -48,9 +48,20 @@ impl Lake {
 /// A session whose default catalog is the warehouse in `folder`.
 pub(crate) fn session(folder: &Path, config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionContext {
     let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime);
-    let context = SessionContext::new_with_state(builder.with_default_features().with_serac().build());
+    let builder = builder.with_default_features().with_serac();
+    #[cfg(feature = "ballista")]
+    let builder = match scheduler() {
+        Some(url) => datafusion_serac::ballista::add_to_client(builder, &url).expect("a scheduler's address"),
+        None => builder,
+    };
+    let context = SessionContext::new_with_state(builder.build());
     context.register_warehouse("datafusion", &folder.to_string_lossy()).expect("a usable warehouse");
     context
+}
+
+/// The cluster that `tests/cluster/run` has started, on which every session then works.
+pub(crate) fn scheduler() -> Option<String> {
+    std::env::var("SERAC_TEST_SCHEDULER").ok()
 }
 
 pub(crate) fn fixture(path: &str) -> PathBuf {

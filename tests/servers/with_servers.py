@@ -3,8 +3,8 @@
 
     tests/servers/with_servers.py pytest tests/servers
 
-The command gets the AWS_* variables for S3, which has the plain bucket `data` and the catalog's bucket
-`warehouse`, and also TEST_REST_URI and TEST_POSTGRES_URI.
+The command gets the AWS_* variables for S3, which has the plain buckets `data` and `fixtures` and the catalog's
+bucket `warehouse`, and also TEST_REST_URI and TEST_POSTGRES_URI.
 
 If `weed` is not on PATH, micromamba installs it from conda-forge under Cargo's target folder.
 If PostgreSQL is absent, apt-get installs it, which needs root.
@@ -94,7 +94,8 @@ def start_seaweedfs(stack: ExitStack, ports: Iterator[int], environment: dict[st
     log = folder / "seaweedfs.log"
     server = stack.enter_context(running(command, log, signal.SIGKILL, cwd=folder, env=environment | keys))
     wait_for(server, "Start Iceberg REST Catalog", log)
-    buckets = b"s3.bucket.create -name data\ns3tables.bucket -create -name warehouse -account admin\n"
+    buckets = b"s3.bucket.create -name data\ns3.bucket.create -name fixtures\n"
+    buckets += b"s3tables.bucket -create -name warehouse -account admin\n"
     shell = [weed, "shell", f"-master={HOST}:{port['master.port']}", f"-filer={HOST}:{port['filer.port']}"]
     made = subprocess.run(shell, input=buckets, capture_output=True, cwd=folder, timeout=START_SECONDS)
     if made.returncode:

@@ -40,6 +40,10 @@ pub(crate) struct Arguments {
     #[arg(short, long, global = true)]
     pub(crate) quiet: bool,
 
+    /// Scan and write tables on the cluster whose scheduler is at df://HOST:PORT
+    #[cfg(feature = "ballista")]
+    #[arg(long, value_name = "URL")]
+    pub(crate) ballista: Option<String>,
     #[command(subcommand)]
     pub(crate) command: Option<Command>,
 
@@ -61,6 +65,12 @@ pub(crate) enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
     },
+    /// Run a Ballista scheduler
+    #[cfg(feature = "ballista")]
+    Scheduler(crate::cluster::Scheduler),
+    /// Run a Ballista executor
+    #[cfg(feature = "ballista")]
+    Executor(crate::cluster::Executor),
     /// Print a script that completes serac's options in your shell
     Completions { shell: clap_complete::Shell },
 }
@@ -71,6 +81,10 @@ pub(crate) enum Script {
 }
 
 impl Arguments {
+    pub(crate) fn is_server(&self) -> bool {
+        !matches!(self.command, None | Some(Command::Plot { .. } | Command::Completions { .. }))
+    }
+
     pub(crate) fn from_command_line() -> Self {
         let matches = Self::command().get_matches();
         let mut arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());

@@ -2,6 +2,8 @@
 
 mod allocator;
 mod arguments;
+#[cfg(feature = "ballista")]
+mod cluster;
 mod errors;
 mod help;
 mod map_keys;
@@ -24,14 +26,27 @@ use self::shell::Shell;
 
 /// Planning recurses over the expressions of a statement.
 const STACK_BYTES: usize = 64 << 20;
+const FILE_THREADS_PER_CORE: usize = 2;
 
 fn main() -> ExitCode {
     let arguments = Arguments::from_command_line();
     allocator::fit_to(arguments.memory_limit);
-    env_logger::init_from_env(env_logger::Env::new().default_filter_or("datafusion_serac=warn,serac=warn"));
+    let warnings = "datafusion_serac=warn,serac=warn,ballista_scheduler=warn,ballista_executor=warn";
+    env_logger::init_from_env(env_logger::Env::new().default_filter_or(warnings));
     let run = || {
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
-        runtime.map_err(DataFusionError::from)?.block_on(run(arguments))
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        if !arguments.is_server() {
+            // Each thread that reads files keeps memory of its own, which costs more than it gains.
+            runtime.max_blocking_threads(
+                FILE_THREADS_PER_CORE * std::thread::available_parallelism().map_or(1, usize::from),
+            );
+        }
+        runtime
+            .enable_all()
+            .thread_stack_size(STACK_BYTES)
+            .build()
+            .map_err(DataFusionError::from)?
+            .block_on(run(arguments))
     };
     let outcome = match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run) {
         Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
@@ -49,6 +64,12 @@ fn main() -> ExitCode {
 async fn run(arguments: Arguments) -> Result<(), Failure> {
     let shell = Shell::new(&arguments)?;
     match &arguments.command {
+        #[cfg(feature = "ballista")]
+        Some(Command::Scheduler(scheduler)) => Ok(scheduler.run().await?),
+        #[cfg(feature = "ballista")]
+        Some(Command::Executor(executor)) => {
+            Ok(executor.run(arguments.memory_limit.or_else(shell::default_memory_limit)).await?)
+        }
         Some(Command::Plot { table, columns, output }) => Ok(plot::plot(&shell.context, table, columns, output).await?),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

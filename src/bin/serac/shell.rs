@@ -45,7 +45,13 @@ impl Shell {
             .with_default_catalog_and_schema(CATALOG, "public")
             .with_extension(Arc::clone(&progress));
         let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.build_arc()?);
-        let mut state = builder.with_default_features().with_serac().build();
+        let builder = builder.with_default_features().with_serac();
+        #[cfg(feature = "ballista")]
+        let builder = match &arguments.ballista {
+            Some(scheduler) => crate::cluster::client(builder, scheduler)?,
+            None => builder,
+        };
+        let mut state = builder.build();
         state.config_mut().options_mut().set("serac.file_tables", "true")?;
         let context = SessionContext::new_with_state(state);
         context.register_warehouse(CATALOG, &arguments.warehouse)?;
@@ -126,7 +132,7 @@ fn watch_ctrl_c() -> Arc<AtomicBool> {
     is_pressed
 }
 
-fn default_memory_limit() -> Option<usize> {
+pub(crate) fn default_memory_limit() -> Option<usize> {
     let mut system = sysinfo::System::new().ok()?;
     system.refresh_memory();
     let total = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());

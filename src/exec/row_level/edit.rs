@@ -111,7 +111,7 @@ impl Editor {
 }
 
 /// Every column is nullable on the way to the writer, whose error names the column.
-pub(super) fn nullable_schema(fields: &[Field]) -> SchemaRef {
+pub(crate) fn nullable_schema(fields: &[Field]) -> SchemaRef {
     Arc::new(Schema::new(fields.iter().map(|field| field.to_arrow().with_nullable(true)).collect_vec()))
 }
 

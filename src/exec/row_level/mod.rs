@@ -27,7 +27,8 @@ pub(crate) use changes::Action;
 use changes::CHANGE_COLUMNS;
 
 use self::changes::Changes;
-use self::edit::{Editor, nullable_schema};
+use self::edit::Editor;
+pub(super) use self::edit::nullable_schema;
 use super::commit::receive;
 use super::file_changes::FileChanges;
 use super::memory::writer_count;
@@ -67,13 +68,58 @@ impl Step for RowLevel {
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<RecordBatch> {
+        let new_files = Arc::new(NewFiles::default());
+        let changes = self.change_files(&inputs[0], &context, &new_files, metrics).await?;
+        report(metrics, "files_dropped", changes.files_dropped);
+        report(metrics, "files_rewritten", changes.files_rewritten);
+        report(metrics, "files_given_deletes", changes.files_given_deletes);
+        report(metrics, "column_chunks_copied", changes.chunks_copied);
+        changes.into_batch(&new_files)
+    }
+}
+
+/// The edits of a statement's files, which are made as `new_rows` is read.
+pub(super) struct Edits {
+    /// The rows that need a new place.
+    pub(super) new_rows: Arc<dyn ExecutionPlan>,
+    editor: Arc<Editor>,
+    changes: Changes,
+}
+
+impl RowLevel {
+    async fn change_files(
+        &self,
+        input: &Arc<dyn ExecutionPlan>,
+        context: &Arc<TaskContext>,
+        new_files: &Arc<NewFiles>,
+        metrics: &ExecutionPlanMetricsSet,
+    ) -> Result<FileChanges> {
+        #[cfg(feature = "ballista")]
+        if let Some(jobs) = super::remote::Jobs::of(context, &self.target, new_files) {
+            return jobs.edit(self, input).await;
+        }
+        let edits = self.edits(input, context, new_files, metrics).await?;
+        let write = self.target.plan(Arc::clone(&edits.new_rows), context)?;
+        let written = receive(&write, context, &self.target.table, new_files).await?;
+        let mut changes = edits.finish()?;
+        changes.added.extend(written.added);
+        Ok(changes)
+    }
+
+    pub(super) async fn edits(
+        &self,
+        input: &Arc<dyn ExecutionPlan>,
+        context: &Arc<TaskContext>,
+        new_files: &Arc<NewFiles>,
+        metrics: &ExecutionPlanMetricsSet,
+    ) -> Result<Edits> {
         let table = &self.target.table;
-        let mut changes = Changes::collect(self, &inputs[0], &context, metrics).await?;
+        let mut changes = Changes::collect(self, input, context, metrics).await?;
         let files = table.files_by_id(&changes.file_ids()).await?;
-        let reader = TableReader::new(table, &context, files.iter())?;
+        let reader = TableReader::new(table, context, files.iter())?;
         let rows_in_files: u64 = files.iter().map(|file| file.file.record_count).sum();
-        Progress::of(&context).update(|report| report.rows_to_write += rows_in_files);
-        let workers = writer_count(&context).min(files.len() + changes.inserts.len()).max(1);
+        Progress::of(context).update(|report| report.rows_to_write += rows_in_files);
+        let workers = writer_count(context).min(files.len() + changes.inserts.len()).max(1);
         let fields = self.target.format.schema.fields.clone();
         let schema = nullable_schema(&fields);
         // Largest last, since the workers take from the end.
@@ -81,29 +127,31 @@ impl Step for RowLevel {
             files.into_iter().sorted_by_key(|file| file.file.size).map(|file| (changes.take(file.id), file)).collect();
         let editor = Arc::new(Editor {
             statement: self.clone(),
-            context: Arc::clone(&context),
+            context: Arc::clone(context),
             reader,
             fields,
             schema: Arc::clone(&schema),
             files: Mutex::new(files),
             inserts: Mutex::new(std::mem::take(&mut changes.inserts)),
-            new_files: Arc::new(NewFiles::default()),
+            new_files: Arc::clone(new_files),
             done: Mutex::default(),
         });
 
         let partitions = (0..workers).map(|_| Arc::new(Worker(Arc::clone(&editor))) as _).collect();
         let new_rows = Arc::new(StreamingTableExec::try_new(schema, partitions, None, [], false, None)?);
-        let written = receive(&self.target.plan(new_rows, &context)?, &context, table, &editor.new_files).await?;
-        let mut done = std::mem::take(&mut *editor.done.lock());
-        if !editor.files.lock().is_empty() || done.workers != workers {
+        Ok(Edits { new_rows, editor, changes })
+    }
+}
+
+impl Edits {
+    pub(super) fn finish(self) -> Result<FileChanges> {
+        let done = std::mem::take(&mut *self.editor.done.lock());
+        if !self.editor.files.lock().is_empty()
+            || done.workers != self.new_rows.properties().partitioning.partition_count()
+        {
             return Err(internal_datafusion_err!("a row-level statement ended before all its files were done"));
         }
-        done.changes.extend(written);
-        report(metrics, "files_dropped", done.changes.files_dropped);
-        report(metrics, "files_rewritten", done.changes.files_rewritten);
-        report(metrics, "files_given_deletes", done.changes.files_given_deletes);
-        report(metrics, "column_chunks_copied", done.changes.chunks_copied);
-        FileChanges { rows: changes.rows, ..done.changes }.into_batch(&editor.new_files)
+        Ok(FileChanges { rows: self.changes.rows, ..done.changes })
     }
 }
 

@@ -23,7 +23,6 @@ use crate::exec::file_changes::FileChanges;
 use crate::exec::rolling_writer::RollingWriter;
 use crate::exec::write::run_of;
 use crate::scan::RowSubset;
-use crate::storage::unreadable;
 use crate::table::{DataFile, Field, FieldId, LiveFile, Type, reserved};
 
 pub(super) struct Rewrite<'a> {
@@ -96,7 +95,7 @@ impl<'a> Rewrite<'a> {
                     writer.start_copied_group(&copied).await?;
                     self.copy_rows(kept(&rows), &copied, Some(&mut writer)).await?;
                     if !copied.is_empty() {
-                        writer.finish_copied_group(&old, group).await.map_err(unreadable(&file.path))?;
+                        writer.finish_copied_group(&old, group).await?;
                         changes.chunks_copied += copied.len();
                     }
                 }

@@ -5,8 +5,9 @@ use datafusion::parquet::file::metadata::ParquetMetaDataReader;
 use serde_json::Value;
 
 use super::bucket::Bucket;
-use super::damage::{Avro, ROWS, Specimen, gzip, parquet_footer, puffin_blob, varint};
+use super::damage::{ROWS, Specimen, gzip, parquet_footer, puffin_blob};
 use super::writer::settle;
+use crate::avro::{Container, long};
 
 const QUERY: &str = "SELECT * FROM t";
 const REWRITES: [&str; 2] = ["UPDATE t SET n = n + 1", "OPTIMIZE t FULL"];
@@ -96,7 +97,7 @@ async fn manifest_lists_and_manifests() {
     let files = [&specimen.manifest_list, &specimen.data_manifest, &specimen.delete_manifest];
     for path in files {
         let bytes = specimen.bucket.read(path).await;
-        let (avro, huge) = (Avro::parse(&bytes), varint(i64::MAX));
+        let (avro, huge) = (Container::parse(&bytes), long(i64::MAX));
         let block = avro.header.len();
         let mut damages = cuts(&bytes, [block, block + 1, bytes.len() - 16]);
         damages.extend(usual_damages(&bytes));
@@ -104,9 +105,9 @@ async fn manifest_lists_and_manifests() {
             overwritten("with a header of endless entries", &bytes, 4, &huge),
             overwritten("with an endless block", &bytes, block + 1, &huge),
             overwritten("with a block that does not inflate", &bytes, block + 3, &[0xff; 8]),
-            ("with endless records".into(), Avro { count: i64::MAX, ..Avro::parse(&bytes) }.encode()),
-            ("with too few records".into(), Avro { count: avro.count - 1, ..Avro::parse(&bytes) }.encode()),
-            ("with half a record".into(), Avro { records: avro.records[..20].into(), ..avro }.encode()),
+            ("with endless records".into(), Container { count: i64::MAX, ..Container::parse(&bytes) }.encode()),
+            ("with too few records".into(), Container { count: avro.count - 1, ..Container::parse(&bytes) }.encode()),
+            ("with half a record".into(), Container { records: avro.records[..20].into(), ..avro }.encode()),
         ]);
         let other = if *path == specimen.manifest_list { files[1] } else { files[0] };
         damages.push(("replaced by another kind".into(), specimen.bucket.read(other).await.into()));
@@ -160,12 +161,12 @@ async fn parquet_footers_that_point_outside_the_file() -> Result<()> {
     let specimen = Specimen::new().await;
     let bytes = specimen.bucket.read(&specimen.data_file).await;
     let start = ParquetMetaDataReader::new().parse_and_finish(&bytes)?.row_group(0).column(2).byte_range().0 as i64;
-    let (footer, old) = (parquet_footer(&bytes), varint(start));
+    let (footer, old) = (parquet_footer(&bytes), long(start));
     let at =
         footer.clone().find(|at| bytes[*at..].starts_with(&[&[OFFSET_FIELD], &old[..]].concat())).expect("an offset");
     let damages = [8000, footer.end as i64, -start].map(|new| {
-        assert_eq!(varint(new).len(), old.len());
-        overwritten(&format!("with a column at {new}"), &bytes, at + 1, &varint(new))
+        assert_eq!(long(new).len(), old.len());
+        overwritten(&format!("with a column at {new}"), &bytes, at + 1, &long(new))
     });
     assert_named(&specimen, &specimen.data_file, damages.into(), &[&[QUERY], &REWRITES[..]].concat()).await;
     Ok(())

@@ -1,16 +1,14 @@
 //! A table with every kind of file, and the places in those files.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::ops::Range;
 
 use flate2::Compression;
-use flate2::read::DeflateDecoder;
-use flate2::write::{DeflateEncoder, GzEncoder};
+use flate2::write::GzEncoder;
 
 use super::bucket::{Bucket, POSITION_DELETES, version_path};
 
 pub(super) const ROWS: &str = "2:0 4:0";
-const SYNC_BYTES: usize = 16;
 
 /// The files that the current snapshot needs, by kind.
 pub(super) struct Specimen {
@@ -59,44 +57,6 @@ impl Specimen {
         bucket.write(path, bytes).await;
         bucket
     }
-}
-
-/// An Avro file of one deflated block.
-pub(super) struct Avro {
-    /// Ends in the sync marker.
-    pub(super) header: Vec<u8>,
-    pub(super) count: i64,
-    pub(super) records: Vec<u8>,
-}
-
-impl Avro {
-    pub(super) fn parse(bytes: &[u8]) -> Self {
-        let marker = &bytes[bytes.len() - SYNC_BYTES..];
-        let start = bytes.windows(SYNC_BYTES).position(|window| window == marker).expect("a sync marker");
-        let (header, block) = bytes.split_at(start + SYNC_BYTES);
-        let length_bytes = block[1..].iter().position(|byte| *byte < 0x80).expect("a length") + 1;
-        let mut records = vec![];
-        DeflateDecoder::new(&block[1 + length_bytes..]).read_to_end(&mut records).expect("a deflated block");
-        Self { header: header.into(), count: (block[0] >> 1).into(), records }
-    }
-
-    pub(super) fn encode(&self) -> Vec<u8> {
-        let mut deflate = DeflateEncoder::new(vec![], Compression::fast());
-        let block = deflate.write_all(&self.records).and_then(|()| deflate.finish()).expect("room in memory");
-        let marker = &self.header[self.header.len() - SYNC_BYTES..];
-        [&self.header[..], &varint(self.count), &varint(block.len() as i64), &block, marker].concat()
-    }
-}
-
-/// As both Avro and Thrift write a signed number.
-pub(super) fn varint(value: i64) -> Vec<u8> {
-    let (mut rest, mut bytes) = ((value << 1 ^ value >> 63) as u64, vec![]);
-    while rest >= 0x80 {
-        bytes.push(rest as u8 | 0x80);
-        rest >>= 7;
-    }
-    bytes.push(rest as u8);
-    bytes
 }
 
 pub(super) fn gzip(bytes: &[u8]) -> Vec<u8> {

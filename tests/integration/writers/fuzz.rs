@@ -12,8 +12,9 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
-use super::damage::{Avro, Specimen, parquet_footer, puffin_blob, varint};
+use super::damage::{Specimen, parquet_footer, puffin_blob};
 use super::writer::PATIENCE;
+use crate::avro::{Container, long};
 use crate::support::number_from;
 
 const DEFAULT_CASES: u64 = 40;
@@ -139,7 +140,7 @@ fn overwrite(bytes: &mut [u8], random: &mut StdRng) -> String {
         0 => vec![bytes[at] ^ 1 << random.random_range(0..8)],
         1 => vec![random.random()],
         2 => vec![0xff; random.random_range(1..5)],
-        _ => varint(*pick(&EXTREMES, random)),
+        _ => long(*pick(&EXTREMES, random)),
     };
     bytes[at..].iter_mut().zip(&with).for_each(|(old, new)| *old = *new);
     format!("{with:x?} at {at}")
@@ -176,13 +177,13 @@ fn change_json(bytes: &mut Vec<u8>, random: &mut StdRng) -> String {
 
 /// Mostly changes the records, which compression would otherwise shield.
 fn change_avro(bytes: &mut Vec<u8>, random: &mut StdRng) -> String {
-    let mut avro = Avro::parse(bytes);
+    let mut avro = Container::parse(bytes);
     let change = match random.random_range(0..5) {
         0 => format!("{} of the header", overwrite(&mut avro.header, random)),
         1 | 2 => format!("{} of the records", overwrite(&mut avro.records, random)),
         _ => {
             let (at, number) = (random.random_range(0..avro.records.len()), *pick(&EXTREMES, random));
-            avro.records.splice(at..=at, varint(number));
+            avro.records.splice(at..=at, long(number));
             format!("{number} for byte {at} of the records")
         }
     };
