@@ -49,6 +49,7 @@ class Run:
     output: str
     seconds: float
     peak_bytes: int
+    log: str = ""
 
     @property
     def rows(self) -> list[list[str]]:
@@ -63,10 +64,13 @@ class Run:
 @dataclass(frozen=True)
 class Warehouse:
     path: Path
+    # More options for the shell.
+    options: Sequence[str] = ()
 
     def run(self, *statements: str, limit: str | None = None) -> Run:
         """Runs the statements in one process."""
         command = [SERAC, "-w", str(self.path), "-q", "--format", "csv", *(["-m", limit] if limit else [])]
+        command += self.options
         command += [word for statement in statements for word in ("-c", statement)]
         with tempfile.TemporaryFile("w+") as errors:
             started = time.perf_counter()
@@ -76,10 +80,11 @@ class Warehouse:
                 _, status, usage = os.wait4(process.pid, 0)
                 process.returncode = os.waitstatus_to_exitcode(status)
             seconds = time.perf_counter() - started
-            if process.returncode != 0:
-                errors.seek(0)
-                raise ShellError(f"{errors.read().strip()}\n(status {process.returncode}) {'; '.join(statements)}")
-        return Run(output, seconds, peak_bytes(usage))
+            errors.seek(0)
+            log = errors.read().strip()
+        if process.returncode != 0:
+            raise ShellError(f"{log}\n(status {process.returncode}) {'; '.join(statements)}")
+        return Run(output, seconds, peak_bytes(usage), log)
 
     def folder(self, table: str) -> Path:
         return self.path / "public" / table

@@ -3,7 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ballista_core::config::{BALLISTA_BROADCAST_JOIN_THRESHOLD_BYTES, BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE};
+use ballista_core::config::{
+    BALLISTA_BROADCAST_JOIN_THRESHOLD_BYTES, BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE, BALLISTA_JOB_NAME,
+    BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK,
+};
 use ballista_core::execution_plans::execute_physical_plan;
 use ballista_core::extension::SessionConfigExt;
 use datafusion::common::config::{ConfigOptions, Extensions};
@@ -13,16 +16,19 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::PhysicalPlanNode;
+use futures::TryFutureExt;
 use futures::future::BoxFuture;
 use url::Url;
 
 use super::codec::Codec;
+use super::engine::{JOB_NAME, WORK_LOST};
 use super::errors::from_cluster;
 use super::{MOST_MESSAGE_BYTES, round_trip};
 use crate::SeracSessionBuilder;
 use crate::exec::remote::{Cluster, Placement, recall};
 
 const DEFAULT_PORT: u16 = 50050;
+const JOB_ATTEMPTS: usize = 3;
 const RECALL: &str = "serac_recall_from_cluster";
 const PLACE: &str = "serac_place_on_cluster";
 
@@ -97,9 +103,18 @@ impl Cluster for Ballista {
                 (round_trip::with_subquery_values(plan, context)?, job_config(context.session_config())?);
             let url = format!("{}://{}", if config.ballista_use_tls() { "https" } else { "http" }, self.address);
             let (ballista, codec) = (config.ballista_config(), Codec::strict());
-            let job =
-                execute_physical_plan::<PhysicalPlanNode>(url, &ballista, plan, &codec, context.session_id(), config);
-            job.await.map_err(|error| from_cluster(error, &self.to_string()))
+            let submit = || {
+                let (url, plan, session) = (url.clone(), Arc::clone(&plan), context.session_id());
+                execute_physical_plan::<PhysicalPlanNode>(url, &ballista, plan, &codec, session, config.clone())
+                    .map_err(|error| from_cluster(error, &self.to_string()))
+            };
+            for _ in 1..JOB_ATTEMPTS {
+                match submit().await {
+                    Err(error) if error.message() == WORK_LOST => log::warn!("{WORK_LOST}; the job starts again"),
+                    outcome => return outcome,
+                }
+            }
+            submit().await
         })
     }
 }
@@ -117,6 +132,9 @@ fn job_config(session: &SessionConfig) -> Result<SessionConfig> {
     options.extensions = Extensions::new();
     options.extensions.insert(session.ballista_config());
     options.set(BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE, &MOST_MESSAGE_BYTES.to_string())?;
+    options.set(BALLISTA_JOB_NAME, JOB_NAME)?;
+    // An executor counts each task as one core, and knows a repeated one by its number.
+    options.set(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, "1")?;
     // The scheduler must not change joins: the operators above them were planned here.
     options.set(BALLISTA_BROADCAST_JOIN_THRESHOLD_BYTES, "0")?;
     options.optimizer.hash_join_single_partition_threshold = 0;

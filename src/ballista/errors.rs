@@ -2,19 +2,8 @@
 //!
 //! Ballista sends an error's debug form, inside those of others.
 
-use std::fmt;
-use std::sync::Arc;
-
-use async_trait::async_trait;
-use ballista_core::JobId;
 use ballista_core::error::BallistaError;
-use ballista_core::serde::protobuf::{RuntimeStatsReport, ShuffleWritePartition, TaskColumnStats, WindowStateReport};
-use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor};
-use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
-use datafusion::execution::TaskContext;
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::metrics::MetricsSet;
-use datafusion::prelude::SessionConfig;
+use datafusion::common::{DataFusionError, exec_datafusion_err};
 
 /// The message follows, in hexadecimal, which no layer escapes.
 const MARK: &str = " [serac message ";
@@ -31,7 +20,7 @@ pub(super) fn from_cluster(error: DataFusionError, cluster: &str) -> DataFusionE
     }
 }
 
-fn for_client(error: DataFusionError) -> DataFusionError {
+pub(super) fn for_client(error: DataFusionError) -> DataFusionError {
     let Some(message) = message_of(&error) else { return error };
     let message = message.split(DataFusionError::BACK_TRACE_SEP).next().unwrap_or_default();
     DataFusionError::Execution(format!("{message}{MARK}{}]", hex::encode(message)))
@@ -48,60 +37,5 @@ fn message_of(error: &DataFusionError) -> Option<String> {
         },
         root @ DataFusionError::Execution(_) => Some(root.message().into_owned()),
         root => Some(root.strip_backtrace()),
-    }
-}
-
-pub(super) struct ReadableErrors(Arc<dyn ExecutionEngine>);
-
-impl ReadableErrors {
-    pub(super) fn around(engine: Option<Arc<dyn ExecutionEngine>>) -> Self {
-        Self(engine.unwrap_or_else(|| Arc::new(DefaultExecutionEngine::new())))
-    }
-}
-
-impl ExecutionEngine for ReadableErrors {
-    fn create_query_stage_exec(
-        &self,
-        job: JobId,
-        stage: usize,
-        task: usize,
-        partitions: Vec<usize>,
-        plan: Arc<dyn ExecutionPlan>,
-        work_folder: &str,
-        config: &SessionConfig,
-    ) -> Result<Arc<dyn QueryStageExecutor>> {
-        Ok(Arc::new(Stage(self.0.create_query_stage_exec(job, stage, task, partitions, plan, work_folder, config)?)))
-    }
-}
-
-#[derive(Debug)]
-struct Stage(Arc<dyn QueryStageExecutor>);
-
-#[async_trait]
-impl QueryStageExecutor for Stage {
-    async fn execute_query_stage(&self, task: usize, context: Arc<TaskContext>) -> Result<Vec<ShuffleWritePartition>> {
-        self.0.execute_query_stage(task, context).await.map_err(for_client)
-    }
-
-    fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
-        self.0.collect_plan_metrics()
-    }
-
-    fn collect_runtime_stats_reports(&self) -> Vec<RuntimeStatsReport> {
-        self.0.collect_runtime_stats_reports()
-    }
-
-    fn collect_window_state_reports(&self) -> Result<Vec<WindowStateReport>> {
-        self.0.collect_window_state_reports()
-    }
-
-    fn collect_column_stats(&self) -> Vec<TaskColumnStats> {
-        self.0.collect_column_stats()
-    }
-}
-
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        fmt::Display::fmt(&self.0, f)
     }
 }

@@ -2,7 +2,9 @@
 
 use std::sync::OnceLock;
 
-use datafusion::arrow::array::{ArrayRef, new_null_array};
+use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray, new_null_array};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +22,9 @@ pub(crate) struct Boundaries {
     words: Vec<u64>,
     #[serde(skip)]
     integers: OnceLock<IntegerSearch>,
+    /// 1 if the first boundary is NULL, and the others as plain text.
+    #[serde(skip)]
+    text: OnceLock<(usize, Box<Self>)>,
 }
 
 impl Boundaries {
@@ -32,7 +37,7 @@ impl Boundaries {
             _ => Box::default(),
         };
         let words = keys.iter().skip(1).map(|key| word_at(key, prefix.len())).collect();
-        Self { keys, prefix, words, integers: OnceLock::new() }
+        Self { keys, prefix, words, integers: OnceLock::new(), text: OnceLock::new() }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -48,17 +53,33 @@ impl Boundaries {
         let encoded_slots = |columns: &[ArrayRef]| -> Result<Vec<u32>> {
             Ok(encoder.encode(columns)?.iter().map(|key| self.slot(key.data()) as u32).collect())
         };
-        let ([column], true) =
-            (columns, !encoder.0.options[0].descending && IntegerSearch::supports(columns[0].data_type()))
-        else {
-            return encoded_slots(columns);
+        let ([column], false) = (columns, encoder.0.options[0].descending) else { return encoded_slots(columns) };
+        let mut slots = match column.as_string_view_opt() {
+            Some(text) if self.len() > 0 => self.text_slots(encoder, text)?,
+            _ if IntegerSearch::supports(column.data_type()) => {
+                self.integers.get_or_init(|| IntegerSearch::new(&self.keys)).slots(column)
+            }
+            _ => return encoded_slots(columns),
         };
-        let mut slots = self.integers.get_or_init(|| IntegerSearch::new(&self.keys)).slots(column);
         if let Some(nulls) = column.nulls().filter(|nulls| nulls.null_count() > 0) {
             let null_slot = encoded_slots(&[new_null_array(column.data_type(), 1)])?[0];
             (!nulls.inner()).set_indices().for_each(|row| slots[row] = null_slot);
         }
         Ok(slots)
+    }
+
+    /// Text compares as its own bytes, so it need not be encoded. A NULL gets any slot.
+    fn text_slots(&self, encoder: &KeyEncoder, column: &StringViewArray) -> Result<Vec<u32>> {
+        let (nulls_before, plain) = match self.text.get() {
+            Some(text) => text,
+            None => {
+                let keys = cast(&encoder.decode(self.keys.iter().map(AsRef::as_ref))?[0], &DataType::Utf8View)?;
+                let plain = Self::new(keys.as_string_view().iter().flatten().map(str::as_bytes));
+                let nulls_before = keys.as_string_view().iter().take_while(Option::is_none).count();
+                self.text.get_or_init(|| (nulls_before, Box::new(plain)))
+            }
+        };
+        Ok(column.bytes_iter().map(|text| (2 * nulls_before + plain.slot(text)) as u32).collect())
     }
 
     /// How many boundaries are less than or equal to `key`.
@@ -104,8 +125,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn integers_get_the_slots_of_their_encoded_keys() -> Result<()> {
+    fn integers_and_text_get_the_slots_of_their_encoded_keys() -> Result<()> {
         let mut rng = StdRng::seed_from_u64(2);
+        let text = |value: i64| format!("{value:b}").replace('0', "\0").chars().skip(1).collect::<String>();
         for round in 0..400 {
             let mut value = |_| match rng.random_range(0..20) {
                 0 => None,
@@ -113,9 +135,10 @@ mod tests {
                 _ => Some(rng.random::<i64>() >> (round % 64)),
             };
             let values = (0..100).map(&mut value).collect_vec();
-            let column: ArrayRef = match round % 5 < 2 {
-                true => Arc::new(Int64Array::from(values)),
-                false => Arc::new(values.iter().map(|value| value.map(|value| value as i32)).collect::<Int32Array>()),
+            let column: ArrayRef = match round % 5 {
+                0 | 1 => Arc::new(Int64Array::from(values)),
+                2 => Arc::new(StringViewArray::from_iter(values.iter().map(|value| value.map(text)))),
+                _ => Arc::new(values.iter().map(|value| value.map(|value| value as i32)).collect::<Int32Array>()),
             };
             let encoder = KeyEncoder::new([(column.data_type(), SortOptions::new(round % 7 == 0, round % 11 < 6))])?;
             let columns = [column.slice(3, 97)];

@@ -29,6 +29,7 @@ class Executor:
 class Cluster:
     url: str
     executors: list[Executor]
+    log: Path = Path()
 
     @contextmanager
     def all_working(self, *kinds: str) -> Iterator[None]:
@@ -43,7 +44,7 @@ class Cluster:
 @contextmanager
 def started(folder: Path, timeout_seconds: int = 60, options: Sequence[str] = ()) -> Iterator[Cluster]:
     """Each executor has one core and a folder of its own, and also gets `options`."""
-    logging = "warn,datafusion_serac=info,ballista_executor::executor_server=info"
+    logging = "warn,datafusion_serac=info,ballista_executor::execution_loop=info"
     ports, environment = free_ports(), os.environ | {"RUST_LOG": logging}
     with ExitStack() as stack:
 
@@ -54,13 +55,13 @@ def started(folder: Path, timeout_seconds: int = 60, options: Sequence[str] = ()
             return Executor(stack.enter_context(running(command, log, signal.SIGKILL, cwd=home, env=environment)), log)
 
         port = next(ports)
-        start("scheduler", "scheduler", "--port", port, "--executor-timeout", timeout_seconds)
-        cluster = Cluster(f"df://{HOST}:{port}", [])
+        log = start("scheduler", "scheduler", "--port", port, "--executor-timeout", timeout_seconds).log
+        cluster = Cluster(f"df://{HOST}:{port}", [], log)
         for name in ("first", "second"):
-            own = ["--port", next(ports), "--control-port", next(ports), "--cores", 1, "--work-dir", folder / name]
+            own = ["--port", next(ports), "--cores", 1, "--work-dir", folder / name]
             cluster.executors.append(start(name, "executor", "--scheduler", cluster.url, *own, *options))
         for executor in cluster.executors:
-            wait_for(executor.process, "Executor registration succeed", executor.log)
+            wait_for(executor.process, "Starting poll work loop", executor.log)
         yield cluster
 
 

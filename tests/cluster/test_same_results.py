@@ -17,7 +17,8 @@ def run_rust_tests(cluster, *arguments):
 
 def test_sql_files(cluster):
     with cluster.all_working("scan", "edit files", "write ranges"):
-        run_rust_tests(cluster, "sql_tests::")
+        # They mostly wait for the executors' next poll.
+        run_rust_tests(cluster, "sql_tests::", "--test-threads=5")
 
 
 @pytest.mark.parametrize(

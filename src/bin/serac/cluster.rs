@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ballista_core::error::BallistaError;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ballista_scheduler::cluster::BallistaCluster;
-use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
+use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
 use clap::Args;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
@@ -22,43 +22,36 @@ use crate::status::say;
 const SCHEDULER_PORT: u16 = 50050;
 const BACKLOG: u32 = 1024;
 const PARTITIONS: usize = 16;
-const HEARTBEAT_SECONDS: u64 = 1;
-
-#[derive(Args)]
-pub(crate) struct Listening {
-    /// The address to listen on. The ports have no authentication: keep them on a private network
-    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
-    bind: IpAddr,
-    /// The name by which other machines reach this one [default: the address of --bind]
-    #[arg(long, value_name = "HOST")]
-    advertise: Option<String>,
-}
+/// A busy executor is heard from every five seconds.
+const LEAST_TIMEOUT_SECONDS: u64 = 7;
 
 #[derive(Args)]
 pub(crate) struct Scheduler {
-    #[command(flatten)]
-    listening: Listening,
+    /// The address to listen on. The port has no authentication: keep it on a private network
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    bind: IpAddr,
     /// The port for clients and executors
     #[arg(long, default_value_t = SCHEDULER_PORT)]
     port: u16,
     /// After how long a silent executor's work is given to the others
-    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u64).range(3..=86_400))]
+    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u64).range(LEAST_TIMEOUT_SECONDS..=86_400))]
     executor_timeout: u64,
 }
 
 #[derive(Args)]
 pub(crate) struct Executor {
-    #[command(flatten)]
-    listening: Listening,
+    /// The address to listen on. The port has no authentication: keep it on a private network
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    bind: IpAddr,
+    /// The name by which other machines reach this one [default: the address of --bind]
+    #[arg(long, value_name = "HOST")]
+    advertise: Option<String>,
     /// The scheduler to work for
     #[arg(long, value_name = "URL", default_value = "df://127.0.0.1:50050")]
     scheduler: Url,
     /// The port for other executors and clients, which fetch rows
     #[arg(long, default_value_t = 50051)]
     port: u16,
-    /// The port for the scheduler
-    #[arg(long, value_name = "PORT", default_value_t = 50052)]
-    control_port: u16,
     /// How many partitions to work on at once [default: the machine's cores]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     cores: Option<u16>,
@@ -67,32 +60,13 @@ pub(crate) struct Executor {
     work_dir: Option<PathBuf>,
 }
 
-impl Listening {
-    /// As it stands before a port.
-    fn host(&self) -> String {
-        if self.bind.is_ipv6() { format!("[{}]", self.bind) } else { self.bind.to_string() }
-    }
-
-    fn advertised(&self) -> Result<String> {
-        match &self.advertise {
-            None if self.bind.is_unspecified() => {
-                plan_err!("--bind {} needs --advertise, the name of this machine", self.bind)
-            }
-            name => Ok(name.clone().unwrap_or_else(|| self.host())),
-        }
-    }
-}
-
 impl Scheduler {
     pub(crate) async fn run(&self) -> Result<()> {
-        let address = SocketAddr::new(self.listening.bind, self.port);
+        let address = SocketAddr::new(self.bind, self.port);
         let config = add_to_scheduler(SchedulerConfig {
-            bind_host: self.listening.host(),
             bind_port: self.port,
-            external_host: self.listening.advertised()?,
-            task_distribution: TaskDistributionPolicy::RoundRobin,
             executor_timeout_seconds: self.executor_timeout,
-            expire_dead_executor_interval_seconds: HEARTBEAT_SECONDS,
+            expire_dead_executor_interval_seconds: 1,
             no_executors_grace_period_seconds: 2 * self.executor_timeout,
             ..SchedulerConfig::default()
         });
@@ -116,16 +90,20 @@ impl Executor {
         let (Some(scheduler_host), "df") = (self.scheduler.host_str(), self.scheduler.scheme()) else {
             return plan_err!("a scheduler's address is written df://HOST:PORT, not '{}'", self.scheduler);
         };
+        if self.bind.is_unspecified() && self.advertise.is_none() {
+            return plan_err!("--bind {} needs --advertise, the name of this machine", self.bind);
+        }
+        let host = if self.bind.is_ipv6() { format!("[{}]", self.bind) } else { self.bind.to_string() };
         let config = add_to_executor(ExecutorProcessConfig {
-            bind_host: self.listening.host(),
-            external_host: Some(self.listening.advertised()?),
+            external_host: Some(self.advertise.clone().unwrap_or(host.clone())),
+            bind_host: host,
             port: self.port,
-            grpc_port: self.control_port,
+            // An executor that pulls its tasks has no second port, but the scheduler may still call one.
+            grpc_port: self.port,
             scheduler_host: scheduler_host.into(),
             scheduler_port: self.scheduler.port().unwrap_or(SCHEDULER_PORT),
             // Anything but 0 makes it wait for the scheduler.
             scheduler_connect_timeout_seconds: u16::MAX,
-            executor_heartbeat_interval_seconds: HEARTBEAT_SECONDS,
             vcores: self.cores.unwrap_or(0).into(),
             work_dir: self.work_dir.as_ref().map(|folder| folder.to_string_lossy().into()),
             memory_pool_size: memory_limit.map(|bytes| bytes as u64),

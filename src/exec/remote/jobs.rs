@@ -31,6 +31,7 @@ use super::staging::{StagedFile, StagingFolder, evenly, stage, staged_rows};
 use super::task::{TaskExec, scan_as_task};
 use super::work::Work;
 use super::{Cluster, cluster_of, partition_count};
+use crate::distribution::data_size;
 use crate::exec::commit::receive;
 use crate::exec::file_changes::FileChanges;
 use crate::exec::range_run::in_parallel;
@@ -228,13 +229,15 @@ impl<'a> Jobs<'a> {
     /// One report for each partition, in order.
     async fn run(&self, work: &Work, rows: Plan) -> Result<Vec<Report>> {
         let job = TaskExec::over(work, Report::schema(), rows)?;
-        let (partitions, mut reports) = (partition_count(&job), vec![]);
+        let (partitions, mut reports, mut bytes) = (partition_count(&job), vec![], 0);
         let mut batches = self.cluster.run(job, self.context).await?;
         while let Some(batch) = batches.try_next().await? {
+            bytes += data_size(&batch);
             for row in 0..batch.num_rows() {
                 reports.push(Report::from_row(&batch, row)?);
             }
         }
+        log::debug!("{} reports {bytes} bytes", work.label());
         reports.sort_by_key(|report| report.partition);
         match reports.iter().map(|report| report.partition).eq(0..partitions) {
             true => Ok(reports),

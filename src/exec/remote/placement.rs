@@ -1,7 +1,7 @@
 //! Which parts of a plan run on the cluster.
 //!
 //! Ballista cuts a plan into stages at its shuffles, gives each task a slice of a stage's partitions,
-//! and runs lost tasks again. Only what gives the same rows under all that is sent to it.
+//! and may run lost tasks again. Only what gives the same rows under all that is sent to it.
 
 use std::sync::Arc;
 

@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use super::partition_count;
 use super::shipping::{pack, shipped_metadata, unpack};
 use super::work::{Task, Work};
+use crate::distribution::data_size;
 use crate::scan::{FileTask, IcebergScanExec};
 use crate::table::Field;
 
@@ -83,7 +84,10 @@ impl TaskExec {
         let batches: Vec<_> = tickets.into_iter().enumerate().map(batch).collect::<Result<_>>()?;
         let Some(first) = batches.first() else { return internal_err!("a job has no partition") };
         let tickets = MemorySourceConfig::try_new_exec(&batches, first[0].schema(), None)?;
-        Ok(Self::new(work.label().into(), pack(work)?.into(), None, schema, vec![tickets]))
+        let (label, work) = (work.label(), pack(work)?);
+        let ticket_bytes: usize = batches.iter().flatten().map(data_size).sum();
+        log::debug!("{label} sends {} bytes to each task, and {ticket_bytes} shared out among them", work.len());
+        Ok(Self::new(label.into(), work.into(), None, schema, vec![tickets]))
     }
 
     pub(super) fn over(work: &Work, schema: SchemaRef, rows: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
