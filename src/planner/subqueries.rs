@@ -16,9 +16,9 @@ use datafusion::common::{DFSchema, Result, ScalarValue, not_impl_err};
 use datafusion::functions_aggregate::expr_fn::{array_agg, count};
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::utils::{conjunction, merge_schema, split_conjunction};
 use datafusion::logical_expr::{
-    BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, exists,
+    BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, col, exists,
     in_subquery, lit, not, scalar_subquery, when,
 };
 
@@ -87,7 +87,12 @@ impl Rewriter<'_> {
                 Expr::Exists(Exists { subquery, negated }) if !self.in_filter => {
                     (self.has_row(subquery.subquery.as_ref().clone())?, negated)
                 }
-                Expr::ScalarSubquery(subquery) => return aggregated(subquery),
+                Expr::ScalarSubquery(subquery) => {
+                    let keyed = with_plain_keys(subquery.subquery.as_ref().clone())?;
+                    let mut value = aggregated(subquery.with_plan(Arc::new(keyed.data)))?;
+                    value.transformed |= keyed.transformed;
+                    return Ok(value);
+                }
                 other => return Ok(Transformed::no(other)),
             };
             Ok(Transformed::yes(if negated { not(answer) } else { answer }))
@@ -138,6 +143,7 @@ impl Rewriter<'_> {
         if self.in_filter && !rows.all_out_ref_exprs().is_empty() {
             return Ok(exists(Arc::new(rows)));
         }
+        let rows = with_plain_keys(rows)?.data;
         let counted = LogicalPlanBuilder::from(rows).aggregate(Vec::<Expr>::new(), [count(lit(1)).alias("rows")])?;
         Ok(scalar_subquery(Arc::new(counted.build()?)).gt(lit(0i64)))
     }
@@ -169,6 +175,37 @@ fn restricted(rows: &LogicalPlanBuilder, condition: Expr) -> Result<LogicalPlan>
         LogicalPlan::Filter(own) => restricted(&Arc::clone(&own.input).into(), own.predicate.clone().and(condition)),
         _ => rows.clone().filter(condition)?.build(),
     }
+}
+
+/// DataFusion ties a scalar subquery to the outer row only by plain columns, so struct fields become such.
+fn with_plain_keys(subquery: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    subquery.transform_up(|node| {
+        let LogicalPlan::Filter(filter) = &node else { return Ok(Transformed::no(node)) };
+        let mut keys = vec![];
+        let conjuncts = split_conjunction(&filter.predicate).into_iter().map(|conjunct| {
+            let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = conjunct else {
+                return conjunct.clone();
+            };
+            let (own, outer) = if left.contains_outer() { (right, left) } else { (left, right) };
+            if !is_field(own) || !outer.contains_outer() || outer.any_column_refs() {
+                return conjunct.clone();
+            }
+            let name = format!("__key_{}", keys.len());
+            keys.push(own.clone().alias(&name));
+            col(name).eq(*outer.clone())
+        });
+        let Some(predicate) = conjunction(conjuncts).filter(|_| !keys.is_empty()) else {
+            return Ok(Transformed::no(node));
+        };
+        let columns = || node.schema().columns().into_iter().map(Expr::Column);
+        let keyed = LogicalPlanBuilder::from(Arc::clone(&filter.input)).project(columns().chain(keys))?;
+        Ok(Transformed::yes(keyed.filter(predicate)?.project(columns())?.build()?))
+    })
+}
+
+fn is_field(expr: &Expr) -> bool {
+    matches!(expr, Expr::ScalarFunction(call) if call.name() == "get_field" && !expr.contains_outer()
+        && (matches!(call.args[0], Expr::Column(_)) || is_field(&call.args[0])))
 }
 
 /// DataFusion plans a correlated scalar subquery only if it aggregates.

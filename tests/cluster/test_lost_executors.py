@@ -84,15 +84,15 @@ def test_finished_partitions_of_a_query_come_once(local, tmp_path):
 def test_a_write_that_loses_every_executor_leaves_the_old_table(local, tmp_path):
     copy_source(local, "deserted")
     old = state(local, "deserted")
-    with started(tmp_path, TIMEOUT_SECONDS) as cluster:
-        with Shell(local.warehouse, cluster).start("OPTIMIZE deserted FULL") as shell:
-            try:
-                wait_until(lambda: any(each.tasks("write ranges") for each in cluster.executors), "no write began")
-                for executor in cluster.executors:
-                    executor.process.kill()
-                errors = shell.communicate(timeout=PATIENCE_SECONDS)[1]
-            finally:
-                shell.kill()
+    statement = "OPTIMIZE deserted FULL"
+    with started(tmp_path, TIMEOUT_SECONDS) as cluster, Shell(local.warehouse, cluster).start(statement) as shell:
+        try:
+            wait_until(lambda: any(each.tasks("write ranges") for each in cluster.executors), "no write began")
+            for executor in cluster.executors:
+                executor.process.kill()
+            errors = shell.communicate(timeout=PATIENCE_SECONDS)[1]
+        finally:
+            shell.kill()
     assert shell.returncode != 0
     assert "executor" in errors
     assert state(local, "deserted") == old
