@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -65,16 +66,19 @@ def workloads(job: Job, source: Path) -> dict[str, list[str]]:
     } | {f"{name}, {mode}": [set_mode(mode), sql] for mode in common.FIXED_MODES for name, sql in changes.items()}
 
 
-def report_sizes(remote: Warehouse, job: Job, shuffle_folder: Path) -> None:
-    def shuffled() -> set[Path]:
-        return {file for file in shuffle_folder.rglob("*") if file.is_file()}
+def disk_bytes(folder: Path) -> int:
+    """Files go while they are counted, which `du` survives."""
+    return 1024 * int(subprocess.run(["du", "-sk", folder], capture_output=True, check=False).stdout.split()[0])
 
-    with common.restored(remote.folder("t")):
-        before, size = shuffled(), common.total_size(remote.data_files("t"))
-        run = remote.run(PARTITIONS, *job.start_clustering(), "OPTIMIZE t FULL")
-        ratio = common.total_size(list(shuffled() - before)) / size
+
+def report_sizes(remote: Warehouse, job: Job, shuffle_folder: Path) -> None:
+    with common.restored(remote.folder("t")), ThreadPoolExecutor(1) as pool:
+        before, most, size = disk_bytes(shuffle_folder), 0, common.total_size(remote.data_files("t"))
+        run = pool.submit(remote.run, PARTITIONS, *job.start_clustering(), "OPTIMIZE t FULL")
+        while wait([run], timeout=0.1).not_done:
+            most = max(most, disk_bytes(shuffle_folder) - before)
         report(f"\nOPTIMIZE of {size / MIB:.0f} MiB into {len(remote.data_files('t'))} files")
-        report(f"The executors keep {ratio:.2f} times the table on their disks\n{run.log}")
+        report(f"The executors' disks hold up to {most / size:.2f} times the table\n{run.result().log}")
 
 
 def main() -> None:

@@ -1,8 +1,9 @@
 """Runs the same workloads on Serac, delta-rs, DuckDB and plain DataFusion, and compares them.
 
 Every workload starts from the data set loaded as 12 files, with zstd at level 3. A row-level time is the
-median of three statements in a row, each on another 1% of the rows, spread over every file. After each
-workload the table's column sums are checked against those worked out from the source.
+median of three statements in a row, each on another 1% of the rows, spread over every file. The short workloads,
+merge-on-read and scans, go several rounds in which the engines take turns, and the median round counts. After each
+round the table's column sums are checked against those worked out from the source.
 
 Serac and DataFusion are timed as whole processes of the shell. delta-rs and DuckDB are timed inside a Python
 process that has already started, and their peak memory includes it.
@@ -111,14 +112,15 @@ def measure(engine: Engine, workload: Workload, merge_sources: Sequence[Path], s
         return Measurement(statistics.median(times), times, peak, len(files), common.total_size(files), errors)
 
 
-def measure_table(job: Job, names: Sequence[str], engines: Sequence[str], results: Measurements) -> None:
+def measure_table(job: Job, names: Sequence[str], engines: Sequence[str], rounds: int, results: Measurements) -> None:
     sums = in_new_process(column_sums.work_out, job, list({WORKLOADS[name].change for name in names}))
     with common.temporary_warehouse() as root:
         has_merge = any(WORKLOADS[name].action == "merge" for name in names)
         merge_sources = in_new_process(write_merge_sources, job, root.scratch("merge")) if has_merge else []
         for name in names:
             workload = WORKLOADS[name]
-            for engine_name in workload.engines(engines):
+            by_engine: dict[str, list[Measurement]] = {}
+            for engine_name in workload.engines(engines) * (rounds if workload.mode == MOR else 1):
                 warehouse = Warehouse(root.path / ("serac" if engine_name == "datafusion" else engine_name))
                 engine = ENGINES[engine_name](job, warehouse, workload.mode)
                 try:
@@ -129,7 +131,10 @@ def measure_table(job: Job, names: Sequence[str], engines: Sequence[str], result
                     result = in_new_process(measure, engine, workload, merge_sources, sums)
                 except Exception as error:
                     result = Measurement(0, [], 0, errors=[str(error)])
-                record(results, name, engine_name, result)
+                by_engine.setdefault(engine_name, []).append(result)
+            for engine_name, its in by_engine.items():
+                median = sorted(its, key=lambda result: result.seconds)[len(its) // 2]
+                record(results, name, engine_name, next((result for result in its if result.errors), median))
 
 
 def measure_tpch(scale: float, engines: Sequence[str], results: Measurements) -> None:
@@ -192,6 +197,7 @@ def main() -> None:
     parser.add_argument("--data", choices=list(JOBS), default="lineitem")
     parser.add_argument("--workloads", nargs="+", choices=list(WORKLOADS), help="default: all; tpch only on lineitem")
     parser.add_argument("--engines", nargs="+", choices=list(ENGINES), default=list(ENGINES))
+    parser.add_argument("--rounds", type=int, default=5, help="of the short workloads (default: %(default)s)")
     parser.add_argument("--json", type=Path, default=common.DATA / "peers.json", help="default: %(default)s")
     parser.add_argument("--chart", type=Path, default=common.DATA / "peers.svg", help="default: %(default)s")
     arguments = parser.parse_args()
@@ -200,7 +206,7 @@ def main() -> None:
 
     results: Measurements = {}
     if on_table := [name for name in names if name != "tpch"]:
-        measure_table(JOBS[arguments.data](arguments.scale), on_table, arguments.engines, results)
+        measure_table(JOBS[arguments.data](arguments.scale), on_table, arguments.engines, arguments.rounds, results)
     if "tpch" in names and (engines := WORKLOADS["tpch"].engines(arguments.engines)):
         measure_tpch(arguments.scale, engines, results)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import common
 from common import Run, Warehouse
+from jobs import REPEATS
 from peer_engines import run_on_plain_files
 
 SMALL_TABLES = ("region", "nation", "supplier", "customer", "part", "partsupp", "orders")
@@ -17,7 +18,7 @@ def write_queries(folder: Path) -> None:
 
 
 def run_queries(warehouse: Warehouse, scale: float, engines: Sequence[str]) -> Iterator[tuple[str, dict[str, Run]]]:
-    """Gives each query's name, and its run on `serac`, `datafusion` or both."""
+    """Gives each query's name, and its median run on `serac`, `datafusion` or both."""
     sources = {table: common.tpch(table, scale) for table in SMALL_TABLES} | {"lineitem": common.lineitem(scale)}
     for table, source in sources.items():
         warehouse.load_parts(table, source)
@@ -26,8 +27,12 @@ def run_queries(warehouse: Warehouse, scale: float, engines: Sequence[str]) -> I
         query = file.read_text()
         # Declaring a table reads its footers, so DataFusion gets only those that it needs.
         tables = [table for table in sources if re.search(rf"\b{table}\b", query)]
-        runs = {
-            engine: warehouse.run(query) if engine == "serac" else run_on_plain_files(warehouse, tables, query)
-            for engine in engines
-        }
-        yield file.stem, runs
+        runs: dict[str, list[Run]] = {engine: [] for engine in engines}
+        # In turns, since whichever comes first finds colder caches.
+        for engine in [*engines] * REPEATS:
+            is_serac = engine == "serac"
+            runs[engine].append(warehouse.run(query) if is_serac else run_on_plain_files(warehouse, tables, query))
+        yield (
+            file.stem,
+            {engine: sorted(its, key=lambda run: run.seconds)[REPEATS // 2] for engine, its in runs.items()},
+        )
