@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions, UInt32Array};
@@ -17,10 +18,12 @@ use itertools::Itertools;
 use super::memory::{Share, require, reserve};
 use super::spill::{Parked, Parking};
 
-/// Rows gather until they fill this, so that each bucket gets them in large pieces.
-const MOST_PENDING_BYTES: usize = 32 << 20;
-/// Or until a piece would have this many rows on average.
+/// Rows gather until each bucket would get a piece of this many rows, or of this size, on average.
+/// Small pieces cost far more for each row to spill and to load.
 const ROWS_PER_PIECE: usize = 2048;
+const BYTES_PER_PIECE: usize = 256 << 10;
+/// With few buckets they gather this much all the same, and with many no more than that.
+const PENDING_BYTES: RangeInclusive<usize> = 32 << 20..=256 << 20;
 
 /// Each bucket's rows, in the order in which they came.
 pub(super) type Buckets<K> = BTreeMap<K, Vec<Parked>>;
@@ -56,7 +59,7 @@ impl<K: Copy + Ord + Hash> BucketWriter<K> {
             pending_rows: 0,
             members: HashMap::new(),
             reservation: reserve(context, "routing rows"),
-            most_pending_bytes: (Share::Routing.bytes(context, writers) / 2).min(MOST_PENDING_BYTES),
+            most_pending_bytes: (Share::Routing.bytes(context, writers) / 2).min(*PENDING_BYTES.end()),
             parking: Parking::new(context, Share::Waiting.bytes(context, writers), metrics),
             buckets: Buckets::new(),
         }
@@ -69,8 +72,9 @@ impl<K: Copy + Ord + Hash> BucketWriter<K> {
         let has_room = self.reservation.try_grow(get_record_batch_memory_size(&batch) + 4 * batch.num_rows()).is_ok();
         self.pending_rows += batch.num_rows();
         self.pending.push(batch);
+        let enough_bytes = (BYTES_PER_PIECE * self.members.len()).max(*PENDING_BYTES.start());
         if !has_room
-            || self.reservation.size() >= self.most_pending_bytes
+            || self.reservation.size() >= enough_bytes.min(self.most_pending_bytes)
             || self.pending_rows >= ROWS_PER_PIECE * self.members.len()
         {
             self.flush()?;

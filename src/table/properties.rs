@@ -33,7 +33,7 @@ pub(super) const OWN_KEYS: [&str; 5] =
     [ROW_LEVEL_MODE, REWRITE_THRESHOLD, CLUSTER_FIELD_IDS, CLUSTER_CURVE, CLUSTER_RANGES];
 
 /// `docs/row-level.md` derives it.
-const DEFAULT_REWRITE_THRESHOLD: f64 = 0.8;
+const DEFAULT_REWRITE_THRESHOLD: f64 = 0.7;
 
 impl TableMetadata {
     pub(crate) fn property(&self, key: &str) -> Option<&str> {
