@@ -78,7 +78,7 @@ def test_finished_partitions_of_a_query_come_once(local, tmp_path):
     with local.start(query) as shell:
         expected = shell.communicate()[0]
     assert sorted(run_with_loss(local, tmp_path, query, "scan", "paused", 1).split()) == sorted(expected.split())
-    assert "lost an executor with finished work" in (tmp_path / "scheduler.log").read_text()
+    assert "Job failed" in (tmp_path / "scheduler.log").read_text(), "the job did not have to start again"
 
 
 def test_a_write_that_loses_every_executor_leaves_the_old_table(local, tmp_path):
