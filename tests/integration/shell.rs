@@ -6,6 +6,8 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
+use crate::avro::Container;
+
 const CREATE: &str = "CREATE TABLE orders AS SELECT value AS id, value * 10 AS amount FROM range(4)";
 /// More than any reader waits for.
 const ENDLESS: &str = "SELECT * FROM range(1000000000000)";
@@ -261,4 +263,38 @@ fn plot_draws_a_box_for_each_file_and_keeps_names_as_text() {
     }
     assert!(["t: 2 files", ">a&amp;b<", ">&lt;6<"].iter().all(|text| svg.contains(text)), "{svg}");
     assert!(shell.error(&["plot", "t", "--columns", "n", "-o", "t.svg"]).contains("needs two columns"));
+}
+
+#[test]
+fn a_table_in_a_database_outlasts_the_session() {
+    let shell = Shell::new();
+    shell.succeed(&["-w", "w", "-c", "CREATE DATABASE d; CREATE TABLE d.t AS SELECT 1 AS id"]);
+    assert_eq!(shell.succeed(&["-w", "w", "--format", "csv", "-c", "SELECT * FROM d.t"]).output, "id\n1\n");
+}
+
+/// In a process of its own, since a failed allocation aborts.
+#[test]
+fn a_false_record_count_sizes_no_allocation() {
+    let shell = Shell::new();
+    let delete = "SET serac.row_level_mode = 'merge-on-read'; DELETE FROM orders WHERE id = 1";
+    shell.succeed(&["-w", "w", "-c", CREATE, "-c", delete]);
+    let query = r#"SELECT path FROM "orders$manifests" WHERE content = 0"#;
+    let listing = shell.succeed(&["-w", "w", "--format", "csv", "-c", query]).output;
+    let path = listing.lines().last().expect("a manifest").trim_start_matches("file://");
+    let bytes = fs::read(path).expect("a readable manifest");
+    for count in [i64::MAX, 1 << 50, 1 << 39] {
+        let mut manifest = Container::parse(&bytes);
+        manifest.replace_record_count(4, count);
+        fs::write(path, manifest.encode()).expect("a writable manifest");
+        for sql in [
+            "SELECT * FROM orders",
+            "SELECT count(*) FROM orders",
+            "DELETE FROM orders",
+            "UPDATE orders SET amount = 0",
+            "OPTIMIZE orders FULL",
+        ] {
+            let error = shell.error(&["-w", "w", "-c", sql]);
+            assert!(error.contains(".parquet") || error.contains(".avro"), "{count}: {sql}: {error}");
+        }
+    }
 }

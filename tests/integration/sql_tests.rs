@@ -6,7 +6,8 @@
 //! `skipif ballista` marks the records that read a scan's metrics, which stay on the executors.
 //!
 //! A query that starts with the line `-- show: a, b` gives only those parts of its result: the columns of
-//! these names, or else the values of `a=` and `b=` in a plan.
+//! these names, or else the values of `a=` and `b=` in a plan. A record that starts with the line `-- plain` goes
+//! through DataFusion's own `sql`.
 
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
@@ -19,12 +20,15 @@ use datafusion_serac::datafusion::error::DataFusionError;
 use futures::FutureExt;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
-use crate::support::{Lake, fixture, scheduler};
+use crate::support::{Lake, as_text, fixture, scheduler};
 
 struct Database<'a>(&'a Lake);
 
 impl Database<'_> {
     async fn rows(&self, sql: &str) -> Result<Vec<Vec<String>>, DataFusionError> {
+        if let Some(sql) = sql.strip_prefix("-- plain\n") {
+            return as_text(self.0.context.sql(sql).await?).await;
+        }
         let Some((names, sql)) = sql.strip_prefix("-- show: ").and_then(|rest| rest.split_once('\n')) else {
             return self.0.rows(sql).await;
         };

@@ -7,7 +7,7 @@ use datafusion_serac::datafusion::arrow::util::display::{ArrayFormatter, FormatO
 use datafusion_serac::datafusion::common::Result;
 use datafusion_serac::datafusion::execution::SessionStateBuilder;
 use datafusion_serac::datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion_serac::datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_serac::datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion_serac::{SeracContext, SeracSessionBuilder};
 use tempfile::TempDir;
 
@@ -28,14 +28,7 @@ impl Lake {
 
     /// Runs a statement with `serac_sql`, and gives its rows as text.
     pub(crate) async fn rows(&self, sql: &str) -> Result<Vec<Vec<String>>> {
-        let options = FormatOptions::new().with_null("NULL");
-        let mut rows = Vec::new();
-        for batch in self.context.serac_sql(sql).await?.collect().await? {
-            let columns = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
-            let columns = columns.collect::<Result<Vec<_>, _>>()?;
-            rows.extend((0..batch.num_rows()).map(|row| columns.iter().map(|c| c.value(row).to_string()).collect()));
-        }
-        Ok(rows)
+        as_text(self.context.serac_sql(sql).await?).await
     }
 
     /// Runs a statement that must succeed. Values are joined by spaces, and rows by `, `.
@@ -43,6 +36,17 @@ impl Lake {
         let rows = self.rows(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
         rows.iter().map(|row| row.join(" ")).collect::<Vec<_>>().join(", ")
     }
+}
+
+pub(crate) async fn as_text(frame: DataFrame) -> Result<Vec<Vec<String>>> {
+    let options = FormatOptions::new().with_null("NULL");
+    let mut rows = Vec::new();
+    for batch in frame.collect().await? {
+        let columns = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
+        let columns = columns.collect::<Result<Vec<_>, _>>()?;
+        rows.extend((0..batch.num_rows()).map(|row| columns.iter().map(|c| c.value(row).to_string()).collect()));
+    }
+    Ok(rows)
 }
 
 /// A session whose default catalog is the warehouse in `folder`.

@@ -3,6 +3,7 @@
 mod cluster_by;
 mod column_statistics;
 mod curves;
+mod deregistration;
 mod enums;
 mod execution;
 mod inputs;

@@ -3,11 +3,18 @@
 mod csv_errors;
 mod csv_forms;
 mod csv_values;
+mod globs;
 mod json;
+mod parquet_guards;
 mod paths;
+mod table_folders;
 
 use std::fs;
+use std::sync::Arc;
 
+use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
+use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
 use datafusion_serac::SeracContext;
 use itertools::Itertools;
 
@@ -34,6 +41,18 @@ impl Files {
         format!("'{}'", self.0.folder.path().join(name).display())
     }
 
+    /// Writes a Parquet file of one row for each name, with the name in the column `name`.
+    fn write_named(&self, names: &[&str]) {
+        for name in names {
+            self.write(name, parquet("name", Arc::new(StringArray::from(vec![*name]))));
+        }
+    }
+
+    /// The files of [`Self::write_named`] that a path stands for.
+    async fn names(&self, path: &str) -> String {
+        self.0.run(&format!("SELECT name FROM {} ORDER BY name", self.path(path))).await
+    }
+
     /// The columns with their types, and then a line for each row.
     async fn table(&self, source: &str) -> String {
         let sql = format!("SELECT * FROM {source}");
@@ -47,4 +66,15 @@ impl Files {
         let error = self.0.rows(&format!("SELECT * FROM {source}")).await.expect_err(source).to_string();
         assert!(parts.iter().all(|part| error.contains(part)), "expected {parts:?} in: {error}");
     }
+}
+
+/// A file of one column, in row groups of two rows, with no page index.
+fn parquet(column: &str, values: ArrayRef) -> Vec<u8> {
+    let rows = RecordBatch::try_from_iter_with_nullable([(column, values, true)]).expect("a column");
+    let properties = WriterProperties::builder()
+        .set_max_row_group_row_count(Some(2))
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true);
+    let mut writer = ArrowWriter::try_new(vec![], rows.schema(), Some(properties.build())).expect("a writer");
+    writer.write(&rows).and_then(|()| writer.into_inner()).expect("room in memory")
 }

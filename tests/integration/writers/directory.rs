@@ -141,10 +141,10 @@ async fn a_reader_whose_version_is_cleaned_up_takes_the_newest() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_hint_is_only_a_hint() {
+async fn a_hint_may_lag_or_be_unreadable() {
     let (table, hint) =
         (Bucket::with_table(COPY_ON_WRITE).await.after(&[INCREMENT]).await, format!("{METADATA}/version-hint.text"));
-    for text in [Some("1"), Some("99"), Some("two"), None] {
+    for text in [Some("1"), Some(""), Some("two"), None] {
         let bucket = table.fork();
         match text {
             Some(text) => bucket.write(&hint, text).await,

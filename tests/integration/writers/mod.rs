@@ -6,13 +6,17 @@ mod corruption;
 mod damage;
 mod directory;
 mod drop_table;
+mod explain;
 mod faults;
 mod fuzz;
 mod held;
 mod isolation;
+mod lost_metadata;
 mod outcomes;
 #[cfg(feature = "rest")]
 mod rest;
+mod restore;
+mod row_counts;
 mod store;
 mod vacuum_files;
 mod vacuum_races;

@@ -4,5 +4,6 @@ mod auth;
 mod catalog;
 mod commits;
 mod names;
+mod no_effect;
 mod secrets;
 mod server;
