@@ -104,7 +104,7 @@ CASES = [
     case("replace_transform", days(), replace(days("month(ts)"))),
     case("replace_without_source", zones(), replace(table("v INT", "", 1, 2))),
     case("drop_source", zones(), alter("DROP PARTITION FIELD zone", "DROP COLUMN zone")),
-    case("drop_source_v1", zones(version=1), alter("DROP PARTITION FIELD zone", "DROP COLUMN zone")),
+    case("drop_source_v1", zones(version=1), alter("DROP PARTITION FIELD zone", "DROP COLUMN zone"), PARTITION),
     case("drop_transformed_source", days(), alter("DROP PARTITION FIELD day(ts)", "DROP COLUMN ts")),
     case("rename_source", zones(), alter("RENAME COLUMN zone TO area") + ONE_MORE),
     case("field_again", zones(), alter("DROP PARTITION FIELD zone", "ADD PARTITION FIELD zone") + ONE_MORE),
