@@ -1,14 +1,14 @@
 //! Our operators and functions as protocol buffers.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use bytes::Bytes;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{Result, exec_datafusion_err, exec_err, not_impl_err};
-use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, TaskContext};
+use datafusion::execution::{FunctionRegistry, TaskContext};
 use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, WindowUDF};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr_common::physical_expr::proto_decode::PhysicalExprDecodeCtx;
@@ -20,17 +20,14 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf;
 use prost::Message;
 
-use crate::SeracSessionBuilder;
+use super::functions::{
+    STOCK, aggregate_function, describe_aggregate, describe_scalar, named_functions, scalar_function,
+};
 use crate::exec::remote::{ScanFilter, TaskExec};
-use crate::functions::{KeyStatisticsFunction, describe_internal, internal_function, plain_internal_functions};
 
 /// Starts everything that we encode. No protocol buffer starts with a zero byte.
 const MARK: &[u8] = b"\0serac ";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-
-/// DataFusion's functions and ours, which mean the same in every process.
-static STOCK: LazyLock<SessionState> =
-    LazyLock::new(|| SessionStateBuilder::new().with_default_features().with_serac().build());
 
 #[derive(Debug)]
 pub(super) struct Codec {
@@ -94,8 +91,8 @@ macro_rules! functions {
 }
 
 impl PhysicalExtensionCodec for Codec {
-    functions!(ScalarUDF, udf, try_encode_udf, try_decode_udf, describe_internal, internal_function);
-    functions!(AggregateUDF, udaf, try_encode_udaf, try_decode_udaf, describe_statistics, statistics_function);
+    functions!(ScalarUDF, udf, try_encode_udf, try_decode_udf, describe_scalar, scalar_function);
+    functions!(AggregateUDF, udaf, try_encode_udaf, try_decode_udaf, describe_aggregate, aggregate_function);
     functions!(WindowUDF, udwf, try_encode_udwf, try_decode_udwf, |_| None, |_| None);
     functions!(
         HigherOrderUDF,
@@ -181,8 +178,7 @@ impl PhysicalExtensionCodec for Codec {
 /// function must then not stand in for the one that the client means.
 pub(super) fn with_stock_functions(own: Option<&BallistaFunctionRegistry>) -> BallistaFunctionRegistry {
     let mut all = BallistaFunctionRegistry::from(&*STOCK);
-    all.scalar_functions
-        .extend(plain_internal_functions().map(|function| (function.name().into(), Arc::new(function))));
+    all.scalar_functions.extend(named_functions().map(|function| (function.name().into(), Arc::new(function))));
     let Some(own) = own else { return all };
     fn beneath<T: Clone>(own: &HashMap<String, T>, stock: HashMap<String, T>) -> HashMap<String, T> {
         own.clone().into_iter().chain(stock).collect()
@@ -193,12 +189,4 @@ pub(super) fn with_stock_functions(own: Option<&BallistaFunctionRegistry>) -> Ba
         window_functions: beneath(&own.window_functions, all.window_functions),
         higher_order_functions: beneath(&own.higher_order_functions, all.higher_order_functions),
     }
-}
-
-fn describe_statistics(function: &AggregateUDF) -> Option<String> {
-    function.inner().downcast_ref::<KeyStatisticsFunction>()?.sketch_size.map(|size| size.to_string())
-}
-
-fn statistics_function(sketch_size: &str) -> Option<AggregateUDF> {
-    Some(KeyStatisticsFunction { sketch_size: Some(sketch_size.parse().ok()?) }.into())
 }

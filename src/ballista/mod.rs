@@ -20,6 +20,7 @@ mod client;
 mod codec;
 mod engine;
 mod errors;
+mod functions;
 mod round_trip;
 
 use std::sync::Arc;

@@ -12,7 +12,8 @@ use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
-use datafusion::physical_plan::{ExecutionPlan, displayable};
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{ExecutionPlan, Partitioning, displayable};
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_proto_converter,
 };
@@ -23,9 +24,17 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode};
 
 use super::codec::Codec;
+use super::functions::needs_more_than_a_name;
 
 /// Whether the plan comes back with the same description and types.
 pub(super) fn is_faithful(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    // The keys of a shuffle travel with only the names of their functions.
+    if let Partitioning::Hash(keys, _) = &plan.properties().partitioning
+        && plan.is::<RepartitionExec>()
+        && keys.iter().any(|key| key.exists(|part| Ok(needs_more_than_a_name(part))).unwrap_or(true))
+    {
+        return false;
+    }
     let converter = SubqueryValues { is_trial: true, has_replaced: Cell::new(false) };
     let shown = |plan: &Arc<dyn ExecutionPlan>| displayable(plan.as_ref()).indent(true).to_string();
     let types = |plan: &Arc<dyn ExecutionPlan>| {

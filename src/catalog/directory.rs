@@ -81,7 +81,7 @@ impl Catalog for DirectoryCatalog {
         let mut tables = Vec::new();
         for name in self.folders_in(&[namespace]).await? {
             if let Ok(folder) = self.folder(namespace, &name)
-                && !folder.versions().await?.is_empty()
+                && folder.list().await?.is_table()
             {
                 tables.push(name);
             }
@@ -97,7 +97,7 @@ impl Catalog for DirectoryCatalog {
         Ok(Arc::new(self.folder(namespace, name)?))
     }
 
-    async fn drop_table(&self, namespace: &str, name: &str, purge: bool) -> Result<()> {
+    async fn drop_table(&self, namespace: &str, name: &str, written: &str, purge: bool) -> Result<()> {
         let folder = self.folder(namespace, name)?;
         // A table that no longer parses can still be purged, but a failed request proves nothing.
         let table = match folder.load(None).await {
@@ -107,7 +107,7 @@ impl Catalog for DirectoryCatalog {
         if let Some(table) = table {
             if !purge && holds_rows(&table).await? {
                 return plan_err!(
-                    "table \"{name}\" is not empty, and in a directory catalog dropping it deletes its files; write DROP TABLE {name} PURGE to do that"
+                    "table \"{name}\" is not empty, and in a directory catalog dropping it deletes its files; write DROP TABLE {written} PURGE to do that"
                 );
             }
             folder.check_not_foreign(&table)?;

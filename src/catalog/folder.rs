@@ -56,14 +56,76 @@ impl Version {
     }
 }
 
+/// What a table's metadata folder holds.
+#[derive(Default)]
+pub(super) struct Listing {
+    versions: Vec<Version>,
+    has_hint: bool,
+}
+
+impl Listing {
+    pub(super) fn is_table(&self) -> bool {
+        self.has_hint || !self.versions.is_empty()
+    }
+}
+
 impl TableFolder {
-    /// Lists the folder: the hint may lag, and clean-up leaves gaps behind it.
-    pub(super) async fn versions(&self) -> Result<Vec<Version>> {
+    pub(super) async fn list(&self) -> Result<Listing> {
         if self.storage.object(&self.location)?.local_path().is_some_and(|path| path.is_file()) {
-            return Ok(vec![]);
+            return Ok(Listing::default());
         }
         let files = self.storage.object(&self.metadata_file(""))?.children().await?.objects;
-        Ok(files.iter().filter_map(|file| Version::parse(file.location.as_ref())).sorted().collect())
+        Ok(Listing {
+            versions: files.iter().filter_map(|file| Version::parse(file.location.as_ref())).sorted().collect(),
+            has_hint: files.iter().any(|file| file.location.filename() == Some(HINT_FILE)),
+        })
+    }
+
+    async fn versions(&self) -> Result<Vec<Version>> {
+        Ok(self.list().await?.versions)
+    }
+
+    /// The listing decides which version is the newest, since the hint may lag. A hint that is ahead of it
+    /// shows that a version is lost, and an older one would bring deleted rows back.
+    async fn complete_versions(&self) -> Result<Vec<Version>> {
+        let mut missing = None;
+        loop {
+            let Listing { versions, has_hint } = self.list().await?;
+            let newest = versions.last().map_or(Some(0), |newest| (!newest.is_foreign).then_some(newest.number));
+            let Some(newest) = newest.filter(|_| has_hint) else { return Ok(versions) };
+            match self.hint().await?.filter(|hint| *hint > newest) {
+                None => return Ok(versions),
+                Some(hint) if missing == Some((hint, newest)) => {
+                    return exec_err!(
+                        "{} names version {hint}, whose metadata file is gone; put that file back, or delete the hint to go on from an older version",
+                        self.metadata_file(HINT_FILE)
+                    );
+                }
+                // A commit may have come between the two requests.
+                Some(hint) => missing = Some((hint, newest)),
+            }
+        }
+    }
+
+    async fn hint(&self) -> Result<Option<u64>> {
+        match self.object(HINT_FILE)?.read().await {
+            Err(DataFusionError::ObjectStore(error)) if matches!(*error, object_store::Error::NotFound { .. }) => {
+                Ok(None)
+            }
+            text => Ok(String::from_utf8_lossy(&text?).trim().parse().ok()),
+        }
+    }
+
+    /// A slow writer's hint may come after the table was dropped, and must not stay to name a version that is gone.
+    async fn put_hint(&self, version: &Version) -> Result<()> {
+        let hint = self.object(HINT_FILE)?;
+        hint.put(version.number.to_string()).await?;
+        if self.object(&version.name)?.is_gone().await
+            && self.versions().await?.last().is_none_or(|newest| newest < version)
+        {
+            hint.delete().await?;
+        }
+        Ok(())
     }
 
     fn metadata_file(&self, name: &str) -> String {
@@ -92,13 +154,16 @@ impl TableFolder {
         let folders = ["metadata", "data"].map(|name| self.storage.object(&format!("{}/{name}", self.location)));
         let (folders, mut files) = (folders.into_iter().collect::<Result<Vec<_>>>()?, vec![]);
         let mut versions = self.versions().await?;
-        while let Some((newest, older)) = versions.split_last() {
+        // First, since a hint that outlived its version would stop a new table of this name.
+        self.object(HINT_FILE)?.delete().await?;
+        loop {
             for folder in &folders {
                 let listed = folder.inventory().await?.into_iter().map(|file| file.location);
                 files.extend(
                     listed.filter(|path| Version::parse(path.as_ref()).is_none()).map(|path| folder.with_path(path)),
                 );
             }
+            let Some((newest, older)) = versions.split_last() else { break };
             // Oldest first, so that a crash cannot bring an old version back.
             for version in older {
                 self.object(&version.name)?.delete().await?;
@@ -106,7 +171,10 @@ impl TableFolder {
             self.object(&newest.name)?.delete().await.map_err(outcome_unknown("the table"))?;
             // A writer may have committed since the listing. A new table would start at 1.
             let left = self.versions().await.map_err(after("the table was dropped"))?;
-            versions = if left.first().is_some_and(|first| first.number > newest.number) { left } else { vec![] };
+            if left.first().is_none_or(|first| first.number <= newest.number) {
+                break;
+            }
+            versions = left;
         }
         let parents = files.iter().filter_map(|file| Some(file.with_path(file.path.parent()?)));
         let parents = parents.unique_by(|folder| folder.path.clone()).collect_vec();
@@ -179,7 +247,7 @@ impl TableHome for TableFolder {
     async fn find(&self, known: Option<&Arc<Table>>) -> Result<Option<Arc<Table>>> {
         let mut vanished = None;
         loop {
-            let newest = match self.versions().await?.as_slice() {
+            let newest = match self.complete_versions().await?.as_slice() {
                 [] => return Ok(None),
                 [.., rival, newest] if (rival.is_foreign, rival.number) == (newest.is_foreign, newest.number) => {
                     return plan_err!(
@@ -235,7 +303,7 @@ impl TableHome for TableFolder {
             Err(error) => return Ok(Swap::Unknown(error)),
         }
         let tidy = async {
-            self.object(HINT_FILE)?.put(number.to_string()).await?;
+            self.put_hint(&version).await?;
             base.delete_old_metadata(&next, &unlogged).await
         };
         if let Err(error) = tidy.await {

@@ -50,7 +50,8 @@ pub(crate) trait Catalog: Debug + Send + Sync {
     /// Where the table of this name is, or would be.
     fn home(&self, namespace: &str, name: &str) -> Result<Arc<dyn TableHome>>;
 
-    async fn drop_table(&self, namespace: &str, name: &str, purge: bool) -> Result<()>;
+    /// `written` is the table's name as the statement has it.
+    async fn drop_table(&self, namespace: &str, name: &str, written: &str, purge: bool) -> Result<()>;
 
     /// Each name is a namespace and a table.
     async fn rename_table(&self, from: (&str, &str), to: (&str, &str)) -> Result<()>;
@@ -67,6 +68,11 @@ pub(crate) trait TableHome: Debug + Send + Sync {
 
     /// Gives a new table its location, so that files can be written for it. Stores nothing.
     async fn stage(&self, metadata: TableMetadata) -> Result<Table>;
+
+    /// Like [`Self::stage`], for a table that will not be created. It asks nothing of a server.
+    async fn sketch(&self, metadata: TableMetadata) -> Result<Table> {
+        self.stage(metadata).await
+    }
 
     /// Refuses a table that must not be changed from here.
     fn check_owns(&self, _table: &Table) -> Result<()> {

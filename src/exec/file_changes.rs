@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, LargeStringArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::common::{Result, exec_err, internal_datafusion_err};
 use serde::{Deserialize, Serialize};
 
 use crate::storage::NewFiles;
-use crate::table::{DataFile, FileKey};
+use crate::table::{Content, DataFile, FileKey};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct FileChanges {
@@ -16,6 +16,8 @@ pub(super) struct FileChanges {
     pub(super) removed: Vec<FileKey>,
     /// What the statement returns.
     pub(super) rows: u64,
+    /// The rows that the added data files must hold, by the manifests and the sets of deleted positions.
+    pub(super) rows_due: u64,
     pub(super) files_dropped: usize,
     pub(super) files_rewritten: usize,
     pub(super) files_given_deletes: usize,
@@ -31,10 +33,22 @@ impl FileChanges {
         self.added.extend(other.added);
         self.removed.extend(other.removed);
         self.rows += other.rows;
+        self.rows_due += other.rows_due;
         self.files_dropped += other.files_dropped;
         self.files_rewritten += other.files_rewritten;
         self.files_given_deletes += other.files_given_deletes;
         self.chunks_copied += other.chunks_copied;
+    }
+
+    /// The last check before a rewrite commits. What was written is taken from the new files' footers.
+    pub(super) fn check_no_row_is_lost(&self) -> Result<()> {
+        let data = self.added.iter().filter(|file| file.content == Content::Data);
+        match (self.rows_due, data.map(|file| file.record_count).sum::<u64>()) {
+            (due, written) if due == written => Ok(()),
+            (due, written) => exec_err!(
+                "the rewrite should have written {due} rows, but wrote {written}, so it was not committed; a data file may be damaged"
+            ),
+        }
     }
 
     /// Hands the new files over to whoever reads the batch.
@@ -52,4 +66,14 @@ impl FileChanges {
         }
         Ok(all)
     }
+}
+
+#[test]
+fn a_rewrite_with_a_row_too_few_or_too_many_is_stopped() {
+    let file = |content, record_count| DataFile { content, record_count, ..DataFile::default() };
+    let added = vec![file(Content::Data, 30), file(Content::Data, 10), file(Content::PositionDeletes, 5)];
+    let passes = |rows_due| {
+        FileChanges { added: added.clone(), rows_due, ..FileChanges::default() }.check_no_row_is_lost().is_ok()
+    };
+    assert_eq!([39, 40, 41, 45].map(passes), [false, true, false, false]);
 }

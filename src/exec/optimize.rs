@@ -14,6 +14,7 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use itertools::Itertools;
 
 use super::commit::{RERUN_WAITS_MS, receive};
+use super::file_changes::FileChanges;
 use super::memory::writer_count;
 use super::optimize_selection::{SMALL_FILE, select};
 use super::step::{Step, counts_batch, counts_schema, report};
@@ -21,7 +22,7 @@ use super::write::WriteTarget;
 use crate::catalog::{TableHome, after, commit_change, or_conflict, pause};
 use crate::options::SeracOptions;
 use crate::progress::Progress;
-use crate::scan::IcebergScanExec;
+use crate::scan::{IcebergScanExec, TableReader};
 use crate::storage::NewFiles;
 use crate::table::{Change, CommitConflict, FieldPath, LiveFile, Predicate, Removal, Table};
 
@@ -150,12 +151,22 @@ impl Optimize {
     ) -> Result<()> {
         let (table, new_files) = (&target.table, NewFiles::default());
         let old = files.iter().map(|file| Arc::clone(&file.file)).collect_vec();
+        let count_rows = async {
+            let (reader, mut rows) = (TableReader::new(table, context, files.iter())?, 0);
+            for file in &files {
+                rows += reader.count_rows(file).await?;
+            }
+            Ok(rows)
+        };
+        let rows_due = or_conflict(self.home.as_ref(), table, count_rows.await).await?;
         let workers = writer_count(context);
         let scan =
             IcebergScanExec::new(&self.name, Arc::clone(table), files, target.format.schema.fields.clone(), workers);
         let plan = target.plan_arranged(Arc::new(scan), Some(workers))?;
         self.home.check_store().await?;
         let written = or_conflict(self.home.as_ref(), table, receive(&plan, context, table, &new_files).await).await?;
+        let written = FileChanges { rows_due, ..written };
+        written.check_no_row_is_lost()?;
         plan.apply(|node| {
             totals.spilled_bytes += node.metrics().and_then(|metrics| metrics.spilled_bytes()).unwrap_or(0);
             Ok(TreeNodeRecursion::Continue)

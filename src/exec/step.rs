@@ -34,7 +34,6 @@ pub(crate) trait Step: fmt::Display + Send + Sync + Sized + 'static {
     }
 
     /// The step that a plan runs, if it is of this kind.
-    #[cfg(feature = "ballista")]
     fn of(plan: &Arc<dyn ExecutionPlan>) -> Option<&Self> {
         plan.downcast_ref::<StepExec<Self>>().map(|exec| exec.step.as_ref())
     }

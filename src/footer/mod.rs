@@ -7,6 +7,7 @@ mod column;
 mod file_part;
 mod scan_chunk;
 mod thrift;
+mod trust;
 
 use bytes::Bytes;
 use datafusion::common::{Result, exec_err};
@@ -15,6 +16,7 @@ use object_store::ObjectStoreExt;
 pub(crate) use column::Column;
 pub(crate) use file_part::FilePart;
 pub(crate) use scan_chunk::{Observed, observe_chunks};
+pub(crate) use trust::{check_places, has_sound_statistics};
 
 use self::thrift::Value;
 use crate::storage::Object;

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{ColumnarValue, DocSection, Documentation, Signatu
 use crate::distribution::{MAX_RANGES, plain_type};
 
 /// The functions check their own arguments, so that an error can name the cause.
-pub(super) static ANY_ARGUMENTS: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
+pub(crate) static ANY_ARGUMENTS: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
 
 pub(super) fn documentation(syntax: &str, description: &str) -> Documentation {
     Documentation::builder(
@@ -84,7 +84,7 @@ pub(super) fn coordinates(function: &str, column: &ArrayRef, valid: RangeInclusi
 }
 
 /// Applies `compute` to the arguments as arrays. Constant arguments give a constant.
-pub(super) fn on_arrays(
+pub(crate) fn on_arrays(
     arguments: &[ColumnarValue],
     compute: impl FnOnce(&[ArrayRef]) -> Result<ArrayRef>,
 ) -> Result<ColumnarValue> {

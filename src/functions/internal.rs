@@ -3,9 +3,7 @@
 use datafusion::logical_expr::ScalarUDF;
 
 use super::exact_cast::ExactCast;
-use super::only_element::OnlyElement;
 use super::range_partition_id::RangeOf;
-use super::unsimplified::Unsimplified;
 
 /// `None` for any other function.
 pub(crate) fn describe_internal(function: &ScalarUDF) -> Option<String> {
@@ -23,6 +21,6 @@ pub(crate) fn internal_function(description: &str) -> Option<ScalarUDF> {
 }
 
 /// Those that a name describes.
-pub(crate) fn plain_internal_functions() -> [ScalarUDF; 3] {
-    [OnlyElement.into(), RangeOf::default().into(), Unsimplified.into()]
+pub(crate) fn plain_internal_functions() -> [ScalarUDF; 1] {
+    [RangeOf::default().into()]
 }

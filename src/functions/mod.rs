@@ -13,13 +13,11 @@ mod interleave_bits;
 #[cfg(feature = "ballista")]
 mod internal;
 mod key_statistics;
-mod only_element;
 mod range_bounds;
 mod range_partition_id;
 mod repartition_by_range;
 mod row_groups;
 mod source;
-mod unsimplified;
 mod verify_statistics;
 
 use std::sync::Arc;
@@ -27,6 +25,7 @@ use std::sync::Arc;
 use datafusion::catalog::TableFunction;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
+pub(crate) use arguments::{ANY_ARGUMENTS, on_arrays};
 pub use column_statistics::{ChunkBound, ChunkStatistics, column_statistics};
 pub(crate) use exact_cast::exact_cast;
 pub(crate) use hilbert_cluster_key::HilbertClusterKey;
@@ -38,12 +37,10 @@ pub use interleave_bits::interleave_bits;
 pub(crate) use internal::{describe_internal, internal_function, plain_internal_functions};
 pub(crate) use key_statistics::KeyStatisticsFunction;
 pub use key_statistics::key_statistics;
-pub(crate) use only_element::only_element;
 pub use range_bounds::range_bounds;
 pub use range_partition_id::range_partition_id;
 pub(crate) use range_partition_id::{RangePartitionId, range_of};
 pub(crate) use repartition_by_range::{Arrangement, RangedRows};
-pub(crate) use unsimplified::unsimplified;
 
 pub(crate) fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     let functions = [

@@ -51,7 +51,7 @@ pub(super) async fn parquet_files(state: &SessionState, source: &str) -> Result<
             let is_parquet = |file: &Object| {
                 file.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("parquet"))
             };
-            let found = files_at(state, source).await?;
+            let found = files_at(state, source).await?.files;
             let is_named = found.len() == 1 || is_glob(source);
             files.extend(found.into_iter().filter(|(file, _)| is_named || is_parquet(file)).map(unlisted));
             if files.is_empty() {

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, SchemaProvider, Session, TableProvider, TableProviderFactory};
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::{CreateExternalTable, LogicalPlanBuilder, TableType};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -35,6 +36,11 @@ pub(crate) struct IcebergNamespace {
     runtime: Arc<RuntimeEnv>,
     /// Views and external tables, which last as long as the session.
     temporary: Mutex<HashMap<String, Arc<dyn TableProvider>>>,
+}
+
+pub(crate) async fn find_iceberg_table(state: &SessionState, name: &TableReference) -> Result<Option<IcebergTable>> {
+    let Ok(schema) = state.schema_for_ref(name.clone()) else { return Ok(None) };
+    Ok(schema.table(name.table()).await?.and_then(|table| table.downcast_ref().cloned()))
 }
 
 /// DataFusion's listing hooks cannot fail, so a failure is logged and lists nothing.
@@ -76,7 +82,8 @@ impl CatalogProvider for IcebergCatalog {
 
     fn deregister_schema(&self, name: &str, _cascade: bool) -> Result<Option<Arc<dyn SchemaProvider>>> {
         let Some(schema) = self.schema(name) else { return Ok(None) };
-        if let Some(table) = schema.table_names().first() {
+        // A listing that fails must not pass for an empty one.
+        if let Some(table) = block_on(self.catalog.tables(name))?.into_iter().chain(schema.table_names()).next() {
             return plan_err!("schema \"{name}\" cannot be dropped: it holds \"{table}\"; drop its tables first");
         }
         block_on(self.catalog.drop_namespace(name))?;
@@ -133,7 +140,7 @@ impl IcebergNamespace {
             definition.fields.push(Field { required: !field.is_nullable(), ..optional });
         }
         let (home, rows) = (self.catalog.home(&self.name, name)?, has_rows.then(|| scan.build()).transpose()?);
-        create_table(TableReference::bare(name), home, None, definition, rows).await?.commit(&context).await
+        create_table(TableReference::bare(name), home, None, definition, rows, false).await?.commit(&context).await
     }
 }
 
@@ -167,12 +174,18 @@ impl SchemaProvider for IcebergNamespace {
         if let Some(table) = self.temporary.lock().remove(name) {
             return Ok(Some(table));
         }
-        block_on(async {
-            let Some(table) = self.table(name).await?.filter(|table| table.is::<IcebergTable>()) else {
-                return Ok(None);
-            };
-            self.catalog.drop_table(&self.name, name, false).await.map(|()| Some(table))
-        })
+        // DataFusion calls this before it replaces anything, and before it knows that it can.
+        match block_on(self.table(name))? {
+            Some(table) if table.is::<IcebergTable>() => {
+                let refusal = format!(
+                    "\"{name}\" is a stored table, which only DROP TABLE and CREATE OR REPLACE TABLE through serac_sql remove"
+                );
+                // Its DROP TABLE shows no error of ours.
+                log::warn!("{refusal}");
+                plan_err!("{refusal}")
+            }
+            _ => Ok(None),
+        }
     }
 
     /// A table that cannot be opened exists too.

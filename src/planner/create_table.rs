@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::FieldRef;
-use datafusion::common::{Result, TableReference, plan_err};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::common::{Result, TableReference};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 use itertools::Itertools;
 
+use super::dml::{as_table_columns, plan_insert};
 use super::sink::{Operation, Sink};
 use crate::catalog::{TableHome, commit_new_table};
-use crate::functions::exact_cast;
-use crate::scan::IcebergTable;
+use crate::scan::{IcebergTable, Vetted};
 use crate::table::{Field, Table, TableDefinition, TableMetadata, Type};
 
 /// A table that is defined, and does not exist yet.
@@ -25,13 +24,15 @@ pub(crate) enum NewTable {
     Filled(Box<LogicalPlan>),
 }
 
-/// Writes nothing. Without columns in `definition`, the table gets those of `rows`.
+/// Writes nothing, and with `is_rehearsal` asks nothing of the catalog.
+/// Without columns in `definition`, the table gets those of `rows`.
 pub(crate) async fn create_table(
     name: TableReference,
     home: Arc<dyn TableHome>,
     replaced: Option<Arc<Table>>,
     mut definition: TableDefinition,
     rows: Option<LogicalPlan>,
+    is_rehearsal: bool,
 ) -> Result<NewTable> {
     let is_inferred = definition.fields.is_empty();
     if let (true, Some(rows)) = (is_inferred, &rows) {
@@ -52,12 +53,15 @@ pub(crate) async fn create_table(
     let Some(rows) = rows else { return Ok(NewTable::Empty { home, replaced, metadata: metadata.into() }) };
     let staged = match replaced {
         Some(old) => old.replaced_by(metadata),
+        None if is_rehearsal => home.sketch(metadata).await?,
         None => home.stage(metadata).await?,
     };
     let table = IcebergTable::new(name.table(), home, Arc::new(staged))?;
-    Ok(NewTable::Filled(
-        Sink::plan(name, &table, Operation::Append, as_table_columns(rows, &table, is_inferred)?).into(),
-    ))
+    let table = table.with_vetted(Vetted::InStatement);
+    Ok(NewTable::Filled(Box::new(match is_inferred {
+        true => Sink::plan(name, &table, Operation::Append, as_table_columns(rows, &table)?),
+        false => plan_insert(name, &table, rows, &(0..table.columns().len()).collect_vec(), false)?,
+    })))
 }
 
 impl NewTable {
@@ -69,22 +73,4 @@ impl NewTable {
             Self::Filled(plan) => context.execute_logical_plan(*plan).await?.collect().await.map(drop),
         }
     }
-}
-
-/// Casts the columns of `rows`, by position, to the table's.
-pub(super) fn as_table_columns(rows: LogicalPlan, table: &IcebergTable, must_be_exact: bool) -> Result<LogicalPlan> {
-    let (given, wanted) = (rows.schema().fields().len(), table.columns().len());
-    if given != wanted {
-        return plan_err!("table {} has {wanted} columns, but the rows have {given}", table.name);
-    }
-    let cast = |((qualifier, from), to): ((Option<&TableReference>, &FieldRef), &Field)| {
-        let value = Expr::from((qualifier, from));
-        let value = match must_be_exact {
-            true => exact_cast(value, &to.name, from.data_type(), to.to_arrow().data_type()),
-            false => super::row_level::assignable(value, to, rows.schema())?,
-        };
-        Ok(value.alias(&to.name))
-    };
-    let columns: Vec<_> = rows.schema().iter().zip(table.columns()).map(cast).collect::<Result<_>>()?;
-    LogicalPlanBuilder::from(rows).project(columns)?.build()
 }

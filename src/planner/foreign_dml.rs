@@ -5,6 +5,8 @@ use datafusion::common::{Result, not_impl_err};
 use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, WriteOp};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
+use crate::scan::IcebergTable;
+
 /// DataFusion gives a provider only the filters that it finds above the scan, and no filter means
 /// every row. This rule runs last, and refuses the plans in which more than filters pick the rows.
 #[derive(Debug)]
@@ -22,8 +24,12 @@ impl OptimizerRule for GuardForeignDml {
     fn rewrite(&self, plan: LogicalPlan, _config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
         match &plan {
             LogicalPlan::Dml(DmlStatement {
-                op: op @ (WriteOp::Delete | WriteOp::Update), input, table_name, ..
-            }) if input.exists(loses_rows)? => not_impl_err!(
+                op: op @ (WriteOp::Delete | WriteOp::Update),
+                input,
+                table_name,
+                target,
+                ..
+            }) if IcebergTable::of(target.as_ref()).is_none() && input.exists(loses_rows)? => not_impl_err!(
                 "table {table_name} is not an Iceberg table, and DataFusion would apply this {} to all its rows: it passes on no subquery, join, LIMIT or constant condition",
                 op.name().to_uppercase()
             ),

@@ -1,35 +1,47 @@
 //! The rules that turn statements on Iceberg tables into plans.
+//!
+//! Whether a plan is a Serac statement is decided at its root. If it is, it passes through these steps, and
+//! any other plan through none but the rewrite of `range_partition_id`:
+//!
+//! 1. [`LowerStatements`], before DataFusion's analyzer: DML becomes a query under a sink, and values get their types.
+//! 2. [`LowerExpressions`], after it: subqueries become joins, and expressions get their checks and guards.
+//! 3. DataFusion's optimizers, with the rules that `workarounds` lets through.
 
 mod binding;
 mod catalog_provider;
 mod create_table;
+mod dml;
+mod door;
 mod foreign_dml;
-mod from_datafusion;
-mod in_lists;
-mod leaf_pushdown;
-mod literals;
+mod kernel;
 mod range_ids;
-mod row_level;
 mod sink;
+mod statement;
 mod subqueries;
+mod tree;
 mod upkeep;
+pub(crate) mod workarounds;
+
+use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
 
-pub(crate) use catalog_provider::{IcebergCatalog, IcebergNamespace, IcebergTableFactory};
+pub(crate) use catalog_provider::{IcebergCatalog, IcebergNamespace, IcebergTableFactory, find_iceberg_table};
 pub(crate) use create_table::{NewTable, create_table};
+pub(crate) use dml::{EVERY_COLUMN, assignable, from_syntax};
+pub(crate) use door::{Door, check_view, constant_value, from_serac_sql};
 pub(crate) use foreign_dml::GuardForeignDml;
-pub(crate) use from_datafusion::plan_insert;
-pub(crate) use leaf_pushdown::confine_leaf_pushdown;
-pub(crate) use row_level::{Clause, RowLevelStatement, When, assignable};
 pub(crate) use upkeep::{Upkeep, plan_upkeep};
 
+use self::statement::is_serac_statement;
+use self::workarounds::{Simplifier, ignored_clauses, misread};
 use crate::options::SeracOptions;
-use crate::scan::IcebergTable;
 
 /// Runs before every other rule, while a statement still has the shape that SQL gave it.
 ///
@@ -41,29 +53,17 @@ impl LowerStatements {
     pub(crate) const NAME: &str = "serac_lower_statements";
 }
 
-fn lower(plan: LogicalPlan, config: &ConfigOptions) -> Result<Transformed<LogicalPlan>> {
-    let options = SeracOptions::of(config);
-    let is_ours = uses_iceberg(&plan)?;
-    let mut plan = plan.transform_up_with_subqueries(from_datafusion::lower_dml)?;
-    // Queries too, so that a SELECT shows the rows that a DELETE would remove.
-    if is_ours {
-        let fit = |node| literals::fit_literals(node, config.execution.time_zone.as_deref());
-        plan = plan.transform_data(|plan| plan.transform_up_with_subqueries(fit))?;
-        plan = plan.transform_data(subqueries::make_subqueries_sound)?;
+fn lower_statement(plan: LogicalPlan, config: &ConfigOptions, door: Door) -> Result<LogicalPlan> {
+    ignored_clauses::refuse(&plan)?;
+    if door == Door::Plain {
+        misread::refuse(&plan)?;
     }
-    plan.transform_data(|plan| plan.transform_up_with_subqueries(|node| range_ids::gather_statistics(node, &options)))
+    workarounds::settle_types(tree::map_nodes(plan, |node| dml::from_plan(node, door))?, config, door)
 }
 
-fn uses_iceberg(plan: &LogicalPlan) -> Result<bool> {
-    let search = plan.apply_with_subqueries(|node| {
-        let is_ours = match node {
-            LogicalPlan::TableScan(scan) => IcebergTable::of(scan.source.as_ref()).is_some(),
-            LogicalPlan::Dml(dml) => IcebergTable::of(dml.target.as_ref()).is_some() || sink::Sink::is(&dml.target),
-            _ => false,
-        };
-        Ok(if is_ours { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    });
-    Ok(search? == TreeNodeRecursion::Stop)
+fn lower_functions(plan: LogicalPlan, config: &ConfigOptions) -> Result<Transformed<LogicalPlan>> {
+    let options = SeracOptions::of(config);
+    plan.transform_up_with_subqueries(|node| range_ids::gather_statistics(ignored_clauses::unmarked(node), &options))
 }
 
 impl AnalyzerRule for LowerStatements {
@@ -72,7 +72,12 @@ impl AnalyzerRule for LowerStatements {
     }
 
     fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        binding::bind_tables(lower(plan, config)?.data)
+        if !is_serac_statement(&plan, config) {
+            return Ok(lower_functions(plan, config)?.data);
+        }
+        let door = Door::of(&plan);
+        let plan = workarounds::guard_parquet_sources(lower_statement(plan, config, door)?)?;
+        binding::bind_tables(lower_functions(plan, config)?.data)
     }
 }
 
@@ -82,6 +87,30 @@ impl OptimizerRule for LowerStatements {
     }
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        lower(plan, &config.options())
+        let config = config.options();
+        if is_serac_statement(&plan, &config) { Ok(Transformed::no(plan)) } else { lower_functions(plan, &config) }
+    }
+}
+
+/// Runs after DataFusion's coercion, when each operator's types are known.
+#[derive(Debug)]
+pub(crate) struct LowerExpressions;
+
+impl AnalyzerRule for LowerExpressions {
+    fn name(&self) -> &str {
+        "serac_lower_expressions"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+        if !is_serac_statement(&plan, config) {
+            return Ok(plan);
+        }
+        let mut plan = tree::map_nodes(plan, workarounds::mend_set_operations)?;
+        if subqueries::have_work(&plan) {
+            plan = TypeCoercion::new().analyze(subqueries::unnest(plan, config)?, config)?;
+        }
+        let simplifier =
+            Simplifier::new(SimplifyContext::builder().with_config_options(Arc::new(config.clone())).build());
+        statement::marked(simplifier.plan(plan)?, config)
     }
 }

@@ -4,18 +4,17 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, TableType};
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::logical_expr::{EmptyRelation, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, TableType};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 
+use super::door::simplified;
 use super::sink::writable;
+use super::tree::has_subquery;
 use crate::boxed::scan_by_plan_scan;
 use crate::exec::{DryRun, Optimize, Step, Vacuum};
 use crate::scan::{IcebergTable, to_predicate};
@@ -68,19 +67,14 @@ impl UpkeepResult {
 
     fn predicate(&self, session: &dyn Session, condition: Expr) -> Result<Predicate> {
         let schema = Arc::new(DFSchema::try_from(self.table.schema())?);
-        let context = SimplifyContext::builder()
-            .with_schema(Arc::clone(&schema))
-            .with_config_options(Arc::clone(session.config().options()));
-        let simplifier = ExprSimplifier::new(context.with_current_time().build());
-        if condition
-            .exists(|part| Ok(matches!(part, Expr::InSubquery(_) | Expr::Exists(_) | Expr::ScalarSubquery(_))))?
-        {
+        if has_subquery(&condition) {
             return plan_err!("the WHERE of OPTIMIZE picks files by their bounds, so it takes no subquery");
         }
         if !matches!(condition.get_type(&schema)?, DataType::Boolean | DataType::Null) {
             return plan_err!("the WHERE of OPTIMIZE must be a boolean, and {condition} is not");
         }
-        let condition = simplifier.simplify(simplifier.coerce(condition, &schema)?)?;
+        let rows = LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema: Arc::clone(&schema) });
+        let condition = simplified(condition, rows, session.config().options())?;
         Ok(to_predicate(&session.create_physical_expr(condition, &schema)?, self.table.fields()))
     }
 }

@@ -7,7 +7,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::stats::Precision;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{ColumnStatistics, Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
@@ -42,6 +42,10 @@ const FOLDED_METRICS: [&str; 4] =
 
 /// Their footers and delete files are fetched together.
 const FILES_OPENED_AT_ONCE: usize = 4;
+
+/// DataFusion prepares the hints anew for each file, in a time that grows with the square of their size.
+const MOST_HINTS: usize = 64;
+const MOST_OPERATORS_IN_HINT: usize = 256;
 
 /// Reads the live rows of some of a table's files.
 #[derive(Clone)]
@@ -190,6 +194,8 @@ impl IcebergScanExec {
             .iter()
             .chain(filter.as_ref().map(|filter| &filter.expr))
             .flat_map(split_conjunction)
+            .filter(|hint| is_small(hint))
+            .take(MOST_HINTS)
             .cloned()
             .collect();
         let rows = reader
@@ -227,6 +233,12 @@ impl IcebergScanExec {
             .with_min_value(inexact(lowers.into_iter().min_by(Datum::total_cmp)))
             .with_max_value(inexact(uppers.into_iter().max_by(Datum::total_cmp)))
     }
+}
+
+fn is_small(hint: &Arc<dyn PhysicalExpr>) -> bool {
+    let mut operators = 0..;
+    hint.exists(|part| Ok(!part.children().is_empty() && operators.next() > Some(MOST_OPERATORS_IN_HINT)))
+        .is_ok_and(|is_large| !is_large)
 }
 
 impl ExecutionPlan for IcebergScanExec {

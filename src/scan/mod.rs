@@ -14,8 +14,9 @@ mod tasks;
 
 pub(crate) use exec::IcebergScanExec;
 pub(crate) use metadata_tables::{MetadataKind, MetadataTable};
-pub(crate) use predicate::to_predicate;
-pub(crate) use provider::{Binding, IcebergTable};
-pub(crate) use reader::{RowSubset, TableReader};
+pub(crate) use parquet_file::SCATTERED_READS;
+pub(crate) use predicate::{CANONICAL_FLOAT, NULLS_INSIDE_STRUCT, to_predicate};
+pub(crate) use provider::{Binding, IcebergTable, Vetted};
+pub(crate) use reader::{FileRows, RowSubset, TableReader};
 #[cfg(feature = "ballista")]
 pub(crate) use tasks::FileTask;

@@ -20,23 +20,26 @@ use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::parquet::arrow::arrow_reader::RowSelection;
 use datafusion::parquet::arrow::{RowNumber, parquet_to_arrow_schema};
 use datafusion::parquet::basic::Type as PhysicalType;
-use datafusion::parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
+use datafusion::parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, RowGroupMetaData};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
-use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use itertools::Itertools;
 use object_store::ObjectMeta;
 
 use super::conversion::{Conversion, Missing, Source, field_id};
+use super::predicate::unwrapped;
 use super::scattered::ScatteredRows;
-use crate::footer::unless_corrupt;
+use crate::footer::{check_places, has_sound_statistics, unless_corrupt};
 use crate::storage::Object;
 use crate::table::{DataFile, Field, MappedField};
 
 /// A shorter run of unwanted rows is cheaper to decode and mask than to skip.
 const SHORTEST_SKIP: usize = 32;
+/// The metric of the reads that decoded only a few scattered rows.
+pub(crate) const SCATTERED_READS: &str = "scattered_reads";
 
 pub(super) struct ParquetFile {
     context: Arc<TaskContext>,
@@ -131,8 +134,17 @@ impl ParquetFile {
         let with_positions = options.with_positions;
         let wanted = options.wanted.as_ref().filter(|_| options.bytes.is_none() && with_positions);
         let plan = |rows| ScatteredRows::plan(&self.object, &self.footer, &self.schema, &projection, rows);
+        let is_whole = hint.is_none() && options.wanted.is_none();
         let (batches, metrics) = match wanted.and_then(plan) {
-            Some(rows) => (rows.read(self.context.session_config().batch_size()), ExecutionPlanMetricsSet::new()),
+            Some(rows) => {
+                let metrics = ExecutionPlanMetricsSet::new();
+                MetricBuilder::new(&metrics).global_counter(SCATTERED_READS).add(1);
+                (rows.read(self.context.session_config().batch_size()), metrics)
+            }
+            None if is_whole => {
+                let due = self.rows_in(options.bytes.as_ref());
+                self.scan(projection, hint, options).map(|(batches, metrics)| (counted(batches, due), metrics))?
+            }
             None => self.scan(projection, hint, options)?,
         };
         let rows = AssertUnwindSafe(batches).catch_unwind().map(move |batch| {
@@ -144,6 +156,16 @@ impl ParquetFile {
             Ok(Rows { count: batch.num_rows(), columns, positions })
         });
         Ok((rows.boxed(), metrics))
+    }
+
+    /// The rows of the groups that start in `bytes`.
+    fn rows_in(&self, bytes: Option<&Range<u64>>) -> usize {
+        let start =
+            |chunk: &ColumnChunkMetaData| chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
+        let is_inside = |group: &&RowGroupMetaData| {
+            bytes.zip(group.columns().first()).is_none_or(|(bytes, chunk)| bytes.contains(&start(chunk)))
+        };
+        self.footer.row_groups().iter().filter(is_inside).map(|group| group.num_rows() as usize).sum()
     }
 
     fn scan(
@@ -191,6 +213,9 @@ impl ParquetFile {
     /// A hint in terms of the file's columns, if the footer's statistics can be trusted with it.
     fn in_own_columns(&self, hint: &Arc<dyn PhysicalExpr>, sources: &[Source]) -> Option<Arc<dyn PhysicalExpr>> {
         let rewritten = Arc::clone(hint).transform_up(|part| {
+            if let Some(inner) = unwrapped(&part) {
+                return Ok(Transformed::yes(Arc::clone(inner)));
+            }
             let Some(column) = part.downcast_ref::<Column>() else { return Ok(Transformed::no(part)) };
             match sources.get(column.index()) {
                 Some(Source::Stored(index, Conversion::Cast(to))) if self.has_sound_statistics(*index, to) => {
@@ -202,21 +227,26 @@ impl ParquetFile {
         rewritten.ok().map(|rewritten| rewritten.data)
     }
 
-    /// DataFusion reads a missing null count as zero, and trusts bounds from before Parquet
-    /// defined their order.
     fn has_sound_statistics(&self, index: usize, data_type: &DataType) -> bool {
         let descriptor = self.footer.file_metadata().schema_descr();
         let Some(leaf) = (0..descriptor.num_columns()).find(|leaf| descriptor.get_column_root_idx(*leaf) == index)
         else {
             return false;
         };
-        let mut statistics = self.footer.row_groups().iter().filter_map(|group| group.column(leaf).statistics());
-        self.schema.field(index).data_type() == data_type
-            && descriptor.column(leaf).physical_type() != PhysicalType::INT96
-            && statistics.all(|own| {
-                own.null_count_opt().is_some() && (!own.is_min_max_deprecated() || own.min_bytes_opt().is_none())
-            })
+        self.schema.field(index).data_type() == data_type && has_sound_statistics(&self.footer, leaf)
     }
+}
+
+/// No checksum covers a page's header, and the reader ends without a word at a page that claims too few rows.
+fn counted(batches: BoxStream<'static, Result<RecordBatch>>, due: usize) -> BoxStream<'static, Result<RecordBatch>> {
+    let checked = stream::try_unfold((batches, 0), move |(mut batches, seen)| async move {
+        match batches.try_next().await? {
+            Some(batch) => Ok(Some((batch.clone(), (batches, seen + batch.num_rows())))),
+            None if seen == due => Ok(None),
+            None => exec_err!("its pages hold {seen} rows, where its footer says {due}"),
+        }
+    });
+    checked.boxed()
 }
 
 fn skip_long_gaps(wanted: &BooleanBuffer) -> Option<RowSelection> {
@@ -230,26 +260,12 @@ fn skip_long_gaps(wanted: &BooleanBuffer) -> Option<RowSelection> {
         .then(|| RowSelection::from_consecutive_ranges(joined.into_iter(), wanted.len()))
 }
 
-/// The reader trusts these numbers, and panics on some wrong ones.
 fn check_footer(footer: &ParquetMetaData, file: &DataFile) -> Result<()> {
     let rows: u128 = footer.row_groups().iter().map(|group| u128::from(group.num_rows() as u64)).sum();
     if rows != file.record_count.into() {
         return exec_err!("it has {rows} rows, but its manifest says {}", file.record_count);
     }
-    let is_inside = |start: i64, length: i64| start >= 0 && length >= 0 && start as u64 + length as u64 <= file.size;
-    for chunk in footer.row_groups().iter().flat_map(|group| group.columns()) {
-        let extras = [
-            (chunk.column_index_offset(), chunk.column_index_length()),
-            (chunk.offset_index_offset(), chunk.offset_index_length()),
-            (chunk.bloom_filter_offset(), chunk.bloom_filter_length()),
-        ];
-        if !is_inside(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()), chunk.compressed_size())
-            || !extras.iter().all(|(start, length)| is_inside(start.unwrap_or(0), length.unwrap_or(0).into()))
-        {
-            return exec_err!("its footer places a part of column {} outside the file", chunk.column_path());
-        }
-    }
-    Ok(())
+    check_places(footer, file.size)
 }
 
 /// Top-level text is decoded to views, and INT96 to microseconds, which hold every year.

@@ -15,6 +15,16 @@ use crate::table::{Datum, Field, Predicate, Type};
 
 type Expr = Arc<dyn PhysicalExpr>;
 
+/// The planner's functions around a column that change nothing that bounds tell.
+pub(crate) const CANONICAL_FLOAT: &str = "canonical";
+pub(crate) const NULLS_INSIDE_STRUCT: &str = "nulls_inside";
+
+/// The argument of one of those functions.
+pub(super) fn unwrapped(expr: &Expr) -> Option<&Expr> {
+    let call = expr.downcast_ref::<ScalarFunctionExpr>()?;
+    [CANONICAL_FLOAT, NULLS_INSIDE_STRUCT].contains(&call.name()).then(|| call.args().first())?
+}
+
 /// What metadata can check of `expr`, whose columns are `fields`.
 pub(crate) fn to_predicate(expr: &Expr, fields: &[Field]) -> Predicate {
     convert(expr, fields).unwrap_or(Predicate::Opaque)
@@ -98,6 +108,9 @@ fn comparison(column: &Expr, op: Operator, value: &Expr, fields: &[Field]) -> Op
 fn field_of<'a>(expr: &Expr, fields: &'a [Field]) -> Option<&'a Field> {
     if let Some(column) = expr.downcast_ref::<Column>() {
         return fields.get(column.index());
+    }
+    if let Some(inner) = unwrapped(expr) {
+        return field_of(inner, fields);
     }
     if let Some(cast) = expr.downcast_ref::<CastExpr>() {
         return field_of(cast.expr(), fields).filter(|field| keeps_values(&field.field_type, cast.cast_type()));

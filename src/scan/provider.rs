@@ -24,8 +24,18 @@ use crate::table::{CommitConflict, Field, Predicate, Table, Version, default_val
 /// The version of a table that one execution of a statement sees. The first scan loads it.
 pub(crate) type Binding = Arc<OnceCell<Arc<Table>>>;
 
+/// Whether Serac has itself read, or checked, the text that names a table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Vetted {
+    No,
+    /// Only that of a view, around which there may be more.
+    InView,
+    InStatement,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct IcebergTable {
+    pub(crate) vetted: Vetted,
     pub(crate) name: String,
     pub(crate) home: Arc<dyn TableHome>,
     /// The version whose columns the statement was planned with.
@@ -49,6 +59,7 @@ impl IcebergTable {
         }
         let (fields, schema, is_pinned) = (schema.fields.clone(), schema.to_arrow(), planned.is_staged());
         Ok(Self {
+            vetted: Vetted::No,
             name: name.into(),
             home,
             planned,
@@ -88,7 +99,11 @@ impl IcebergTable {
     }
 
     pub(crate) fn bound(&self, binding: Binding) -> Self {
-        Self { binding: Some(binding), ..self.clone() }
+        Self { binding: Some(binding), vetted: Vetted::InStatement, ..self.clone() }
+    }
+
+    pub(crate) fn with_vetted(&self, vetted: Vetted) -> Self {
+        Self { vetted, ..self.clone() }
     }
 
     /// The version to read or change.

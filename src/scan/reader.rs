@@ -25,6 +25,9 @@ use super::parquet_file::{ParquetFile, ReadOptions, Rows};
 use crate::storage::unreadable;
 use crate::table::{Field, FieldId, LiveFile, MappedField, Pruner, Table, Transform, Type, default_value, reserved};
 
+/// Their mask has 8 MB.
+const MOST_UNCHECKED_ROWS: u64 = 1 << 26;
+
 pub(crate) struct TableReader {
     table: Arc<Table>,
     context: Arc<TaskContext>,
@@ -74,6 +77,7 @@ impl TableReader {
     /// The live rows of a file. Only equality deletes make it open the file.
     pub(crate) async fn count_rows(&self, file: &LiveFile) -> Result<u64> {
         if !file.has_equality_deletes() {
+            self.check_large_count(file).await?;
             return Ok(file.file.record_count - self.deleted_positions(file).await?.len());
         }
         let batches = self.read(file, &[], RowSubset::default()).await?.batches;
@@ -82,6 +86,7 @@ impl TableReader {
 
     /// Reads `fields`, which may include metadata columns, in the file's own order.
     pub(crate) async fn read(&self, file: &LiveFile, fields: &[Field], subset: RowSubset) -> Result<FileRows> {
+        self.check_large_count(file).await?;
         let rows = file.file.record_count as usize;
         let wanted = match subset.positions {
             Some(positions) => Some(to_mask(&positions, rows)),
@@ -129,6 +134,16 @@ impl TableReader {
         };
         let batches = batches.map(move |rows| rows.and_then(|rows| finisher.finish(rows)).map_err(unreadable(&path)));
         Ok(FileRows { batches: batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed(), metrics })
+    }
+
+    /// A manifest's count sizes masks and loops before the file is opened, or without that.
+    async fn check_large_count(&self, file: &LiveFile) -> Result<()> {
+        if file.file.record_count > MOST_UNCHECKED_ROWS {
+            let opened =
+                ParquetFile::open(&self.context, self.table.object(&file.file.path)?, &file.file, self.keeps_nanos);
+            opened.await.map_err(unreadable(&file.file.path))?;
+        }
+        Ok(())
     }
 
     fn positions_only(

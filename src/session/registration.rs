@@ -7,7 +7,9 @@ use datafusion::prelude::SessionContext;
 
 use crate::functions;
 use crate::options::SeracOptions;
-use crate::planner::{GuardForeignDml, IcebergTableFactory, LowerStatements, confine_leaf_pushdown};
+use crate::planner::workarounds::ignored_clauses::MarkIgnoredClauses;
+use crate::planner::workarounds::{mend_logical_rules, mend_physical_rules};
+use crate::planner::{GuardForeignDml, IcebergTableFactory, LowerExpressions, LowerStatements};
 
 /// Adds Serac to a [`SessionStateBuilder`].
 pub trait SeracSessionBuilder {
@@ -27,12 +29,15 @@ impl SeracSessionBuilder for SessionStateBuilder {
         let analyzer = &mut self.analyzer().get_or_insert_default().rules;
         if analyzer.iter().all(|rule| rule.name() != LowerStatements::NAME) {
             analyzer.insert(0, Arc::new(LowerStatements));
+            analyzer.push(Arc::new(LowerExpressions));
+            self.relation_planners().get_or_insert_default().push(Arc::new(MarkIgnoredClauses));
         }
         let optimizer = &mut self.optimizer().get_or_insert_default().rules;
         if optimizer.iter().all(|rule| rule.name() != LowerStatements::NAME) {
-            confine_leaf_pushdown(optimizer);
+            mend_logical_rules(optimizer);
             optimizer.insert(0, Arc::new(LowerStatements));
             optimizer.push(Arc::new(GuardForeignDml));
+            mend_physical_rules(&mut self.physical_optimizers().get_or_insert_default().rules);
         }
         // Of two functions with one name, the later is kept.
         self.scalar_functions().get_or_insert_default().splice(..0, functions::scalar_functions());

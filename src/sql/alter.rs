@@ -1,6 +1,7 @@
 //! ALTER TABLE, as Spark spells it.
 
 use datafusion::common::{Result, plan_err};
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::parser::SqlParser;
 use crate::table::{Alteration, ColumnPosition, Direction, NewTag, NullOrder, SortKey};
@@ -20,8 +21,12 @@ impl SqlParser<'_> {
             self.write_order()?
         } else if self.takes("CREATE TAG") {
             vec![self.new_tag(false)?]
-        } else if self.takes("CREATE OR REPLACE TAG") || self.takes("REPLACE TAG") {
+        } else if self.takes("CREATE OR REPLACE TAG") {
             vec![self.new_tag(true)?]
+        } else if self.takes("REPLACE TAG") {
+            let name = self.inner.parser.peek_token().token;
+            let name = if let Token::Word(word) = name { word.value } else { return self.expected("a tag's name") };
+            vec![Alteration::RequireTag(name), self.new_tag(true)?]
         } else if self.takes("DROP TAG") {
             vec![Alteration::DropTag { if_exists: self.takes("IF EXISTS"), name: self.tag_name()? }]
         } else if self.takes("ADD PARTITION FIELD") {
@@ -54,6 +59,9 @@ impl SqlParser<'_> {
         let (if_not_exists, name) = (self.takes("IF NOT EXISTS"), self.tag_name()?);
         let version = self.takes("AS OF VERSION").then(|| self.version()).transpose()?;
         let life_ms = self.takes("RETAIN").then(|| self.duration_ms()).transpose()?;
+        if or_replace && if_not_exists {
+            return plan_err!("OR REPLACE and IF NOT EXISTS cannot go together");
+        }
         if life_ms == Some(0) {
             return plan_err!("a tag must be retained for more than no time");
         }

@@ -56,10 +56,15 @@ impl SqlParser<'_> {
                 definition.partitioning.extend(self.list(Self::term)?);
             } else if self.takes("CLUSTER BY") {
                 definition.clustering.extend(self.list(Self::column_path)?);
-            } else if self.takes("TBLPROPERTIES") {
-                definition.properties.extend(self.properties()?);
-            } else if self.takes("COMMENT") {
-                definition.properties.insert("comment".into(), self.text()?);
+            } else if self.sees("TBLPROPERTIES") || self.sees("COMMENT") {
+                let more = match self.takes("COMMENT") {
+                    true => [("comment".into(), self.text()?)].into(),
+                    false => self.expect("TBLPROPERTIES").and_then(|()| self.properties())?,
+                };
+                if let Some(key) = more.keys().find(|key| definition.properties.contains_key(*key)) {
+                    return plan_err!("the property '{key}' is given twice");
+                }
+                definition.properties.extend(more);
             } else if !self.takes("USING ICEBERG") {
                 break;
             }
@@ -71,7 +76,7 @@ impl SqlParser<'_> {
 
 impl CreateTable {
     /// `None` if there is nothing to do.
-    pub(super) async fn plan(self, state: &SessionState) -> Result<Option<NewTable>> {
+    pub(super) async fn plan(self, state: &SessionState, is_rehearsal: bool) -> Result<Option<NewTable>> {
         let (schema, name) = (state.schema_for_ref(self.name.clone())?, self.name);
         let Some(namespace) = stored_in(schema.as_ref(), name.table()) else {
             return if self.if_not_exists {
@@ -86,11 +91,12 @@ impl CreateTable {
             return if self.if_not_exists { Ok(None) } else { plan_err!("table {name} already exists") };
         }
         let rows = match self.query {
-            Some(query) => Some(
-                plan_standard(state.clone(), DataFusionStatement::Statement(Statement::Query(query).into())).await?,
-            ),
+            Some(query) => {
+                let query = DataFusionStatement::Statement(Statement::Query(query).into());
+                Some(plan_standard(state.clone(), query, true).await?)
+            }
             None => None,
         };
-        create_table(name, home, replaced, self.definition, rows).await.map(Some)
+        create_table(name, home, replaced, self.definition, rows, is_rehearsal).await.map(Some)
     }
 }

@@ -11,12 +11,13 @@ use datafusion::prelude::SessionContext;
 use super::{iceberg_table, stored_in};
 use crate::catalog::{self, Catalog, DirectoryCatalog, commit_metadata};
 use crate::planner::IcebergCatalog;
-use crate::scan::MetadataTable;
+use crate::scan::{IcebergTable, MetadataTable};
 use crate::storage::{Properties, Storage};
-use crate::table::{Alteration, TableMetadata};
+use crate::table::{Alteration, TableMetadata, Version};
 
 pub(super) enum Ddl {
     Alter { alterations: Vec<Alteration>, if_exists: bool },
+    Restore(Version),
     Rename { to: TableReference, if_exists: bool },
     Drop { if_exists: bool, purge: bool },
     CreateCatalog { properties: Properties, if_not_exists: bool },
@@ -38,11 +39,11 @@ impl Ddl {
             {
                 Ok(())
             }
-            Self::Alter { alterations, .. } => {
+            Self::Alter { alterations, .. } => alter(&iceberg_table(state, &name).await?, &alterations).await,
+            Self::Restore(version) => {
                 let table = iceberg_table(state, &name).await?;
-                let alter =
-                    |metadata: &TableMetadata| metadata.check_readable().and_then(|()| metadata.altered(&alterations));
-                commit_metadata(table.home.as_ref(), alter).await.map(drop)
+                let spec_of_files = table.planned.spec_of_files(&version).await?;
+                alter(&table, &[Alteration::Restore { version, spec_of_files }]).await
             }
             Self::Rename { to, .. } => rename(state, name, to).await,
             Self::Drop { if_exists, purge } => drop_table(context, state, name, if_exists, purge).await,
@@ -64,6 +65,11 @@ impl Ddl {
     }
 }
 
+async fn alter(table: &IcebergTable, alterations: &[Alteration]) -> Result<()> {
+    let altered = |metadata: &TableMetadata| metadata.check_readable().and_then(|()| metadata.altered(alterations));
+    commit_metadata(table.home.as_ref(), altered).await.map(drop)
+}
+
 async fn drop_table(
     context: &SessionContext,
     state: &SessionState,
@@ -81,7 +87,9 @@ async fn drop_table(
     }
     // A table that cannot be opened exists too.
     match (stored_in(schema.as_ref(), name.table()), !matches!(table, Ok(None))) {
-        (Some(namespace), true) => namespace.catalog.drop_table(&namespace.name, name.table(), purge).await,
+        (Some(namespace), true) => {
+            namespace.catalog.drop_table(&namespace.name, name.table(), &name.to_quoted_string(), purge).await
+        }
         (None, true) if purge => {
             plan_err!("{name} is a view or an external table, whose files Serac does not delete; drop it without PURGE")
         }

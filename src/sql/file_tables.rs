@@ -76,14 +76,29 @@ fn options(state: &SessionState, arguments: &[FunctionArg]) -> Result<FileOption
         };
         let value = match value {
             Expr::Value(literal) if let Value::SingleQuotedString(text) = &literal.value => text.clone(),
-            other => other.to_string(),
+            Expr::Value(literal) if matches!(literal.value, Value::Number(..) | Value::Boolean(_)) => {
+                literal.to_string()
+            }
+            // Such as `format => csv`.
+            Expr::Identifier(word) if word.quote_style.is_none() => word.value.clone(),
+            other => {
+                return plan_err!(
+                    "the file option {name} takes one text in single quotes, a number, true or false, not {other}"
+                );
+            }
         };
         options.set(&name, &value)?;
         if name.eq_ignore_ascii_case("types") {
             let dialect = dialect(state)?;
-            let mut parser = SqlParser::new(state, dialect.as_ref(), tokenize(dialect.as_ref(), &value)?)?;
+            let mut parser = SqlParser::new(state, dialect.as_ref(), tokenize(state, dialect.as_ref(), &value)?)?;
             let fields = parser.list(|parser| parser.name().and_then(|name| parser.column(name, 1)))?;
             parser.end()?;
+            if let Some(twice) = fields.iter().map(|field| field.name.to_lowercase()).duplicates().next() {
+                return plan_err!("types names the column \"{twice}\" twice");
+            }
+            if fields.iter().any(|field| field.required || field.write_default.is_some() || field.doc.is_some()) {
+                return plan_err!("types takes names and types, and no NOT NULL, DEFAULT or COMMENT");
+            }
             options.types =
                 fields.iter().map(|field| (field.name.clone(), field.to_arrow().data_type().clone())).collect();
         }

@@ -3,47 +3,51 @@
 mod alter;
 mod create;
 mod ddl;
-mod dml;
 mod file_tables;
-mod insert;
-mod literals;
 mod metadata_columns;
 mod parser;
 mod statement;
+mod syntax;
 mod time_travel;
 mod types;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use datafusion::catalog::{SchemaProvider, TableProvider};
+use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, TableProvider};
 use datafusion::common::{DFSchema, Result, TableReference, not_impl_err, plan_err};
-use datafusion::execution::SessionState;
 use datafusion::execution::context::SQLOptions;
+use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{
     Analyze, DdlStatement, DmlStatement, DropTable, Explain, LogicalPlan, LogicalPlanBuilder, PlanType,
-    ToStringifiedPlan, WriteOp,
+    Statement as PlanStatement, ToStringifiedPlan, WriteOp,
 };
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement as DataFusionStatement};
+use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::Statement::{ExplainTable, ShowColumns, ShowCreate, ShowTables};
-use datafusion::sql::sqlparser::ast::{Ident, ObjectNamePart, Statement as SqlStatement};
+use datafusion::sql::sqlparser::ast::{Ident, ObjectNamePart, Statement as SqlStatement, visit_relations};
 
 pub(crate) use ddl::{attach_catalog, attach_warehouse};
 pub use parser::split_statements;
 
 use self::statement::Statement;
-use crate::planner::{IcebergNamespace, NewTable, Upkeep, plan_upkeep};
+use self::syntax::Mended;
+use crate::planner::workarounds::{CHOSEN_UTC, long_number, refuse_misbound_names};
+use crate::planner::{
+    IcebergNamespace, NewTable, Upkeep, check_view, find_iceberg_table, from_serac_sql, from_syntax, plan_upkeep,
+};
 use crate::scan::IcebergTable;
 use crate::storage::share_store;
 use crate::table::CommitConflict;
 
 /// As with DataFusion's own `sql`, DDL runs at once, and the rest when its result is collected.
 pub(crate) async fn run(context: &SessionContext, sql: &str, options: SQLOptions) -> Result<DataFrame> {
-    let state = context.state();
+    let state = with_own_reading(context.state())?;
     let (explain, statement) = statement::parse(&state, sql)?;
     let plan = match statement {
-        Statement::Standard(statement) => Box::pin(plan_standard(state.clone(), *statement)).await?,
+        Statement::Standard(statement) => Box::pin(plan_standard(state.clone(), *statement, false)).await?,
         Statement::Upkeep(table, work) => {
             check_allowed(options, &table, false)?;
             let table = iceberg_table(&state, &table).await?;
@@ -67,7 +71,9 @@ pub(crate) async fn run(context: &SessionContext, sql: &str, options: SQLOptions
         Statement::CreateTable(create) => {
             check_allowed(options, &create.name, true)?;
             let (name, may_exist) = (create.name.clone(), create.if_not_exists);
-            match (Box::pin(create.plan(&state)).await?, &explain) {
+            let is_rehearsal =
+                matches!(&explain, Some(DataFusionStatement::Explain(explain)) if !explain.options.analyze);
+            match (Box::pin(create.plan(&state, is_rehearsal)).await?, &explain) {
                 (Some(NewTable::Filled(plan)), Some(_)) => *plan,
                 (_, Some(_)) => return not_impl_err!("this statement has no plan to explain"),
                 (Some(table), None) => {
@@ -98,13 +104,30 @@ pub(crate) async fn run(context: &SessionContext, sql: &str, options: SQLOptions
     context.execute_logical_plan(plan).await
 }
 
-/// Plans a statement that DataFusion can parse.
-async fn plan_standard(mut state: SessionState, mut statement: DataFusionStatement) -> Result<LogicalPlan> {
+/// The statement's own copy of the session, whose planner reads SQL as Serac does.
+fn with_own_reading(mut state: SessionState) -> Result<SessionState> {
+    state.register_udf(long_number().into())?;
+    let options = state.config_mut().options_mut();
+    // Without one, TIMESTAMPTZ would have no zone.
+    options.execution.time_zone.get_or_insert_with(|| CHOSEN_UTC.into());
+    // A LIMIT around a sorted subquery would get any rows.
+    options.sql_parser.enable_subquery_sort_elimination = false;
+    Ok(state)
+}
+
+/// Plans a statement that DataFusion can parse. With `fills_table`, it is a query whose rows go to a Serac table.
+async fn plan_standard(
+    mut state: SessionState,
+    mut statement: DataFusionStatement,
+    fills_table: bool,
+) -> Result<LogicalPlan> {
+    syntax::check_file_options(&state, &statement)?;
+    let mut mended = Mended::default();
     let locations = match &mut statement {
         DataFusionStatement::CopyTo(CopyToStatement { source, target, .. }) => {
             if let CopyToSource::Query(query) = source {
                 let mut select = SqlStatement::Query(query.clone());
-                prepare_names(&mut state, &mut select).await?;
+                mended = prepare_names(&mut state, &mut select).await?;
                 if let SqlStatement::Query(prepared) = select {
                     *query = prepared;
                 }
@@ -118,13 +141,13 @@ async fn plan_standard(mut state: SessionState, mut statement: DataFusionStateme
         share_store(state.runtime_env(), location)?;
     }
     let DataFusionStatement::Statement(mut statement) = statement else {
-        return state.statement_to_plan(statement).await;
+        return taken_in(&state, state.statement_to_plan(statement).await?, &mended, fills_table);
     };
     if let ExplainTable { table_name, .. } = statement.as_ref()
         && file_tables::path_of(table_name).is_some()
     {
         let describe = state.sql_to_statement(&format!("DESCRIBE SELECT * FROM {table_name}"), &Default::default())?;
-        return Box::pin(plan_standard(state, describe)).await;
+        return Box::pin(plan_standard(state, describe, false)).await;
     }
     if let ShowCreate { obj_name, .. } = statement.as_mut() {
         // DataFusion would show every table of that name, in any schema.
@@ -137,35 +160,56 @@ async fn plan_standard(mut state: SessionState, mut statement: DataFusionStateme
     if matches!(*statement, ShowTables { .. } | ShowCreate { .. } | ShowColumns { .. }) {
         state.config_mut().options_mut().catalog.information_schema = true;
     }
-    prepare_names(&mut state, &mut statement).await?;
-    if let Some(plan) = insert::plan(&state, &mut statement).await? {
-        return Ok(plan);
+    let mended = prepare_names(&mut state, &mut statement).await?;
+    let has_declared_types = !matches!(&*statement, SqlStatement::Prepare { data_types, .. } if data_types.is_empty());
+    let mut plan = match from_syntax(&state, &statement).await? {
+        Some(plan) => plan,
+        None => state.statement_to_plan(DataFusionStatement::Statement(statement)).await?,
+    };
+    if let (LogicalPlan::Statement(PlanStatement::Prepare(prepare)), false) = (&mut plan, has_declared_types) {
+        // EXECUTE would round each value to the type that was guessed for it.
+        prepare.fields.clear();
     }
-    match dml::plan(&state, &statement).await? {
-        Some(plan) => Ok(plan),
-        None => state.statement_to_plan(DataFusionStatement::Statement(statement)).await,
-    }
+    taken_in(&state, plan, &mended, fills_table)
 }
 
-/// Makes the tables, columns and literals that DataFusion lacks plannable with `state`, which is
+fn taken_in(state: &SessionState, plan: LogicalPlan, mended: &Mended, fills_table: bool) -> Result<LogicalPlan> {
+    let remedy = "write the name with its table, or the join with ON";
+    refuse_misbound_names(&plan, &|name| mended.bare_names.contains(name), remedy)?;
+    from_serac_sql(plan, state.config_options(), fills_table || mended.needs_serac)
+}
+
+/// Makes the syntax, tables and columns that DataFusion lacks plannable with `state`, which is
 /// the statement's own copy.
-async fn prepare_names(state: &mut SessionState, statement: &mut SqlStatement) -> Result<()> {
+async fn prepare_names(state: &mut SessionState, statement: &mut SqlStatement) -> Result<Mended> {
+    let mended = syntax::mend(state, statement)?;
     time_travel::resolve_names(state, statement).await?;
     file_tables::open_files(state, statement).await?;
-    if !state.config_options().sql_parser.parse_float_as_decimal {
-        literals::keep_digits(statement);
+    metadata_columns::expose(state, statement).await?;
+    check_views(state, statement).await.map(|()| mended)
+}
+
+/// Views live in memory, so looking for them asks no catalog.
+async fn check_views(state: &SessionState, statement: &SqlStatement) -> Result<()> {
+    let (mut names, folds) = (vec![], state.config_options().sql_parser.enable_ident_normalization);
+    let _ = visit_relations(statement, |name| {
+        names.extend(object_name_to_table_reference(name.clone(), folds));
+        ControlFlow::<()>::Continue(())
+    });
+    for name in names {
+        let Ok(schema) = state.schema_for_ref(name.clone()) else { continue };
+        let is_in_memory = schema.is::<MemorySchemaProvider>()
+            || (schema.is::<IcebergNamespace>() && stored_in(schema.as_ref(), name.table()).is_none());
+        if is_in_memory && let Some(table) = schema.table(name.table()).await? {
+            table.get_logical_plan().map_or(Ok(()), |definition| check_view(&definition))?;
+        }
     }
-    metadata_columns::expose(state, statement).await
+    Ok(())
 }
 
 /// The namespace, if a table of this name in it is, or would be, a stored one.
 fn stored_in<'a>(schema: &'a dyn SchemaProvider, table: &str) -> Option<&'a IcebergNamespace> {
     schema.downcast_ref::<IcebergNamespace>().filter(|namespace| !namespace.is_temporary(table))
-}
-
-async fn find_iceberg_table(state: &SessionState, name: &TableReference) -> Result<Option<IcebergTable>> {
-    let Ok(schema) = state.schema_for_ref(name.clone()) else { return Ok(None) };
-    Ok(schema.table(name.table()).await?.and_then(|table| table.downcast_ref().cloned()))
 }
 
 async fn iceberg_table(state: &SessionState, name: &TableReference) -> Result<IcebergTable> {

@@ -6,15 +6,16 @@ use datafusion::common::{DataFusionError, Result, TableReference, plan_datafusio
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{DFParser, DFParserBuilder, Statement as DataFusionStatement};
 use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName, ObjectNamePart};
+use datafusion::sql::sqlparser::ast::{ExprWithAlias, Ident, ObjectName, ObjectNamePart};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, dialect_from_str};
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use itertools::Itertools;
 
+use super::syntax::{check_lengths, enclose_distinct_operands, mend};
+use crate::planner::EVERY_COLUMN;
 use crate::table::{Term, Transform};
-
-/// Stands for the `*` of `UPDATE SET *`, which the parser lacks. No one can type it unquoted.
-pub(super) const EVERY_COLUMN: &str = "*";
 
 pub(super) fn dialect(state: &SessionState) -> Result<Box<dyn Dialect>> {
     let name = &state.config_options().sql_parser.dialect;
@@ -22,7 +23,7 @@ pub(super) fn dialect(state: &SessionState) -> Result<Box<dyn Dialect>> {
 }
 
 /// The tokens of one statement, without its semicolons.
-pub(super) fn tokenize(dialect: &dyn Dialect, sql: &str) -> Result<Vec<TokenWithSpan>> {
+pub(super) fn tokenize(state: &SessionState, dialect: &dyn Dialect, sql: &str) -> Result<Vec<TokenWithSpan>> {
     let mut tokens = Tokenizer::new(dialect, sql.trim_start_matches('\u{feff}'))
         .tokenize_with_location()
         .map_err(ParserError::from)?;
@@ -30,6 +31,16 @@ pub(super) fn tokenize(dialect: &dyn Dialect, sql: &str) -> Result<Vec<TokenWith
     while tokens.pop_if(|token| token.token == Token::SemiColon).is_some() {}
     if tokens.iter().any(|token| token.token == Token::SemiColon) {
         return plan_err!("serac_sql takes one statement at a time; split_statements divides a script");
+    }
+    check_lengths(&tokens)?;
+    for (number, word) in tokens.iter().tuple_windows().filter(|(first, second)| first.span.end == second.span.start) {
+        // The parser would take the rest for the number's alias.
+        if let (Token::Number(digits, _), Token::Word(rest)) = (&number.token, &word.token)
+            && rest.keyword == Keyword::NoKeyword
+            && rest.quote_style.is_none()
+        {
+            return plan_err!("{digits}{rest} is not a number{}", number.span.start);
+        }
     }
     for at in (3..tokens.len()).rev() {
         let follows = |words: &[&str]| {
@@ -46,7 +57,7 @@ pub(super) fn tokenize(dialect: &dyn Dialect, sql: &str) -> Result<Vec<TokenWith
         let span = tokens[at].span;
         tokens.splice(at..=at, replacement.into_iter().map(|token| TokenWithSpan::new(token, span)));
     }
-    Ok(tokens)
+    enclose_distinct_operands(dialect, tokens, state.config_options().sql_parser.recursion_limit.into())
 }
 
 /// Divides a script at its semicolons. Returns the statements, and what follows the last
@@ -187,6 +198,12 @@ impl<'a> SqlParser<'a> {
 
     pub(super) fn column_path(&mut self) -> Result<Vec<String>> {
         self.separated(Token::Period, Self::name)
+    }
+
+    /// An expression of one of Serac's own statements, of operators that bind tighter than `precedence`.
+    pub(super) fn expression(&mut self, precedence: u8) -> Result<ExprWithAlias> {
+        let mut expr = self.inner.parser.parse_subexpr(precedence)?;
+        mend(self.state, &mut expr).map(|_| ExprWithAlias { expr, alias: None })
     }
 
     pub(super) fn text(&mut self) -> Result<String> {

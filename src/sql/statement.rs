@@ -13,7 +13,6 @@ use super::parser::{SqlParser, dialect, split_explain, tokenize};
 use super::time_travel::mark_versions;
 use crate::options::SeracOptions;
 use crate::planner::{IcebergCatalog, Upkeep};
-use crate::table::Alteration;
 
 const DEFAULT_ORPHAN_AGE_MS: i64 = 3 * 24 * 3600 * 1000;
 
@@ -29,7 +28,7 @@ pub(super) enum Statement {
 pub(super) fn parse(state: &SessionState, sql: &str) -> Result<(Option<DataFusionStatement>, Statement)> {
     let dialect = dialect(state)?;
     let parser = |tokens| SqlParser::new(state, dialect.as_ref(), tokens);
-    let (explain, tokens) = split_explain(tokenize(dialect.as_ref(), sql)?);
+    let (explain, tokens) = split_explain(tokenize(state, dialect.as_ref(), sql)?);
     let tokens = mark_versions(state, dialect.as_ref(), tokens)?;
     let statement = match parser(tokens.clone())?.statement()? {
         Some(own) => own,
@@ -68,12 +67,12 @@ impl SqlParser<'_> {
             let name = self.table_after_keyword()?;
             self.takes("TO");
             let version = self.as_of()?.map_or_else(|| self.expected("VERSION AS OF or TIMESTAMP AS OF"), Ok)?;
-            Statement::Ddl(name, Ddl::Alter { alterations: vec![Alteration::Restore(version)], if_exists: false })
-        } else if self.takes("CREATE SCHEMA") {
+            Statement::Ddl(name, Ddl::Restore(version))
+        } else if self.takes("CREATE SCHEMA") || self.takes("CREATE DATABASE") {
             let if_not_exists = self.takes("IF NOT EXISTS");
             let Some(name) = self.own_namespace()? else { return Ok(None) };
             Statement::Ddl(name, Ddl::CreateSchema { if_not_exists })
-        } else if self.takes("DROP SCHEMA") {
+        } else if self.takes("DROP SCHEMA") || self.takes("DROP DATABASE") {
             let if_exists = self.takes("IF EXISTS");
             let Some(name) = self.own_namespace()? else { return Ok(None) };
             // Neither deletes a table: that takes DROP TABLE.
@@ -120,8 +119,7 @@ impl SqlParser<'_> {
 
     fn optimize(&mut self) -> Result<Statement> {
         let (table, is_full) = (self.table_after_keyword()?, self.takes("FULL"));
-        let condition = self.takes("WHERE").then(|| self.inner.parser.parse_expr()).transpose()?;
-        let condition = condition.map(|expr| ExprWithAlias { expr, alias: None }.into());
+        let condition = self.takes("WHERE").then(|| self.expression(0).map(Box::new)).transpose()?;
         let columns = if self.takes("ZORDER BY") { self.list(Self::column_path)? } else { vec![] };
         Ok(Statement::Upkeep(table, Upkeep::Optimize { is_full, condition, columns }))
     }

@@ -15,14 +15,13 @@ use datafusion::common::{DFSchema, Result, ScalarValue, TableReference, plan_err
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{ExprSchemable, cast};
 use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::ast::{ExprWithAlias, Ident, ObjectName, VisitMut, visit_relations_mut};
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName, VisitMut, visit_relations_mut};
 use datafusion::sql::sqlparser::dialect::Dialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::literals::constant;
 use super::parser::{SqlParser, is_word, join_namespace};
 use super::{find_iceberg_table, iceberg_table};
-use crate::planner::IcebergNamespace;
+use crate::planner::{IcebergNamespace, constant_value};
 use crate::scan::{MetadataKind, MetadataTable};
 use crate::table::Version;
 
@@ -79,12 +78,14 @@ impl SqlParser<'_> {
 
     /// A time without a zone is in the session's.
     fn time_ms(&mut self) -> Result<i64> {
-        let (sql, schema) = (self.inner.parser.parse_expr()?, Arc::new(DFSchema::empty()));
-        let time =
-            self.state.create_logical_expr_from_sql_expr(ExprWithAlias { expr: sql.clone(), alias: None }, &schema)?;
+        let (sql, schema) = (self.expression(0)?, Arc::new(DFSchema::empty()));
+        let time = self.state.create_logical_expr_from_sql_expr(sql.clone(), &schema)?;
         let is_number = time.get_type(&schema).is_ok_and(|of| of.is_numeric());
         let zone = self.state.config_options().execution.time_zone.as_deref().unwrap_or("+00:00");
-        match constant(self.state, cast(time, DataType::Timestamp(TimeUnit::Millisecond, Some(zone.into())))) {
+        match constant_value(
+            cast(time, DataType::Timestamp(TimeUnit::Millisecond, Some(zone.into()))),
+            self.state.config_options(),
+        ) {
             Ok(Some(ScalarValue::TimestampMillisecond(Some(ms), _))) if !is_number => Ok(ms),
             _ => plan_err!("TIMESTAMP AS OF takes a constant time such as '2026-01-31 12:00:00', not {sql}"),
         }

@@ -3,31 +3,37 @@
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, not_impl_err, plan_err};
 use datafusion::logical_expr::{Expr, Volatility};
-use datafusion::sql::sqlparser::ast::ExprWithAlias;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::literals::{constant, fit};
 use super::parser::SqlParser;
-use crate::planner::assignable;
-use crate::table::{Field, MAX_NESTING, Type, default_json};
+use crate::planner::{assignable, constant_value};
+use crate::table::{Field, MAX_FIXED_LENGTH, MAX_NESTING, Type, default_json};
 
 impl SqlParser<'_> {
     /// A column's type and options. Field ids are left at 0.
     pub(super) fn column(&mut self, name: String, depth: usize) -> Result<Field> {
         let mut field = Field::optional(0, name, self.data_type(depth)?);
+        let mut given = vec![];
         while !self.has_spare_bracket {
-            if self.takes("NOT NULL") {
-                field.required = true;
-            } else if self.takes("COMMENT") {
-                field.doc = Some(self.text()?);
-            } else if self.takes("DEFAULT") {
-                field.write_default = self.default_value(&field)?;
+            if let Some(option) =
+                ["NOT NULL", "NULL", "COMMENT", "DEFAULT"].into_iter().find(|option| self.takes(option))
+            {
+                match option {
+                    "COMMENT" => field.doc = Some(self.text()?),
+                    "DEFAULT" => field.write_default = self.default_value(&field)?,
+                    _ => field.required = option == "NOT NULL",
+                }
+                let option = option.trim_start_matches("NOT ");
+                if given.contains(&option) {
+                    return plan_err!("column \"{}\" says {option} twice", field.name);
+                }
+                given.push(option);
             } else if ["PRIMARY KEY", "UNIQUE", "CHECK", "REFERENCES"].iter().any(|words| self.sees(words)) {
                 return not_impl_err!(
                     "Iceberg enforces no constraint but NOT NULL, so column \"{}\" cannot have one",
                     field.name
                 );
-            } else if !self.takes("NULL") {
+            } else {
                 break;
             }
         }
@@ -39,14 +45,13 @@ impl SqlParser<'_> {
 
     fn default_value(&mut self, field: &Field) -> Result<Option<serde_json::Value>> {
         // A whole expression would take a following NOT NULL for an operator.
-        let (mut expr, no_columns) = (self.inner.parser.parse_subexpr(40)?, DFSchema::empty());
-        fit(&mut expr, &field.field_type);
-        let value = self.state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, &no_columns)?;
+        let no_columns = DFSchema::empty();
+        let value = self.state.create_logical_expr_from_sql_expr(self.expression(40)?, &no_columns)?;
         let varies = |part: &Expr| {
             Ok(matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable))
         };
         if !value.exists(varies)?
-            && let Some(value) = constant(self.state, assignable(value, field, &no_columns)?)?
+            && let Some(value) = constant_value(assignable(value, field, &no_columns)?, self.state.config_options())?
         {
             return default_json(&value, &field.field_type);
         }
@@ -102,7 +107,7 @@ impl SqlParser<'_> {
     }
 
     fn primitive_type(&mut self, name: &str) -> Result<Type> {
-        let _ = self.takes("PRECISION") || self.takes("VARYING");
+        let _ = (name == "DOUBLE" && self.takes("PRECISION")) || (name.starts_with("CHAR") && self.takes("VARYING"));
         let numbers = if self.peek() == Token::LParen {
             self.list(|parser| Ok(parser.inner.parser.parse_literal_uint()?))?
         } else {
@@ -114,13 +119,14 @@ impl SqlParser<'_> {
             zoned,
         };
         Ok(match (name, numbers.as_slice()) {
+            ("INT" | "INTEGER" | "INT4", []) if is_unsigned => Type::Long,
+            ("BIGINT" | "INT8", []) if is_unsigned => Type::Decimal { precision: 20, scale: 0 },
+            _ if is_unsigned => return not_impl_err!("only INT and BIGINT can be UNSIGNED in an Iceberg table"),
             ("BOOLEAN" | "BOOL", []) => Type::Boolean,
-            ("INT" | "INTEGER" | "INT4", _) if is_unsigned => Type::Long,
-            ("BIGINT" | "INT8", _) if is_unsigned => Type::Decimal { precision: 20, scale: 0 },
-            ("INT" | "INTEGER" | "INT4" | "SMALLINT" | "INT2" | "TINYINT", _) => Type::Int,
-            ("BIGINT" | "INT8" | "LONG", _) => Type::Long,
-            ("FLOAT" | "FLOAT4" | "REAL", [] | [..=24]) => Type::Float,
-            ("DOUBLE" | "FLOAT8" | "FLOAT", _) => Type::Double,
+            ("INT" | "INTEGER" | "INT4" | "SMALLINT" | "INT2" | "TINYINT", []) => Type::Int,
+            ("BIGINT" | "INT8" | "LONG", []) => Type::Long,
+            ("FLOAT" | "FLOAT4" | "REAL", []) | ("FLOAT", [..=24]) => Type::Float,
+            ("DOUBLE" | "FLOAT8", []) | ("FLOAT", [..=53]) => Type::Double,
             ("DECIMAL" | "NUMERIC", []) => Type::Decimal { precision: 38, scale: 10 },
             ("DECIMAL" | "NUMERIC", [precision @ 1..=38]) => Type::Decimal { precision: *precision as u8, scale: 0 },
             ("DECIMAL" | "NUMERIC", [precision @ 1..=38, scale]) if scale <= precision => {
@@ -130,14 +136,19 @@ impl SqlParser<'_> {
                 return plan_err!("a decimal takes a precision from 1 to 38, and a scale from 0 to that");
             }
             ("DATE", []) => Type::Date,
-            ("TIME", [] | [..=6]) => Type::Time,
-            ("TIMESTAMP", _) => timestamp(!self.takes("WITHOUT TIME ZONE") && self.takes("WITH TIME ZONE")),
-            ("TIMESTAMP_NS" | "TIMESTAMP_NTZ" | "DATETIME", _) => timestamp(false),
-            ("TIMESTAMPTZ" | "TIMESTAMPTZ_NS" | "TIMESTAMP_LTZ", _) => timestamp(true),
+            ("TIME", [] | [6]) => Type::Time,
+            ("TIMESTAMP", [] | [6..=9]) => timestamp(!self.takes("WITHOUT TIME ZONE") && self.takes("WITH TIME ZONE")),
+            ("TIMESTAMP_NS" | "TIMESTAMP_NTZ" | "DATETIME", [] | [6..=9]) => timestamp(false),
+            ("TIMESTAMPTZ" | "TIMESTAMPTZ_NS" | "TIMESTAMP_LTZ", [] | [6..=9]) => timestamp(true),
+            (_, [0..=5]) if name.contains("TIME") => {
+                return not_impl_err!(
+                    "Iceberg keeps six digits of a second and would not round to fewer; write {name} without a precision"
+                );
+            }
             ("STRING" | "TEXT" | "VARCHAR" | "CHAR" | "CHARACTER", _) => Type::String,
             ("UUID", []) => Type::Uuid,
-            ("FIXED", [length @ 1..=0xf_ffff]) => Type::Fixed(*length as i32),
-            ("BINARY" | "VARBINARY" | "BYTEA" | "BLOB", _) => Type::Binary,
+            ("FIXED", [length]) if (1..=MAX_FIXED_LENGTH as u64).contains(length) => Type::Fixed(*length as i32),
+            ("BINARY" | "VARBINARY" | "BYTEA" | "BLOB", []) => Type::Binary,
             ("UNKNOWN", []) => Type::Unknown,
             _ => {
                 return not_impl_err!(

@@ -6,55 +6,78 @@ use datafusion::catalog::Session;
 use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
+use glob::Pattern;
 use itertools::Itertools;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::{Object, Storage, absolute_location};
 
-/// The file at a location, the visible files below a folder, or those that match a glob, with
-/// their metadata. A name that exists is never read as a glob.
-pub(crate) async fn files_at(session: &dyn Session, location: &str) -> Result<Vec<(Object, ObjectMeta)>> {
+/// What a path stands for.
+pub(crate) struct Found {
+    /// In the order of their names, with their metadata.
+    pub(crate) files: Vec<(Object, ObjectMeta)>,
+    /// The folder that was searched, unless the path names one file.
+    pub(crate) folder: Option<Object>,
+}
+
+/// The file at a location, the visible files below a folder, or those that a glob or a folder that it matches holds.
+/// A name that exists is never read as a glob.
+pub(crate) async fn files_at(session: &dyn Session, location: &str) -> Result<Found> {
     let object = share_store(session.runtime_env(), &absolute_location(location)?)?;
+    // Where a path is a folder or a glob, stores fail in several ways. The listing fails too if the cause is another.
     if let Ok(meta) = object.store.head(&object.path).await {
-        return Ok(vec![(object, meta)]);
+        return Ok(Found { files: vec![(object, meta)], folder: None });
     }
-    let inside = object.descendants().await?;
-    if inside.is_empty() && is_glob(location) {
-        return listed(session, &glob_url(&object, location)?, "").await;
+    let parts = object.path.as_ref().split('/').collect_vec();
+    let folder_of = |length: usize| Path::parse(parts[..length].join("/")).map(|path| object.with_path(path));
+    let mut literal = parts.len();
+    for at in parts.iter().positions(|part| is_glob(part)).collect_vec() {
+        if object.store.list(Some(&folder_of(at + 1)?.path)).next().await.is_none() {
+            literal = at;
+            break;
+        }
     }
-    let is_hidden = |meta: &ObjectMeta| {
-        let mut parts = meta.location.prefix_match(&object.path).into_iter().flatten();
-        // `_partition=1` is a partition's folder.
-        parts.any(|part| {
-            part.as_ref().starts_with('.') || (part.as_ref().starts_with('_') && !part.as_ref().contains('='))
-        })
+    let steps = parts[literal..].iter().map(|part| Pattern::new(part));
+    let steps: Vec<_> =
+        steps.try_collect().map_err(|error| plan_datafusion_err!("'{location}' is not a valid glob: {error}"))?;
+    let folder = folder_of(literal)?;
+    let is_wanted = |meta: &ObjectMeta| {
+        let below = meta.location.prefix_match(&folder.path).into_iter().flatten().collect_vec();
+        matches(&steps, &below.iter().map(AsRef::as_ref).collect_vec())
     };
-    Ok(inside
+    let files = folder
+        .descendants()
+        .await?
         .into_iter()
-        .filter(|meta| !is_hidden(meta))
-        .map(|meta| (object.with_path(meta.location.clone()), meta))
-        .sorted_by(|a, b| a.0.path.cmp(&b.0.path))
-        .collect())
+        .filter(is_wanted)
+        .map(|meta| (folder.with_path(meta.location.clone()), meta));
+    Ok(Found { files: files.sorted_by(|a, b| a.0.path.cmp(&b.0.path)).collect(), folder: Some(folder.clone()) })
 }
 
 pub(crate) fn is_glob(location: &str) -> bool {
     location.contains(['*', '?', '['])
 }
 
-/// DataFusion finds a glob only in a local path.
-fn glob_url(object: &Object, location: &str) -> Result<ListingTableUrl> {
-    if !location.contains("://") {
-        return ListingTableUrl::parse(location);
+/// Whether a glob's steps match a file, or a folder above it. A hidden name must be spelt with its first character.
+fn matches(steps: &[Pattern], parts: &[&str]) -> bool {
+    // `_partition=1` is a partition's folder.
+    let is_hidden = |part: &str| part.starts_with('.') || (part.starts_with('_') && !part.contains('='));
+    let is_any_depth = |step: &Pattern| step.as_str() == "**";
+    // For each number of steps, whether they match the parts so far. After the last step, any visible part may follow.
+    let mut reached = vec![false; steps.len() + 1];
+    reached[0] = true;
+    for part in parts {
+        for (at, _) in steps.iter().enumerate().filter(|(_, step)| is_any_depth(step)) {
+            reached[at + 1] |= reached[at];
+        }
+        let stays = |at: usize| reached[at] && steps.get(at).is_none_or(is_any_depth) && !is_hidden(part);
+        let takes = |step: &Pattern| step.matches(part) && (!is_hidden(part) || step.as_str().starts_with(&part[..1]));
+        reached =
+            (0..reached.len()).map(|at| stays(at) || (at > 0 && reached[at - 1] && takes(&steps[at - 1]))).collect();
     }
-    let parts = object.path.as_ref().split('/').collect_vec();
-    let (folder, glob) = parts.split_at(parts.iter().take_while(|part| !is_glob(part)).count());
-    let pattern = glob::Pattern::new(&glob.join("/"));
-    let pattern = pattern.map_err(|error| plan_datafusion_err!("'{location}' is not a valid glob: {error}"))?;
-    let mut url = object.with_path(Path::parse(folder.join("/"))?).url()?;
-    url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
-    ListingTableUrl::try_new(url, Some(pattern))
+    reached[steps.len()]
 }
 
 pub(crate) async fn listed(

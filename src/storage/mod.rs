@@ -25,7 +25,7 @@ use quick_cache::sync::Cache;
 use roaring::RoaringTreemap;
 use uuid::Uuid;
 
-pub(crate) use listing::{files_at, is_glob, listed, share_store};
+pub(crate) use listing::{Found, files_at, is_glob, listed, share_store};
 use location::split_location;
 pub(crate) use location::{absolute_location, same_location};
 pub(crate) use new_files::{NewFiles, Upload, delete_all};

@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::{Field, FieldPath, Schema, Type};
 
-const UTC: &str = "UTC";
+pub(crate) const UTC: &str = "UTC";
 
 impl Schema {
     pub(crate) fn to_arrow(&self) -> SchemaRef {

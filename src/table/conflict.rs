@@ -52,8 +52,16 @@ pub(crate) async fn check_no_conflict(planned: &Table, current: &Table, change: 
     if before.schema() != now.schema() || before.format_version != now.format_version {
         return CommitConflict::because("another writer changed the table's columns or format version");
     }
+    if matches!(change.removal, Removal::OverwrittenPartitions) && before.default_spec_id != now.default_spec_id {
+        return CommitConflict::because("another writer changed the table's partitioning");
+    }
     if change.is_append() && change.condition.is_none() {
         return Ok(());
+    }
+    let depends_on_rows =
+        !change.keeps_rows && (change.condition.is_some() || matches!(change.removal, Removal::Files(_)));
+    if depends_on_rows && current.has_left(planned) {
+        return CommitConflict::because("another writer restored or replaced the table");
     }
     let (old_files, new_files) = (planned.files(&Predicate::TRUE).await?, current.files(&Predicate::TRUE).await?);
     let (old_by_path, new_by_path) = (by_path(&old_files), by_path(&new_files));
@@ -87,7 +95,13 @@ pub(crate) async fn check_no_conflict(planned: &Table, current: &Table, change: 
         change.depends_on_unchanged_rows
             && new_by_path.get(old.file.path.as_str()).is_none_or(|new| delete_keys(new) != delete_keys(old))
     });
-    match appeared.chain(lost_rows).find(|file| was_read(file)) {
+    // A RESTORE that VACUUM has hidden shows only in the deletes that it took back.
+    let is_history_cut = !current.descends_from(planned);
+    let came_back = old_files.iter().filter(|old| {
+        is_history_cut
+            && new_by_path.get(old.file.path.as_str()).is_some_and(|new| !delete_keys(old).is_subset(&delete_keys(new)))
+    });
+    match appeared.chain(lost_rows).chain(came_back).find(|file| was_read(file)) {
         Some(file) => CommitConflict::because(format!(
             "another writer changed rows in {} that the statement may match",
             file.file.path
@@ -105,6 +119,25 @@ fn delete_keys(file: &LiveFile) -> HashSet<FileKey> {
 }
 
 impl Table {
+    /// Whether `earlier`'s snapshot is certainly not an ancestor of this one. A history that VACUUM has cut may not tell.
+    fn has_left(&self, earlier: &Self) -> bool {
+        let Some(start) = earlier.metadata.snapshot() else { return false };
+        let mut oldest = None;
+        for snapshot in self.metadata.ancestry(self.metadata.current_snapshot_id) {
+            if [Some(snapshot.snapshot_id), snapshot.parent_snapshot_id].contains(&Some(start.snapshot_id)) {
+                return false;
+            }
+            oldest = Some(snapshot);
+        }
+        oldest.is_none_or(|oldest| {
+            let is_older = match (oldest.sequence_number, start.sequence_number) {
+                (Some(own), Some(started)) => own <= started,
+                _ => oldest.timestamp_ms < start.timestamp_ms,
+            };
+            is_older || oldest.parent_snapshot_id.is_none()
+        })
+    }
+
     /// Whether every snapshot from `earlier`'s to this one is still in the table's history.
     fn descends_from(&self, earlier: &Self) -> bool {
         let mut ancestors = self.metadata.ancestry(self.metadata.current_snapshot_id);

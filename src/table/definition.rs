@@ -1,14 +1,17 @@
 //! From what CREATE TABLE says to metadata.
 
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 
 use datafusion::common::{Result, plan_err};
 use itertools::Itertools;
 use uuid::Uuid;
 
+use super::java::JavaName;
 use super::metadata::{FIRST_PARTITION_FIELD_ID, MAIN_BRANCH, NEWEST_FORMAT_VERSION, SortOrder};
-use super::properties::{CLUSTER_FIELD_IDS, COMPRESSION_CODEC, FORMAT_VERSION, NAME_MAPPING, OWN_KEYS, ROW_LEVEL_MODE};
-use super::schema::assign_ids;
+use super::properties::{
+    CLUSTER_FIELD_IDS, COLUMN_PREFIXES, COMPRESSION_CODEC, FORMAT_VERSION, NAME_MAPPING, OWN_KEYS, ROW_LEVEL_MODE,
+};
 use super::*;
 use crate::curve::MAX_DIMENSIONS;
 
@@ -71,19 +74,15 @@ impl TableDefinition {
         }
         let version = self.format_version(Some(&metadata))?;
         metadata.upgrade(version)?;
-        let (mut kept, mut fresh) = (vec![], vec![]);
-        for field in &mut self.fields {
-            let is_same = |old: &&Field| old.name == field.name && old.field_type == field.field_type;
-            kept.push(old_fields.iter().filter(|old| old.field_type.is_primitive()).find(is_same).map(|old| old.id));
-            fresh.extend(kept.last().is_some_and(Option::is_none).then(|| field.clone()));
-        }
-        assign_ids(&mut fresh, &mut metadata.last_column_id);
-        let mut fresh = fresh.into_iter();
-        let fields = self.fields.into_iter().zip(kept).filter_map(|(field, kept)| match kept {
-            Some(id) => Some(Field { id, ..field }),
-            None => fresh.next(),
-        });
-        metadata.set_schema(Schema { fields: fields.collect(), ..Schema::default() })?;
+        let before = metadata.clone();
+        number_fields(&mut self.fields, old_fields, &mut metadata.last_column_id);
+        metadata.set_schema(Schema { fields: self.fields, ..Schema::default() })?;
+        // Java refuses any change of properties while one names a column that is gone.
+        let names = metadata.schema().java_names();
+        let is_stale = |key: &str, prefix| {
+            key.strip_prefix(prefix).is_some_and(|column| names.iter().all(|name| name.text != column))
+        };
+        metadata.properties.retain(|key, _| !COLUMN_PREFIXES.iter().any(|prefix| is_stale(key, *prefix)));
         let mut partition_fields = vec![];
         for term in &self.partitioning {
             partition_fields.push(metadata.partition_field(term, None, &partition_fields)?);
@@ -93,7 +92,25 @@ impl TableDefinition {
         metadata.set_properties(self.properties)?;
         metadata.set_clustering(&self.clustering)?;
         metadata.validate_properties()?;
+        metadata.check_java_can_load(&before)?;
         Ok(metadata)
+    }
+}
+
+/// A field keeps the id of the old one of its name, if that one's files can be read as it. Siblings are numbered first.
+fn number_fields(fields: &mut [Field], old_fields: &[Field], last_id: &mut FieldId) {
+    let is_same = |old: &Field, new: &Field| {
+        let is_same_nesting =
+            !new.field_type.is_primitive() && discriminant(&old.field_type) == discriminant(&new.field_type);
+        old.name == new.name && (is_same_nesting || old.field_type.widens_to(&new.field_type))
+    };
+    let kept = fields.iter().map(|field| old_fields.iter().find(|old| is_same(old, field))).collect_vec();
+    for (field, old) in fields.iter_mut().zip(&kept) {
+        *last_id += FieldId::from(old.is_none());
+        field.id = old.map_or(*last_id, |old| old.id);
+    }
+    for (field, old) in fields.iter_mut().zip(kept) {
+        number_fields(field.field_type.children_mut(), old.map_or(&[], |old| old.field_type.children()), last_id);
     }
 }
 
@@ -216,7 +233,8 @@ impl TableMetadata {
                 source.name()
             );
         }
-        let name = name.unwrap_or_else(|| match &transform {
+        let is_named = name.is_some();
+        let mut name = name.unwrap_or_else(|| match &transform {
             Transform::Identity => source.name(),
             Transform::Bucket(count) if !self.partition_specs.is_empty() => format!("{}_bucket_{count}", source.name()),
             Transform::Truncate(width) if !self.partition_specs.is_empty() => {
@@ -226,19 +244,27 @@ impl TableMetadata {
             Transform::Truncate(_) => format!("{}_trunc", source.name()),
             time => format!("{}_{time}", source.name()),
         });
-        let names_other_column =
-            |field: &Field| field.name == name && (field.id != source_id || transform != Transform::Identity);
-        if siblings.iter().any(|other| other.name == name) || self.schema().fields.iter().any(names_other_column) {
+        let earlier = || self.partition_specs.iter().flat_map(|spec| &spec.fields);
+        let field_id =
+            match earlier().find(|old| old.source_id == source_id && old.transform == transform && old.name == name) {
+                Some(old) if self.format_version >= 2 => old.field_id,
+                _ => self.last_partition_id + 1,
+            };
+        // Java puts the fields of all specs in one struct.
+        let is_past_name = |name: &str| earlier().any(|old| old.name == name && old.field_id != field_id);
+        if !is_named && is_past_name(&name) {
+            name = format!("{name}_{field_id}");
+        }
+        let is_other_column =
+            |own: &JavaName| own.text == name && (own.id != source_id || transform != Transform::Identity);
+        if is_past_name(&name)
+            || siblings.iter().any(|other| other.name == name)
+            || self.schema().java_names().iter().any(is_other_column)
+        {
             return plan_err!(
                 "the partition field name \"{name}\" is taken; give another with ADD PARTITION FIELD … AS name"
             );
         }
-        let mut earlier = self.partition_specs.iter().flat_map(|spec| &spec.fields);
-        let field_id =
-            match earlier.find(|old| old.source_id == source_id && old.transform == transform && old.name == name) {
-                Some(old) if self.format_version >= 2 => old.field_id,
-                _ => self.last_partition_id + 1,
-            };
         self.last_partition_id = self.last_partition_id.max(field_id);
         Ok(PartitionField { name, transform, source_id, field_id })
     }

@@ -15,8 +15,16 @@ pub(crate) enum Alteration {
     UnsetProperties(Vec<String>),
     ClusterBy(Vec<Vec<String>>),
     OrderBy(Vec<SortKey>),
-    AddColumn { parent: Vec<String>, field: Field, position: Option<ColumnPosition>, if_not_exists: bool },
-    DropColumn { names: Vec<String>, if_exists: bool },
+    AddColumn {
+        parent: Vec<String>,
+        field: Field,
+        position: Option<ColumnPosition>,
+        if_not_exists: bool,
+    },
+    DropColumn {
+        names: Vec<String>,
+        if_exists: bool,
+    },
     RenameColumn(Vec<String>, String),
     MoveColumn(Vec<String>, ColumnPosition),
     SetType(Vec<String>, Type),
@@ -25,8 +33,16 @@ pub(crate) enum Alteration {
     AddPartitionField(Term, Option<String>),
     DropPartitionField(Term),
     CreateTag(NewTag),
-    DropTag { name: String, if_exists: bool },
-    Restore(Version),
+    /// Changes nothing, and fails if there is no such tag.
+    RequireTag(String),
+    DropTag {
+        name: String,
+        if_exists: bool,
+    },
+    Restore {
+        version: Version,
+        spec_of_files: Option<i32>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +56,7 @@ impl TableMetadata {
         let mut metadata = self.clone();
         alterations.iter().try_for_each(|alteration| metadata.alter(alteration.clone()))?;
         metadata.validate_properties()?;
+        metadata.check_java_can_load(self)?;
         Ok(metadata)
     }
 
@@ -61,7 +78,6 @@ impl TableMetadata {
             Alteration::DropColumn { names, if_exists: true } if self.schema().find(&names).is_err() => Ok(()),
             Alteration::DropColumn { names, .. } => self.drop_column(&names),
             Alteration::RenameColumn(names, name) => {
-                self.check_name_is_free(&names[..names.len() - 1], &name)?;
                 self.move_column_properties(&names, Some(&name));
                 self.edit_struct(&names, |siblings, index| {
                     siblings[index].name = name;
@@ -89,8 +105,10 @@ impl TableMetadata {
             }
             Alteration::DropPartitionField(term) => self.drop_partition_field(&term),
             Alteration::CreateTag(tag) => self.create_tag(&tag),
+            Alteration::RequireTag(name) if self.refs.contains_key(&name) => Ok(()),
+            Alteration::RequireTag(name) => plan_err!("there is no tag '{name}' to replace"),
             Alteration::DropTag { name, if_exists } => self.drop_tag(&name, if_exists),
-            Alteration::Restore(version) => self.restore(&version),
+            Alteration::Restore { version, spec_of_files } => self.restore(&version, spec_of_files),
         }
     }
 
@@ -101,18 +119,10 @@ impl TableMetadata {
                 field.name
             );
         }
-        self.check_name_is_free(parent, &field.name)?;
         assign_ids(std::slice::from_mut(&mut field), &mut self.last_column_id);
         let mut schema = self.schema().clone();
         insert(struct_at(&mut schema, parent)?, field, position)?;
         self.set_schema(schema)
-    }
-
-    /// Other engines refuse a schema in which a column has a partition field's name.
-    fn check_name_is_free(&self, parent: &[String], name: &str) -> Result<()> {
-        let is_taken = parent.is_empty()
-            && self.spec().fields.iter().any(|field| field.name == name && field.transform != Transform::Identity);
-        if is_taken { plan_err!("\"{name}\" is the name of a partition field") } else { Ok(()) }
     }
 
     fn drop_column(&mut self, names: &[String]) -> Result<()> {
@@ -138,21 +148,13 @@ impl TableMetadata {
 
     fn set_type(&mut self, names: &[String], wider: Type) -> Result<()> {
         let field = self.schema().find(names)?;
-        let mut partition_fields = self.partition_specs.iter().flat_map(|spec| &spec.fields);
-        let is_allowed = match (&field.field_type, &wider) {
-            (Type::Int, Type::Long) | (Type::Float, Type::Double) => true,
-            (Type::Decimal { precision, scale }, Type::Decimal { precision: more, scale: same }) => {
-                more >= precision && scale == same
-            }
-            (Type::Date, Type::Timestamp { zoned: false, .. }) => {
-                let has_default = field.initial_default.is_some() || field.write_default.is_some();
-                self.format_version >= 3
-                    && !has_default
-                    && partition_fields.all(|partition| partition.source_id != field.id)
-            }
-            (old, new) => new.is_primitive() && (old == new || *old == Type::Unknown),
-        };
-        if !is_allowed {
+        if matches!((&field.field_type, &wider), (Type::Date, Type::Timestamp { .. })) {
+            return plan_err!(
+                "column \"{}\" cannot change from date to timestamp: Iceberg's Java library would misread its files, and delete the wrong rows; add a new column and fill it with UPDATE",
+                names.join(".")
+            );
+        }
+        if !field.field_type.widens_to(&wider) {
             return plan_err!(
                 "column \"{}\" cannot change from {} to {wider}: Iceberg only widens int to long, float to double and a decimal's precision",
                 names.join("."),
@@ -190,13 +192,17 @@ impl TableMetadata {
     }
 
     fn move_column_properties(&mut self, names: &[String], new_name: Option<&String>) {
+        let new_path = new_name.map(|name| [&names[..names.len() - 1], std::slice::from_ref(name)].concat().join("."));
         for prefix in COLUMN_PREFIXES {
-            if let (Some(value), Some(new_name)) =
-                (self.properties.remove(&format!("{prefix}{}", names.join("."))), new_name)
-            {
-                let path = [&names[..names.len() - 1], std::slice::from_ref(new_name)].concat().join(".");
-                self.properties.insert(format!("{prefix}{path}"), value);
-            }
+            let old = format!("{prefix}{}", names.join("."));
+            let is_own = |key: &String| {
+                key.strip_prefix(&old).is_some_and(|fields| fields.is_empty() || fields.starts_with('.'))
+            };
+            let own: Vec<_> = self.properties.extract_if(.., |key, _| is_own(key)).collect();
+            let moved = |(key, value): (String, _)| {
+                Some((format!("{prefix}{}{}", new_path.as_ref()?, &key[old.len()..]), value))
+            };
+            self.properties.extend(own.into_iter().filter_map(moved));
         }
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::metadata::{MAIN_BRANCH, SnapshotLogEntry, SnapshotRef};
-use super::{FieldId, Snapshot, TableMetadata, Transform, now_ms};
+use super::{Snapshot, TableMetadata};
 
 /// The metadata's lists of files with statistics about a snapshot.
 pub(crate) const STATISTICS_KEYS: [&str; 2] = ["statistics", "partition-statistics"];
@@ -65,28 +65,6 @@ impl TableMetadata {
             current_schema_id: own_schema.filter(|_| !is_branch).unwrap_or(self.current_schema_id),
             ..self.clone()
         })
-    }
-
-    /// Makes the table read as it does at `version`.
-    pub(super) fn restore(&mut self, version: &Version) -> Result<()> {
-        let Self { current_snapshot_id, current_schema_id, .. } = self.as_of(version)?;
-        self.current_schema_id = current_schema_id;
-        if let Some(id) = current_snapshot_id.filter(|id| Some(*id) != self.current_snapshot_id) {
-            self.point_main_at(id, now_ms().max(self.last_updated_ms));
-        }
-        let schema = self.schema().clone();
-        let is_there =
-            |id: FieldId, transform: &Transform| *transform == Transform::Void || schema.path_of(id).is_some();
-        if !self.sort_fields().iter().all(|field| is_there(field.source_id, &field.transform)) {
-            self.set_sort_order(&[])?;
-        }
-        let specs = std::iter::once(self.spec()).chain(self.partition_specs.iter().rev());
-        let mut usable =
-            specs.filter(|spec| spec.fields.iter().all(|field| is_there(field.source_id, &field.transform)));
-        let fields = usable.next().map(|spec| spec.fields.clone()).unwrap_or_default();
-        drop(usable);
-        self.set_spec(fields);
-        Ok(())
     }
 
     pub(super) fn point_main_at(&mut self, snapshot_id: i64, timestamp_ms: i64) {

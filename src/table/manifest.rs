@@ -41,6 +41,24 @@ pub(super) fn read_manifest(
 ) -> Result<Vec<ManifestEntry>> {
     let spec = metadata.spec_by_id(manifest.spec_id)?;
     let types = metadata.partition_types(spec);
+    // Since 1.9, Java puts a length before a `fixed` partition value, though its schema does not say so.
+    if types.iter().any(|of| matches!(of, Some(Type::Fixed(_))))
+        && AvroFile::open(bytes)?.has_header("iceberg.schema")
+        && let Ok(entries) = read_entries(bytes, manifest, &Partition { spec, types: &types, has_lengths: true })
+    {
+        return Ok(entries);
+    }
+    read_entries(bytes, manifest, &Partition { spec, types: &types, has_lengths: false })
+}
+
+/// How a manifest stores partition values.
+struct Partition<'a> {
+    spec: &'a PartitionSpec,
+    types: &'a [Option<Type>],
+    has_lengths: bool,
+}
+
+fn read_entries(bytes: &[u8], manifest: &ManifestFile, partition: &Partition) -> Result<Vec<ManifestEntry>> {
     let mut next_row_id = manifest.first_row_id;
     let mut entries = AvroFile::open(bytes)?.records(|decoder, entry_type| {
         let (mut status, mut snapshot_id) = (None, manifest.added_snapshot_id);
@@ -51,7 +69,7 @@ pub(super) fn read_manifest(
                     status = [Status::Existing, Status::Added, Status::Deleted].get(decoder.int(of)? as usize).copied()
                 }
                 1 => snapshot_id = decoder.long(of)?,
-                2 => file = Some(read_file(decoder, of, spec, &types)?),
+                2 => file = Some(read_file(decoder, of, partition)?),
                 3 => sequence_number = Some(decoder.long(of)?),
                 4 => file_sequence_number = Some(decoder.long(of)?),
                 _ => decoder.skip(of)?,
@@ -77,7 +95,11 @@ pub(super) fn read_manifest(
     Ok(entries)
 }
 
-fn read_file(decoder: &mut Decoder, of: &AvroType, spec: &PartitionSpec, types: &[Option<Type>]) -> Result<DataFile> {
+fn read_file(
+    decoder: &mut Decoder,
+    of: &AvroType,
+    &Partition { spec, types, has_lengths }: &Partition,
+) -> Result<DataFile> {
     let mut file = DataFile { spec_id: spec.spec_id, partition: vec![None; types.len()], ..DataFile::default() };
     let (mut record_count, mut size) = (None, None);
     decoder.fields(of, |decoder, id, of| {
@@ -94,7 +116,7 @@ fn read_file(decoder: &mut Decoder, of: &AvroType, spec: &PartitionSpec, types: 
                 let Some(index) = spec.fields.iter().position(|field| field.field_id == id) else {
                     return exec_err!("partition field {id} is not in partition spec {}", spec.spec_id);
                 };
-                file.partition[index] = Some(read_partition_value(decoder, of, types[index].as_ref())?);
+                file.partition[index] = Some(read_partition_value(decoder, of, types[index].as_ref(), has_lengths)?);
                 Ok(())
             })?,
             103 => record_count = Some(decoder.unsigned(of)?),
@@ -115,6 +137,10 @@ fn read_file(decoder: &mut Decoder, of: &AvroType, spec: &PartitionSpec, types: 
         Ok(())
     })?;
     match (record_count, size) {
+        // So that no sum of them overflows.
+        (Some(record_count), Some(size)) if record_count > 1 << 40 || size > 1 << 50 => {
+            exec_err!("the entry for {} claims {record_count} rows in {size} bytes", file.path)
+        }
         (Some(record_count), Some(size)) => Ok(DataFile { record_count, size, ..file }),
         _ => exec_err!("the entry for {} lacks its row count or size", file.path),
     }
@@ -144,8 +170,17 @@ fn read_metric(decoder: &mut Decoder, pair: &AvroType, file: &mut DataFile) -> R
     Ok(())
 }
 
-fn read_partition_value(decoder: &mut Decoder, of: &AvroType, value_type: Option<&Type>) -> Result<Datum> {
+fn read_partition_value(
+    decoder: &mut Decoder,
+    of: &AvroType,
+    value_type: Option<&Type>,
+    has_length: bool,
+) -> Result<Datum> {
     Ok(match (of, value_type) {
+        (AvroType::Fixed(size), Some(Type::Fixed(_))) if has_length => match decoder.bytes(&AvroType::Bytes)? {
+            bytes if bytes.len() == *size => Datum::Bytes(bytes.into()),
+            _ => return exec_err!("a partition value does not have {size} bytes"),
+        },
         (AvroType::Boolean, _) => Datum::Bool(decoder.boolean(of)?),
         (AvroType::Varint, _) => Datum::Long(decoder.long(of)?),
         (AvroType::Float | AvroType::Double, _) => Datum::double(decoder.double(of)?),
@@ -262,8 +297,8 @@ fn partition_value_schema(field_id: i32, of: &Type) -> Value {
             json!({"type": "long", "logicalType": logical_type, "adjust-to-utc": zoned})
         }
         Type::Uuid => json!({"type": "fixed", "name": name, "size": 16, "logicalType": "uuid"}),
-        Type::Fixed(size) => json!({"type": "fixed", "name": name, "size": size}),
-        Type::Binary => "bytes".into(),
+        // Java expects a length before a `fixed` value too.
+        Type::Fixed(_) | Type::Binary => "bytes".into(),
         Type::Unknown => "int".into(),
         same_name => same_name.to_string().into(),
     }
@@ -291,7 +326,7 @@ fn write_file(encoder: &mut Encoder, version: u8, types: &[Type], file: &DataFil
             (Datum::Decimal(value), Type::Decimal { precision, .. }) => {
                 encoder.fixed(&value.to_be_bytes()[16 - decimal_width(*precision)..]);
             }
-            (Datum::Bytes(bytes), Type::String | Type::Binary) => encoder.bytes(bytes),
+            (Datum::Bytes(bytes), Type::String | Type::Binary | Type::Fixed(_)) => encoder.bytes(bytes),
             _ => encoder.fixed(&value.to_bytes(of)),
         });
     }

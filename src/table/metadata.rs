@@ -275,6 +275,10 @@ impl TableMetadata {
         if let (Some(id), None) = (self.current_snapshot_id, self.snapshot()) {
             return exec_err!("its current snapshot, {id}, is missing");
         }
+        if let Some(main) = self.refs.get(MAIN_BRANCH).filter(|main| Some(main.snapshot_id) != self.current_snapshot_id)
+        {
+            return exec_err!("its current snapshot is not that of its branch {MAIN_BRANCH}, {}", main.snapshot_id);
+        }
         self.spec_by_id(self.default_spec_id)?;
         self.check_counters()
     }

@@ -107,6 +107,7 @@ pub(crate) async fn add_snapshot(base: &Table, change: &Change, new_files: &NewF
         schema_id: Some(metadata.current_schema_id),
         ..Snapshot::default()
     };
+    metadata.record_layout(&mut snapshot.summary);
     if version >= 3 {
         let first_row_id = metadata.next_row_id.unwrap_or(0);
         let next_row_id = assign_row_ids(&mut manifests, first_row_id);

@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 pub(crate) type FieldId = i32;
 
 pub(crate) const MAX_NESTING: usize = 32;
+/// A column of NULLs takes this many bytes for each row.
+pub(crate) const MAX_FIXED_LENGTH: i32 = 0xf_ffff;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Type {
@@ -224,6 +226,17 @@ impl Type {
         }
     }
 
+    /// Whether the files of a column of this type can be read as `wider`, which may be the same primitive type.
+    pub(super) fn widens_to(&self, wider: &Self) -> bool {
+        match (self, wider) {
+            (Self::Int, Self::Long) | (Self::Float, Self::Double) => true,
+            (Self::Decimal { precision, scale }, Self::Decimal { precision: more, scale: same }) => {
+                more >= precision && scale == same
+            }
+            _ => wider.is_primitive() && (self == wider || *self == Self::Unknown),
+        }
+    }
+
     pub(crate) fn is_primitive(&self) -> bool {
         !matches!(self, Self::Struct(_) | Self::List(_) | Self::Map(_))
     }
@@ -239,7 +252,12 @@ impl Type {
             return (1..=38).contains(&precision).then_some(Self::Decimal { precision, scale });
         }
         if let Some(length) = within("fixed[", ']') {
-            return length.trim().parse().ok().filter(|length| *length > 0).map(Self::Fixed);
+            return length
+                .trim()
+                .parse()
+                .ok()
+                .filter(|length| (1..=MAX_FIXED_LENGTH).contains(length))
+                .map(Self::Fixed);
         }
         let timestamps = [(false, false), (false, true), (true, false), (true, true)];
         [Self::Boolean, Self::Int, Self::Long, Self::Float, Self::Double, Self::Date, Self::Time]

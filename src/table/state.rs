@@ -185,11 +185,17 @@ impl Table {
             return not_impl_err!("snapshot {} has no manifest list, which Serac needs", snapshot.snapshot_id);
         };
         let total = |key: &str| snapshot.summary.get(key).and_then(|total| total.parse::<u64>().ok());
-        let has_files = total("total-data-files").is_some_and(|files| files > 0);
-        let parse = move |bytes: &[u8]| match read_manifest_list(bytes)? {
-            // A list that was cut after its header still parses.
-            manifests if manifests.is_empty() && has_files => exec_err!("it is empty, but its snapshot has files"),
-            manifests => Ok(manifests),
+        let has_files = ["total-data-files", "total-delete-files"].map(|key| total(key).is_some_and(|files| files > 0));
+        let parse = move |bytes: &[u8]| {
+            let manifests = read_manifest_list(bytes)?;
+            // A list that was cut at the end of an Avro block still parses.
+            let lacks = |deletes: bool| {
+                has_files[usize::from(deletes)] && manifests.iter().all(|own| own.holds_deletes != deletes)
+            };
+            match lacks(false) || lacks(true) {
+                true => exec_err!("it is empty or cut short: its snapshot has files for which it has no manifest"),
+                false => Ok(manifests),
+            }
         };
         self.read_avro(location, parse).await
     }
@@ -226,11 +232,13 @@ impl Table {
         self.read_avro(manifest.path.clone(), move |bytes| {
             let entries = read_manifest(bytes, &manifest, &metadata)?;
             // A manifest that was cut at the end of an Avro block still parses.
-            match manifest.file_counts {
-                [Some(added), Some(existing), _] if (entries.len() as u64) < added.saturating_add(existing) => {
-                    exec_err!("it has fewer entries than its manifest list says")
-                }
-                _ => Ok(entries),
+            let is_short = |found: u64, [added, existing, _]: [Option<u64>; 3]| {
+                added.zip(existing).is_some_and(|(added, existing)| found < added.saturating_add(existing))
+            };
+            let rows = entries.iter().fold(0u64, |rows, entry| rows.saturating_add(entry.file.record_count));
+            match is_short(entries.len() as u64, manifest.file_counts) || is_short(rows, manifest.row_counts) {
+                true => exec_err!("it has fewer entries or rows than its manifest list says"),
+                false => Ok(entries),
             }
         })
         .await

@@ -154,7 +154,7 @@ impl Catalog for RestCatalog {
         Ok(Arc::new(self.table(namespace, name)?))
     }
 
-    async fn drop_table(&self, namespace: &str, name: &str, purge: bool) -> Result<()> {
+    async fn drop_table(&self, namespace: &str, name: &str, _written: &str, purge: bool) -> Result<()> {
         let path = format!("{}?purgeRequested={purge}", self.table(namespace, name)?.path());
         self.change(Method::DELETE, &path, None).await
     }

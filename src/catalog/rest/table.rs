@@ -104,6 +104,14 @@ impl TableHome for RestTable {
         Ok(Table::new(metadata, None, offer.storage))
     }
 
+    async fn sketch(&self, metadata: TableMetadata) -> Result<Table> {
+        Ok(Table::new(
+            TableMetadata { location: format!("/{}", self.name), ..metadata },
+            None,
+            self.catalog.storage.clone(),
+        ))
+    }
+
     async fn swap(&self, base: &Table, next: TableMetadata) -> Result<Swap> {
         let mut body = commit_request(base.metadata_location.is_some().then(|| base.stored_metadata()), &next);
         body["identifier"] = identifier(&self.namespace, &self.name);

@@ -103,7 +103,7 @@ impl Catalog for SqlCatalog {
         Ok(Arc::new(self.row(namespace, name)))
     }
 
-    async fn drop_table(&self, namespace: &str, name: &str, purge: bool) -> Result<()> {
+    async fn drop_table(&self, namespace: &str, name: &str, _written: &str, purge: bool) -> Result<()> {
         let files = if purge { purgeable_files(&*self.row(namespace, name).load(None).await?).await? } else { vec![] };
         let delete = format!("DELETE FROM iceberg_tables WHERE {} AND table_name = $3", self.in_namespace());
         match self.database.execute(delete, &[&self.name, namespace, name]).await? {

@@ -48,6 +48,7 @@ pub(super) struct RowChanges {
 pub(super) struct Changes {
     by_file: HashMap<FileId, RowChanges>,
     pub(super) inserts: Vec<Parked>,
+    pub(super) inserted: u64,
     pub(super) rows: u64,
     memory: MemoryReservation,
     rows_unmeasured: usize,
@@ -84,7 +85,7 @@ impl Changes {
                         patches.push(updates, windows)?;
                     }
                     if let Some(inserts) = rows_with(&batch, Action::Insert)? {
-                        changes.rows += inserts.num_rows() as u64;
+                        changes.inserted += inserts.num_rows() as u64;
                         changes.inserts.push(parking.park(&inserts)?);
                     }
                 }
@@ -96,7 +97,7 @@ impl Changes {
 
         let mut all = Self::new(context);
         for part in parts {
-            all.rows += part.rows;
+            all.inserted += part.inserted;
             all.inserts.extend(part.inserts);
             for (file, RowChanges { deleted, updated, .. }) in part.by_file {
                 let known = all.by_file.entry(file).or_default();
@@ -107,7 +108,8 @@ impl Changes {
         for ((file, window), pieces) in buckets::merge(patches) {
             all.by_file.entry(file).or_default().patches.insert(window, pieces);
         }
-        all.rows += all.by_file.values().map(|changes| changes.deleted.len() + changes.updated.len()).sum::<u64>();
+        all.rows = all.inserted
+            + all.by_file.values().map(|changes| changes.deleted.len() + changes.updated.len()).sum::<u64>();
         all.inserts.reverse();
         require(&all.memory, all.bitmap_bytes())?;
         Ok(all)
@@ -117,6 +119,7 @@ impl Changes {
         Self {
             by_file: HashMap::new(),
             inserts: vec![],
+            inserted: 0,
             rows: 0,
             memory: reserve(context, "the positions of changed rows"),
             rows_unmeasured: 0,

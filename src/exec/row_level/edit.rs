@@ -6,6 +6,7 @@ use datafusion::arrow::array::{RecordBatch, new_null_array};
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::Count;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::Sender;
@@ -38,6 +39,7 @@ pub(super) struct Editor {
     pub(super) inserts: Mutex<Vec<Parked>>,
     pub(super) new_files: Arc<NewFiles>,
     pub(super) done: Mutex<Done>,
+    pub(super) scattered_reads: Count,
 }
 
 #[derive(Default)]
@@ -90,11 +92,13 @@ impl Editor {
             changes.files_dropped += 1;
             changes.removed.push(file.file.key());
         } else if is_rewritten || leaving == total {
+            changes.rows_due += self.reader.count_rows(file).await?.saturating_sub(rows.deleted.len());
             let written = Rewrite::new(self, file, patcher, new_rows).replace(deleted, &rows.updated, changes).await?;
             changes.files_rewritten += 1;
             changes.removed.push(file.file.key());
             changes.added.extend(written);
         } else {
+            changes.rows_due += rows.updated.len();
             deletes.write(&file.file, deleted | &rows.updated).await?;
             if !rows.updated.is_empty() {
                 Rewrite::new(self, file, patcher, new_rows).send_updated(rows.updated).await?;

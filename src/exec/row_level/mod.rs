@@ -17,7 +17,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use itertools::Itertools;
@@ -36,7 +36,7 @@ use super::step::{Step, report};
 use super::write::WriteTarget;
 use crate::options::ModeChoice;
 use crate::progress::Progress;
-use crate::scan::TableReader;
+use crate::scan::{SCATTERED_READS, TableReader};
 use crate::storage::NewFiles;
 
 #[derive(Clone)]
@@ -70,6 +70,8 @@ impl Step for RowLevel {
     ) -> Result<RecordBatch> {
         let new_files = Arc::new(NewFiles::default());
         let changes = self.change_files(&inputs[0], &context, &new_files, metrics).await?;
+        changes.check_no_row_is_lost()?;
+        report(metrics, "columns_carried", self.carried.len());
         report(metrics, "files_dropped", changes.files_dropped);
         report(metrics, "files_rewritten", changes.files_rewritten);
         report(metrics, "files_given_deletes", changes.files_given_deletes);
@@ -135,6 +137,7 @@ impl RowLevel {
             inserts: Mutex::new(std::mem::take(&mut changes.inserts)),
             new_files: Arc::clone(new_files),
             done: Mutex::default(),
+            scattered_reads: MetricBuilder::new(metrics).global_counter(SCATTERED_READS),
         });
 
         let partitions = (0..workers).map(|_| Arc::new(Worker(Arc::clone(&editor))) as _).collect();
@@ -151,7 +154,11 @@ impl Edits {
         {
             return Err(internal_datafusion_err!("a row-level statement ended before all its files were done"));
         }
-        Ok(FileChanges { rows: self.changes.rows, ..done.changes })
+        Ok(FileChanges {
+            rows: self.changes.rows,
+            rows_due: done.changes.rows_due + self.changes.inserted,
+            ..done.changes
+        })
     }
 }
 

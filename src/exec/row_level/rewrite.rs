@@ -22,7 +22,7 @@ use crate::exec::chunk_copy::OldFile;
 use crate::exec::file_changes::FileChanges;
 use crate::exec::rolling_writer::RollingWriter;
 use crate::exec::write::run_of;
-use crate::scan::RowSubset;
+use crate::scan::{FileRows, RowSubset, SCATTERED_READS};
 use crate::table::{DataFile, Field, FieldId, LiveFile, Type, reserved};
 
 pub(super) struct Rewrite<'a> {
@@ -152,7 +152,9 @@ impl<'a> Rewrite<'a> {
         }
         wanted.push(Field::required(reserved::POSITION, "position", Type::Long));
         let subset = RowSubset { positions: Some(positions), ..RowSubset::default() };
-        let mut batches = reader.read(self.file, &wanted, subset).await?.batches;
+        let FileRows { mut batches, metrics } = reader.read(self.file, &wanted, subset).await?;
+        let scattered = metrics.and_then(|metrics| metrics.clone_inner().sum_by_name(SCATTERED_READS));
+        self.editor.scattered_reads.add(scattered.map_or(0, |reads| reads.as_usize()));
         let mut nulls: Vec<Option<ArrayRef>> = vec![None; fields.len()];
         while let Some(mut batch) = batches.try_next().await? {
             let positions = batch.remove_column(wanted.len() - 1).as_primitive::<Int64Type>().values().clone();

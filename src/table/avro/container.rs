@@ -35,6 +35,10 @@ impl<'a> AvroFile<'a> {
         Ok(Self { header, sync_marker: decoder.bytes(&SYNC_MARKER)?, blocks: decoder })
     }
 
+    pub(crate) fn has_header(&self, key: &str) -> bool {
+        self.header.contains_key(key)
+    }
+
     pub(crate) fn records<T>(mut self, mut read: impl FnMut(&mut Decoder, &AvroType) -> Result<T>) -> Result<Vec<T>> {
         let schema = serde_json::from_slice(self.header.get("avro.schema").copied().unwrap_or_default())
             .map_err(|error| exec_datafusion_err!("invalid Avro schema: {error}"))?;

@@ -1,17 +1,16 @@
-//! DELETE, UPDATE and MERGE in all their forms.
+//! A statement as `serac_sql` has parsed it, in the forms that DataFusion's planner lacks or gets wrong.
 //!
 //! DataFusion plans a SELECT of a statement's expressions over its tables, and that plan is taken
 //! apart. So names, aliases and subqueries mean what they mean in any query.
 
 use std::sync::Arc;
 
-use datafusion::catalog::TableProvider;
-use datafusion::common::{Column, Result, ScalarValue, internal_err, not_impl_err, plan_err};
+use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::common::{DFSchema, Result, internal_err, not_impl_err, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
-use datafusion::functions::core::expr_fn::{get_field, named_struct};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Prepare, Statement as PlanStatement, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Prepare, Statement as PlanStatement};
 use datafusion::sql::parser::Statement as DataFusionStatement;
-use datafusion::sql::planner::object_name_to_table_reference;
+use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
 use datafusion::sql::sqlparser::ast::{
     self, AssignmentTarget, MergeAction, MergeClauseKind, MergeInsertKind, TableFactor, TableWithJoins,
 };
@@ -19,16 +18,18 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
-use super::find_iceberg_table;
-use super::literals::{fit, is_default};
-use super::parser::{EVERY_COLUMN, normalize};
+use super::assignments::{assignable, column_index, default_of, plan_insert};
+use super::{Assignment, Clause, RowLevelStatement, Values, When};
 use crate::exec::Action;
-use crate::planner::{Clause, RowLevelStatement, When, assignable};
+use crate::planner::catalog_provider::find_iceberg_table;
 use crate::scan::IcebergTable;
-use crate::table::{Field, Type};
+
+/// Stands for the `*` of `UPDATE SET *`, which the parser lacks. No one can type it unquoted.
+pub(crate) const EVERY_COLUMN: &str = "*";
+const VALUES_PLANNED_AT_ONCE: usize = 256;
 
 /// `None` unless the statement changes rows of an Iceberg table.
-pub(super) async fn plan(state: &SessionState, statement: &ast::Statement) -> Result<Option<LogicalPlan>> {
+pub(crate) async fn from_syntax(state: &SessionState, statement: &ast::Statement) -> Result<Option<LogicalPlan>> {
     let ast::Statement::Prepare { name, data_types, statement } = statement else {
         return plan_change(state, statement, &[]).await;
     };
@@ -36,6 +37,14 @@ pub(super) async fn plan(state: &SessionState, statement: &ast::Statement) -> Re
     let mut prepare = prepared(state, name, data_types, blank_query()?).await?;
     prepare.input = plan.into();
     Ok(Some(LogicalPlan::Statement(PlanStatement::Prepare(prepare))))
+}
+
+fn normalize(state: &SessionState, name: &ast::Ident) -> String {
+    IdentNormalizer::new(state.config_options().sql_parser.enable_ident_normalization).normalize(name.clone())
+}
+
+fn is_default(value: &ast::Expr) -> bool {
+    matches!(value, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
 }
 
 fn blank_query() -> Result<Box<ast::Query>> {
@@ -63,13 +72,22 @@ async fn plan_change(
 ) -> Result<Option<LogicalPlan>> {
     let (with, statement) = match statement {
         ast::Statement::Query(query) => match query.body.as_ref() {
-            ast::SetExpr::Delete(change) | ast::SetExpr::Update(change) | ast::SetExpr::Merge(change) => {
-                (query.with.clone(), change)
-            }
+            ast::SetExpr::Insert(change)
+            | ast::SetExpr::Delete(change)
+            | ast::SetExpr::Update(change)
+            | ast::SetExpr::Merge(change) => (query.with.clone(), change),
             _ => return Ok(None),
         },
         _ => (None, statement),
     };
+    let folds = state.config_options().sql_parser.enable_ident_normalization;
+    if let ast::Statement::Insert(insert @ ast::Insert { table: ast::TableObject::TableName(name), .. }) = statement {
+        let name = object_name_to_table_reference(name.clone(), folds)?;
+        let Some(table) = find_iceberg_table(state, &name).await? else { return Ok(None) };
+        let scope = Scope { state, table, qualifier: name.table().into(), with, parameters, tables: vec![] };
+        let (rows, columns) = scope.rows_to_insert(insert).await?;
+        return plan_insert(name, &scope.table, rows, &columns, insert.overwrite).map(Some);
+    }
     let alone = |relation: &TableFactor| TableWithJoins { relation: relation.clone(), joins: vec![] };
     let (target, sources) = match statement {
         ast::Statement::Delete(delete) => {
@@ -87,8 +105,7 @@ async fn plan_change(
         _ => return Ok(None),
     };
     let TableFactor::Table { name, alias, .. } = &target.relation else { return Ok(None) };
-    let reference =
-        object_name_to_table_reference(name.clone(), state.config_options().sql_parser.enable_ident_normalization)?;
+    let reference = object_name_to_table_reference(name.clone(), folds)?;
     let Some(table) = find_iceberg_table(state, &reference).await? else { return Ok(None) };
     if !target.joins.is_empty() {
         return not_impl_err!(
@@ -112,7 +129,7 @@ struct Scope<'a> {
 }
 
 /// A column's path, and its value. `None` is `DEFAULT`.
-type Assignment = (Vec<String>, Option<ast::Expr>);
+type Written = (Vec<String>, Option<ast::Expr>);
 
 impl Scope<'_> {
     async fn statement(&self, statement: &ast::Statement) -> Result<RowLevelStatement> {
@@ -124,12 +141,7 @@ impl Scope<'_> {
                     && delete.order_by.is_empty() =>
             {
                 let mut plan = self.without_clauses("delete", delete.selection.as_ref(), delete.limit.as_ref()).await?;
-                plan.clauses.push(Clause {
-                    when: When::Matched,
-                    condition: None,
-                    action: Action::Delete,
-                    values: vec![],
-                });
+                plan.clauses.push(Clause::only(Action::Delete, vec![]));
                 Ok(plan)
             }
             ast::Statement::Update(update)
@@ -140,15 +152,14 @@ impl Scope<'_> {
             {
                 let mut plan = self.without_clauses("update", update.selection.as_ref(), update.limit.as_ref()).await?;
                 plan.clauses.push(
-                    self.clause(&plan, When::Matched, None, Action::Update, self.assignments(&update.assignments)?)
-                        .await?,
+                    self.clause(When::Matched, None, Action::Update, self.assignments(&update.assignments)?).await?,
                 );
                 Ok(plan)
             }
             ast::Statement::Merge(merge) if merge.output.is_none() => {
                 let mut plan = self.without_clauses("merge", Some(&merge.on), None).await?;
                 for clause in &merge.clauses {
-                    plan.clauses.push(self.merge_clause(&plan, clause).await?);
+                    plan.clauses.push(self.merge_clause(clause).await?);
                 }
                 Ok(plan)
             }
@@ -187,7 +198,7 @@ impl Scope<'_> {
         Ok(RowLevelStatement { statement, target, source, condition: conditions.pop(), limit, clauses: vec![] })
     }
 
-    async fn merge_clause(&self, plan: &RowLevelStatement, clause: &ast::MergeClause) -> Result<Clause> {
+    async fn merge_clause(&self, clause: &ast::MergeClause) -> Result<Clause> {
         let when = match clause.clause_kind {
             MergeClauseKind::Matched => When::Matched,
             MergeClauseKind::NotMatched | MergeClauseKind::NotMatchedByTarget => When::OnlyInSource,
@@ -201,34 +212,83 @@ impl Scope<'_> {
                 (Action::Update, (!is_star).then(|| self.assignments(&update.assignments)).transpose()?)
             }
             MergeAction::Insert(insert) if insert.insert_predicate.is_none() => match &insert.kind {
-                MergeInsertKind::Row => (Action::Insert, None),
+                MergeInsertKind::Row if insert.columns.is_empty() => (Action::Insert, None),
+                MergeInsertKind::Row => return plan_err!("INSERT * fills every column, so it takes no list of them"),
                 MergeInsertKind::Values(values) => (Action::Insert, Some(self.insert_values(&insert.columns, values)?)),
             },
             _ => return not_impl_err!("a MERGE clause takes its condition as WHEN … AND, not as WHERE"),
         };
         let is_star = assignments.is_none();
-        let mut planned =
-            self.clause(plan, when, clause.predicate.as_ref(), action, assignments.unwrap_or_default()).await?;
-        if let (true, Some(source)) = (is_star, &plan.source) {
-            planned.values = self
-                .table
-                .columns()
-                .iter()
-                .map(|field| source_column(source, &field.name))
-                .enumerate()
-                .map(|(at, value)| value.map(|value| (at, value)))
-                .try_collect()?;
+        let planned = self.clause(when, clause.predicate.as_ref(), action, assignments.unwrap_or_default()).await?;
+        Ok(if is_star { Clause { values: Values::FromSource, ..planned } } else { planned })
+    }
+
+    /// The rows, and the table's column for each of theirs.
+    async fn rows_to_insert(&self, insert: &ast::Insert) -> Result<(LogicalPlan, Vec<usize>)> {
+        let index = |column: &ast::ObjectName| {
+            let name = column.0.iter().exactly_one().ok().and_then(|part| part.as_ident());
+            let name = name.ok_or_else(|| plan_datafusion_err!("INSERT takes whole columns, not {column}"))?;
+            column_index(&self.table, &normalize(self.state, name))
+        };
+        let columns: Vec<_> = match insert.columns.is_empty() {
+            true => (0..self.table.columns().len()).collect(),
+            false => insert.columns.iter().map(index).try_collect()?,
+        };
+        if insert.or.is_some() || insert.replace_into {
+            return not_impl_err!("REPLACE INTO and INSERT OR … are not supported on an Iceberg table; use MERGE INTO");
         }
-        Ok(planned)
+        let Some(source) = &insert.source else { return not_impl_err!("INSERT takes VALUES or a query") };
+        let is_whole = source.with.is_none()
+            && source.order_by.is_none()
+            && source.limit_clause.is_none()
+            && source.pipe_operators.is_empty();
+        if let (ast::SetExpr::Values(values), true) = (source.body.as_ref(), is_whole) {
+            return Ok((self.values(values, &columns).await?, columns));
+        }
+        let mut query = source.clone();
+        if self.with.is_some() {
+            query = blank_query()?;
+            (query.with, *query.body) = (self.with.clone(), ast::SetExpr::Query(source.clone()));
+        }
+        Ok((Arc::unwrap_or_clone(prepared(self.state, &"rows".into(), self.parameters, query).await?.input), columns))
+    }
+
+    /// Each value is cast to its column on its own, and never to a type that it shares with those of other rows.
+    async fn values(&self, values: &ast::Values, columns: &[usize]) -> Result<LogicalPlan> {
+        if let Some(row) = values.rows.iter().find(|row| row.len() != columns.len()) {
+            let (wanted, name) = (columns.len(), &self.table.name);
+            return plan_err!(
+                "INSERT needs {wanted} columns for table {name}, but a row of its VALUES has {}",
+                row.len()
+            );
+        }
+        let (mut rows, no_columns) = (vec![], DFSchema::empty());
+        // A select list takes time for each pair of its items.
+        for some in values.rows.chunks(VALUES_PLANNED_AT_ONCE.div_ceil(columns.len().max(1))) {
+            let written = some.iter().flat_map(|row| row.iter()).filter(|value| !is_default(value));
+            let mut planned = self.select(&[], written.cloned().collect()).await?.0.into_iter();
+            for row in some {
+                let cells = row.iter().zip(columns).map(|(value, column)| {
+                    let field = &self.table.columns()[*column];
+                    let value = (!is_default(value)).then(|| planned.next()).flatten();
+                    assignable(value.unwrap_or_else(|| default_of(&self.table, &field.name)), field, &no_columns)
+                });
+                rows.push(cells.collect::<Result<Vec<_>>>()?);
+            }
+        }
+        let field = |(at, column): (usize, &usize)| {
+            Field::new(format!("column{}", at + 1), self.table.columns()[*column].to_arrow().data_type().clone(), true)
+        };
+        let schema = Arc::new(Schema::new(columns.iter().enumerate().map(field).collect_vec()).try_into()?);
+        Ok(LogicalPlan::Values(datafusion::logical_expr::Values { schema, values: rows }))
     }
 
     async fn clause(
         &self,
-        plan: &RowLevelStatement,
         when: When,
         condition: Option<&ast::Expr>,
         action: Action,
-        assignments: Vec<Assignment>,
+        assignments: Vec<Written>,
     ) -> Result<Clause> {
         let tables = match when {
             When::Matched => &self.tables[..],
@@ -236,35 +296,24 @@ impl Scope<'_> {
             When::OnlyInTarget => &self.tables[..1],
         };
         let given = assignments.iter().flat_map(|(_, value)| value).chain(condition).cloned().collect();
-        let (exprs, rows) = self.select(tables, given).await?;
-        let (mut exprs, mut values) = (exprs.into_iter(), Vec::<(usize, Expr)>::new());
-        for (at, (path, value)) in assignments.iter().enumerate() {
-            if assignments[..at].iter().any(|(earlier, _)| earlier.starts_with(path) || path.starts_with(earlier)) {
-                return plan_err!("column \"{}\" is given a value twice", path.join("."));
-            }
-            let (column, field) =
-                (Clause::column_index(&self.table, &path[0])?, self.table.planned.metadata.schema().find(path)?);
-            let default = self.table.get_column_default(&path[0]).cloned().unwrap_or(lit(ScalarValue::Null));
-            let value = assignable(value.as_ref().and_then(|_| exprs.next()).unwrap_or(default), field, rows.schema())?;
-            let earlier = values.iter().position(|(set, _)| *set == column).map(|at| values.remove(at).1);
-            let old = earlier.unwrap_or_else(|| Expr::from(plan.target.schema().qualified_field(column)));
-            values.push((column, with_field(old, &self.table.columns()[column], &path[1..], value)?));
-        }
+        let mut exprs = self.select(tables, given).await?.0.into_iter();
+        let planned = |(path, value): Written| Assignment { path, value: value.and_then(|_| exprs.next()) };
+        let values = Values::Given(assignments.into_iter().map(planned).collect());
         Ok(Clause { when, condition: exprs.next(), action, values })
     }
 
-    fn assignments(&self, assignments: &[ast::Assignment]) -> Result<Vec<Assignment>> {
+    fn assignments(&self, assignments: &[ast::Assignment]) -> Result<Vec<Written>> {
         let pairs = |assignment: &ast::Assignment| match (&assignment.target, &assignment.value) {
             (AssignmentTarget::ColumnName(name), value) => Ok(vec![self.assignment(name, value)]),
             (AssignmentTarget::Tuple(names), ast::Expr::Tuple(values)) if names.len() == values.len() => {
                 Ok(names.iter().zip(values).map(|(name, value)| self.assignment(name, value)).collect())
             }
-            _ => not_impl_err!("SET (a, b) takes a list of as many values"),
+            _ => not_impl_err!("SET (a, b) takes a list of as many values, or a subquery of as many columns"),
         };
         assignments.iter().map(pairs).flatten_ok().collect()
     }
 
-    fn insert_values(&self, names: &[ast::ObjectName], values: &ast::Values) -> Result<Vec<Assignment>> {
+    fn insert_values(&self, names: &[ast::ObjectName], values: &ast::Values) -> Result<Vec<Written>> {
         let all = self
             .table
             .columns()
@@ -280,7 +329,7 @@ impl Scope<'_> {
         }
     }
 
-    fn assignment(&self, name: &ast::ObjectName, value: &ast::Expr) -> Assignment {
+    fn assignment(&self, name: &ast::ObjectName, value: &ast::Expr) -> Written {
         let mut path = name
             .0
             .iter()
@@ -290,9 +339,7 @@ impl Scope<'_> {
         {
             path.remove(0);
         }
-        let mut value = value.clone();
-        self.table.planned.metadata.schema().find(&path).iter().for_each(|field| fit(&mut value, &field.field_type));
-        (path, (!is_default(&value)).then_some(value))
+        (path, (!is_default(value)).then(|| value.clone()))
     }
 
     /// Plans expressions over tables. Also returns the plan of the tables.
@@ -321,32 +368,4 @@ impl Scope<'_> {
             }
         }
     }
-}
-
-/// The source's column of a name, or else the only one of that name in another letter case.
-fn source_column(source: &LogicalPlan, name: &str) -> Result<Expr> {
-    let columns = source.schema().columns();
-    let only = |matches: &dyn Fn(&&Column) -> bool| columns.iter().filter(matches).exactly_one().ok();
-    match only(&|column| column.name == name).or_else(|| only(&|column| column.name.eq_ignore_ascii_case(name))) {
-        Some(column) => Ok(Expr::Column(column.clone())),
-        None => plan_err!("UPDATE SET * and INSERT * need one source column named \"{name}\""),
-    }
-}
-
-/// `whole`, with `value` at `path` inside it.
-fn with_field(whole: Expr, field: &Field, path: &[String], value: Expr) -> Result<Expr> {
-    let (name, rest, children) = match (path, &field.field_type) {
-        ([], _) => return Ok(value),
-        ([name, rest @ ..], Type::Struct(children)) => (name, rest, children),
-        _ => return plan_err!("column \"{}\" is not a struct, so it can only be set as a whole", field.name),
-    };
-    let mut arguments = Vec::new();
-    for child in children {
-        let old = get_field(whole.clone(), child.name.as_str());
-        arguments.extend([
-            lit(&child.name),
-            if child.name == *name { with_field(old, child, rest, value.clone())? } else { old },
-        ]);
-    }
-    Ok(named_struct(arguments))
 }

@@ -11,61 +11,22 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::compute::can_cast_types;
-use datafusion::arrow::datatypes::DataType;
-use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, Result, ScalarValue, internal_err, plan_err};
+use datafusion::common::{Column, Result, ScalarValue, internal_err, plan_err};
 use datafusion::datasource::provider_as_source;
-use datafusion::functions::encoding::expr_fn::decode;
-use datafusion::functions::string::expr_fn::replace;
 use datafusion::logical_expr::expr::Case;
-use datafusion::logical_expr::{
-    Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, TableScan, cast, ident, lit,
-};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, TableScan, ident, lit};
 use itertools::Itertools;
 
-use super::sink::{Operation, Sink};
+use super::assignments::{assignable, default_of};
+use super::{Clause, RowLevelStatement, When};
 use crate::exec::Action;
+use crate::planner::sink::{Operation, Sink};
 use crate::scan::IcebergTable;
 use crate::table::{Field, Type, reserved};
 
-pub(crate) struct RowLevelStatement {
-    /// `delete`, `update` or `merge`.
-    pub(crate) statement: &'static str,
-    /// A scan of the table, perhaps under an alias.
-    pub(crate) target: LogicalPlan,
-    pub(crate) source: Option<LogicalPlan>,
-    /// `WHERE` or `ON`.
-    pub(crate) condition: Option<Expr>,
-    pub(crate) limit: Option<usize>,
-    pub(crate) clauses: Vec<Clause>,
-}
-
-pub(crate) struct Clause {
-    pub(crate) when: When,
-    pub(crate) condition: Option<Expr>,
-    pub(crate) action: Action,
-    /// By the index of the table's column.
-    pub(crate) values: Vec<(usize, Expr)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum When {
-    Matched,
-    OnlyInSource,
-    OnlyInTarget,
-}
-
-impl Clause {
-    pub(crate) fn column_index(table: &IcebergTable, name: &str) -> Result<usize> {
-        let id = table.planned.metadata.schema().find(&[name.into()])?.id;
-        Ok(table.columns().iter().take_while(|field| field.id != id).count())
-    }
-}
-
 impl RowLevelStatement {
-    pub(crate) fn table_of(target: &LogicalPlan) -> Option<(&TableScan, &IcebergTable)> {
+    pub(super) fn table_of(target: &LogicalPlan) -> Option<(&TableScan, &IcebergTable)> {
         match target {
             LogicalPlan::SubqueryAlias(alias) if matches!(*alias.input, LogicalPlan::TableScan(_)) => {
                 Self::table_of(&alias.input)
@@ -79,11 +40,10 @@ impl RowLevelStatement {
         }
     }
 
-    pub(crate) fn plan(self) -> Result<LogicalPlan> {
+    pub(super) fn plan(self) -> Result<LogicalPlan> {
         let Some((scan, table)) = Self::table_of(&self.target) else {
             return internal_err!("the target is not an Iceberg table");
         };
-        self.check_clauses(table)?;
         let [file, position, has_source, clause, action] =
             ["file", "position", "has_source", "clause", "action"].map(|role| self.unused_name(role));
         let hidden = [
@@ -100,6 +60,9 @@ impl RowLevelStatement {
         }
         let own = |name: &str| Expr::Column(Column::new(self.target.schema().qualified_field(0).0.cloned(), name));
         let mut rows = self.join(target, &has_source)?;
+        let values = self.clauses.iter().map(|clause| self.resolve(&clause.values, table, rows.schema()));
+        let values: Vec<_> = values.try_collect()?;
+        self.check_clauses(&values)?;
         if self.limit.is_some() {
             rows = rows.limit(0, self.limit)?;
         }
@@ -108,9 +71,9 @@ impl RowLevelStatement {
             rows = with_column(rows, chosen.alias(&clause))?.filter(ident(&clause).is_not_null())?;
         }
 
-        let set_by = |action| self.clauses.iter().filter(move |clause| clause.action == action);
+        let set_by = |action| self.clauses.iter().zip(&values).filter(move |(clause, _)| clause.action == action);
         let assigned = set_by(Action::Update)
-            .flat_map(|clause| &clause.values)
+            .flat_map(|(_, values)| values)
             .map(|(column, _)| *column)
             .sorted()
             .dedup()
@@ -135,18 +98,17 @@ impl RowLevelStatement {
         ];
         for column in &given {
             let field = &table.columns()[*column];
-            let value = |clause: &Clause| {
+            let value = |(clause, values): (&Clause, &Vec<(usize, Expr)>)| {
                 let fallback = match clause.action {
                     Action::Update if assigned.contains(column) || carried.contains(column) => Some(own(&field.name)),
-                    Action::Insert => table.get_column_default(&field.name).cloned(),
+                    Action::Insert => Some(default_of(table, &field.name)),
                     _ => None,
                 };
-                let value =
-                    clause.values.iter().find(|(set, _)| set == column).map(|(_, value)| value.clone()).or(fallback);
+                let value = values.iter().find(|(set, _)| set == column).map(|(_, value)| value.clone()).or(fallback);
                 assignable(value.unwrap_or(lit(ScalarValue::Null)), field, rows.schema())
             };
             output.push(
-                by_clause(self.clauses.iter().map(value).try_collect()?)
+                by_clause(self.clauses.iter().zip(&values).map(value).try_collect()?)
                     .alias(self.unused_name(&format!("value_{column}"))),
             );
         }
@@ -214,7 +176,7 @@ impl RowLevelStatement {
         Expr::Case(Case::new(None, unmatched, Some(first_of(When::Matched))))
     }
 
-    fn check_clauses(&self, table: &IcebergTable) -> Result<()> {
+    fn check_clauses(&self, values: &[Vec<(usize, Expr)>]) -> Result<()> {
         if self.clauses.is_empty() {
             return plan_err!("MERGE needs at least one WHEN clause");
         }
@@ -228,15 +190,12 @@ impl RowLevelStatement {
             if (clause.when == When::OnlyInSource) != (clause.action == Action::Insert) {
                 return plan_err!("INSERT goes with WHEN NOT MATCHED, and UPDATE and DELETE with the other clauses");
             }
-            if let Some(column) = clause.values.iter().map(|(column, _)| *column).duplicates().next() {
-                return plan_err!("column \"{}\" is given a value twice", table.columns()[column].name);
-            }
             let (absent, keywords) = match (clause.when, &self.source) {
                 (When::OnlyInSource, _) => (self.target.schema(), "NOT MATCHED has no target row"),
                 (When::OnlyInTarget, Some(source)) => (source.schema(), "NOT MATCHED BY SOURCE has no source row"),
                 _ => continue,
             };
-            for expr in clause.values.iter().map(|(_, value)| value).chain(&clause.condition) {
+            for expr in values[index].iter().map(|(_, value)| value).chain(&clause.condition) {
                 expr.apply(|part| match part {
                     Expr::Column(column)
                         if absent.iter().any(|(qualifier, field)| {
@@ -267,38 +226,4 @@ impl RowLevelStatement {
 fn with_column(rows: LogicalPlanBuilder, column: Expr) -> Result<LogicalPlanBuilder> {
     let columns = rows.schema().columns().into_iter().map(Expr::Column).chain([column]).collect_vec();
     rows.project(columns)
-}
-
-/// `value` in the type of `field`.
-pub(crate) fn assignable(value: Expr, field: &Field, schema: &DFSchema) -> Result<Expr> {
-    let (from, to) = (value.get_type(schema)?, field.to_arrow().data_type().clone());
-    check_no_field_is_lost(&from, &to)?;
-    match (&from, &field.field_type) {
-        _ if from == to => Ok(value),
-        (DataType::Utf8 | DataType::Utf8View | DataType::LargeUtf8, Type::Uuid) => {
-            Ok(cast(decode(replace(value, lit("-"), lit("")), lit("hex")), to))
-        }
-        _ if can_cast_types(&from, &to) || matches!((&from, &to), (DataType::Struct(_), DataType::Struct(_))) => {
-            Ok(cast(value, to))
-        }
-        _ => {
-            plan_err!("column \"{}\" is a {}, and cannot take a value of the type {from}", field.name, field.field_type)
-        }
-    }
-}
-
-/// DataFusion casts a struct by its fields' names, and drops those that it does not find.
-pub(super) fn check_no_field_is_lost(from: &DataType, to: &DataType) -> Result<()> {
-    match (from, to) {
-        (DataType::Struct(from), DataType::Struct(to)) if from.iter().any(|field| to.find(field.name()).is_some()) => {
-            from.iter().try_for_each(|field| match to.find(field.name()) {
-                Some((_, own)) => check_no_field_is_lost(field.data_type(), own.data_type()),
-                None => plan_err!("a value has the field \"{}\", which its column lacks", field.name()),
-            })
-        }
-        (DataType::List(from) | DataType::Map(from, _), DataType::List(to) | DataType::Map(to, _)) => {
-            check_no_field_is_lost(from.data_type(), to.data_type())
-        }
-        _ => Ok(()),
-    }
 }

@@ -1,0 +1,53 @@
+//! NULLs that DataFusion forgets: that of a scalar subquery without a row, and that of the struct around a field.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StructArray};
+use datafusion::arrow::compute::nullif;
+use datafusion::common::Result;
+use datafusion::logical_expr::Expr;
+
+use crate::planner::kernel::{Kernel, Run, as_first};
+use crate::planner::tree::arguments_of;
+use crate::scan::NULLS_INSIDE_STRUCT;
+
+/// Its first argument, of which nothing is then known. With a column after it, a constant is repeated for each row.
+pub(in crate::planner) const NULLABLE: Kernel = Kernel {
+    name: "nullable",
+    returns: as_first,
+    run: Run::OnArrays(|values| Ok(Arc::clone(&values[0]))),
+    may_fail: false,
+};
+
+pub(super) const NULLS_INSIDE: Kernel = Kernel {
+    name: NULLS_INSIDE_STRUCT,
+    returns: as_first,
+    run: Run::OnArrays(|values| nulls_inside(&values[0])),
+    may_fail: false,
+};
+
+/// `parent`, with NULL in each field wherever it is NULL itself.
+pub(super) fn for_field_access(parent: Expr) -> Expr {
+    let is_done = NULLS_INSIDE.arguments(&parent).is_some()
+        || arguments_of(&parent, "get_field").is_some_and(|inner| NULLS_INSIDE.arguments(&inner[0]).is_some());
+    if is_done { parent } else { NULLS_INSIDE.call([parent]) }
+}
+
+fn nulls_inside(values: &ArrayRef) -> Result<ArrayRef> {
+    let Some(rows) = values.as_struct_opt() else { return Ok(Arc::clone(values)) };
+    let (fields, columns, nulls) = rows.clone().into_parts();
+    let is_null =
+        nulls.as_ref().filter(|nulls| nulls.null_count() > 0).map(|nulls| BooleanArray::new(!nulls.inner(), None));
+    let masked = |column: &ArrayRef| match &is_null {
+        Some(is_null) if !column.data_type().is_null() => nulls_inside(&nullif(column, is_null)?),
+        _ => nulls_inside(column),
+    };
+    let columns = columns.iter().map(masked).collect::<Result<_>>()?;
+    Ok(Arc::new(StructArray::try_new_with_length(fields, columns, nulls, rows.len())?))
+}
+
+#[test]
+fn datafusion_still_needs_it() {
+    super::still_wrong("SELECT count(nullif({'p': id}, {'p': 1})['p']) FROM t", "3");
+    super::still_wrong("SELECT (SELECT value FROM range(3) WHERE value = 9) IS NULL", "true");
+}

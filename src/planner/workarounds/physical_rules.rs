@@ -1,0 +1,120 @@
+//! DataFusion's rules for physical plans, as a Serac statement gets them.
+//!
+//! They move a sort below a LIMIT, turn a window around to save a sort, and drop a sort key that is constant only
+//! until an outer join or a union. A fence between the two operators stops all three.
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{JoinType, Result};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use itertools::Itertools;
+use recursive::recursive;
+
+use crate::exec::FenceExec;
+use crate::planner::statement::runs_serac_statement;
+
+type Plan = Arc<dyn ExecutionPlan>;
+type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+const FIRST: &str = "OutputRequirements";
+const DYNAMIC_FILTERS: &str = "FilterPushdown(Post)";
+
+pub(crate) fn mend_physical_rules(rules: &mut [Rule]) {
+    for name in [FIRST, DYNAMIC_FILTERS] {
+        if let Some(rule) = rules.iter_mut().find(|rule| rule.name() == name) {
+            *rule = Arc::new(Mended(Arc::clone(rule)));
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Mended(Rule);
+
+impl PhysicalOptimizerRule for Mended {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
+    }
+
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        match self.name() {
+            _ if !runs_serac_statement(&plan, config) => self.0.optimize(plan, config),
+            FIRST => self.0.optimize(fenced(plan, None)?, config),
+            _ => {
+                let mut config = config.clone();
+                // The filter of one `min` would drop the rows that another aggregate needs.
+                config.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+                if plan.exists(misleads_dynamic_filters)? {
+                    config.optimizer.enable_join_dynamic_filter_pushdown = false;
+                    config.optimizer.enable_topk_dynamic_filter_pushdown = false;
+                }
+                self.0.optimize(plan, &config)
+            }
+        }
+    }
+}
+
+/// A filter finds its way down by the names of its columns, and is not reset between the rounds of a recursion.
+fn misleads_dynamic_filters(node: &Plan) -> Result<bool> {
+    let repeats_a_name = |node: &Plan| Ok(!node.schema().fields().iter().map(|field| field.name()).all_unique());
+    let makes_filter = node.is::<HashJoinExec>() || (node.is::<SortExec>() && node.fetch().is_some());
+    match node.children().last() {
+        Some(filtered) if makes_filter => filtered.exists(repeats_a_name),
+        _ => Ok(node.is::<RecursiveQueryExec>()),
+    }
+}
+
+/// What the nearest operator above does with the order of its input.
+#[derive(Clone, Copy, PartialEq)]
+enum Reader {
+    /// It would use one.
+    Groups,
+    Sorts,
+}
+
+#[recursive]
+fn fenced(plan: Plan, reader: Option<Reader>) -> Result<Plan> {
+    let is_window = plan.is::<WindowAggExec>() || plan.is::<BoundedWindowAggExec>();
+    let orders = is_window || plan.is::<SortExec>();
+    let limits = plan.is::<GlobalLimitExec>() || plan.is::<LocalLimitExec>() || (orders && plan.fetch().is_some());
+    let has_false_constants =
+        (plan.is::<UnionExec>() || is_outer_join(&plan)) && !plan.properties().eq_properties.constants().is_empty();
+    let needs_fence = reader.is_some() && (has_false_constants || limits || (orders && reader == Some(Reader::Sorts)));
+    let below = match plan.downcast_ref::<AggregateExec>() {
+        Some(own) if own.aggr_expr().iter().any(|call| !call.order_bys().is_empty()) => Some(Reader::Sorts),
+        Some(own) if !own.group_expr().is_empty() => reader.or(Some(Reader::Groups)),
+        _ if orders || plan.is::<SortMergeJoinExec>() => Some(Reader::Sorts),
+        _ if needs_fence || plan.is::<FenceExec>() => None,
+        _ => reader,
+    };
+    let plan = plan.map_children(|child| {
+        let new = fenced(Arc::clone(&child), below)?;
+        Ok(Transformed::new_transformed(Arc::clone(&new), !Arc::ptr_eq(&child, &new)))
+    })?;
+    Ok(if needs_fence { FenceExec::over(plan.data) } else { plan.data })
+}
+
+fn is_outer_join(plan: &Plan) -> bool {
+    let kind = (plan.downcast_ref().map(|join: &HashJoinExec| *join.join_type()))
+        .or(plan.downcast_ref().map(|join: &NestedLoopJoinExec| *join.join_type()))
+        .or(plan.downcast_ref().map(SortMergeJoinExec::join_type));
+    kind.is_some_and(JoinType::is_outer)
+}
+
+#[test]
+fn datafusion_still_needs_it() {
+    super::still_wrong("SELECT id FROM (SELECT id, a FROM t ORDER BY id LIMIT 1 OFFSET 2) ORDER BY id", "3");
+}
