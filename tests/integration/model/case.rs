@@ -2,12 +2,20 @@
 
 use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use datafusion_serac::SeracContext;
+use datafusion_serac::datafusion::error::DataFusionError;
+use datafusion_serac::datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion_serac::datafusion::physical_plan::collect;
+use datafusion_serac::datafusion::prelude::SessionConfig;
 use futures::FutureExt;
 use itertools::Itertools;
 
 use super::expression::Scope;
+use super::paths::FastPath;
+use super::pool::LenientPool;
 use super::predicate::Subqueries;
 use super::random::Random;
 use super::settings;
@@ -29,16 +37,37 @@ pub(super) struct Case {
     table: Table,
     /// Every `_row_id` that a row has had.
     used_row_ids: HashSet<i128>,
+    /// The table's files that have been searched for signs of a fast path.
+    seen_files: HashSet<PathBuf>,
     /// The statements so far, and then the query that is being checked.
     pub(super) script: Vec<String>,
     /// What ran, for the tally.
     pub(super) events: Vec<&'static str>,
+    /// Each fast path, once for each statement that took it.
+    pub(super) paths: Vec<FastPath>,
 }
 
 impl Case {
     pub(super) fn new(seed: u64) -> Self {
-        let (random, lake, table) = (Random::new(seed), Lake::new(), Table::default());
-        Self { seed, random, lake, table, used_row_ids: HashSet::new(), script: vec![], events: vec![] }
+        let (mut runtime, mut script) = (RuntimeEnvBuilder::new(), vec![]);
+        if let Some(limit) = settings::memory_limit(seed) {
+            runtime = runtime.with_memory_pool(Arc::new(LenientPool::new(limit)));
+            script.push(format!("-- With a memory limit of {limit} bytes"));
+        }
+        let lake = Lake::with(SessionConfig::new(), runtime.build_arc().expect("a runtime"));
+        let table = Table { is_large: settings::is_large(seed), ..Table::default() };
+        let (used_row_ids, seen_files) = Default::default();
+        Self {
+            seed,
+            random: Random::new(seed),
+            lake,
+            table,
+            used_row_ids,
+            seen_files,
+            script,
+            events: vec![],
+            paths: vec![],
+        }
     }
 
     pub(super) async fn run(&mut self) -> Checked {
@@ -53,7 +82,11 @@ impl Case {
         self.table.version = version;
         let properties = format!("'format-version' = '{version}', 'serac.row-level.mode' = '{mode}'");
         let create = statement::create(&mut self.random, &mut self.table, &properties);
-        for sql in settings::session(&mut self.random).into_iter().chain([create]) {
+        for sql in settings::session(&mut self.random, &self.table)
+            .into_iter()
+            .chain([create])
+            .chain(settings::bloom_filter(self.seed))
+        {
             self.execute(sql).await?;
         }
         self.events.push("(tables)");
@@ -63,6 +96,9 @@ impl Case {
             if self.random.percent(30) {
                 self.check_filter().await?;
             }
+            if self.table.is_large && step % 4 == 1 {
+                self.check_look_up(i128::from(step) * 37 % (self.table.last_id + 1)).await?;
+            }
             if self.random.percent(10) {
                 self.check_aggregates().await?;
             }
@@ -70,15 +106,19 @@ impl Case {
                 self.check_statistics().await?;
             }
         }
-        if !self.execute("SELECT file FROM row_groups('t') WHERE row_group > 1".into()).await?.is_empty() {
-            self.events.push("(tables that end with a file of several row groups)");
-        }
         Ok(())
     }
 
     async fn execute(&mut self, sql: String) -> Checked<Rows> {
         self.script.push(sql.clone());
-        let batches = async { self.lake.context.serac_sql(&sql).await?.collect().await };
+        let batches = async {
+            let frame = self.lake.context.serac_sql(&sql).await?;
+            let context = Arc::new(frame.task_ctx());
+            let plan = frame.create_physical_plan().await?;
+            let batches = collect(Arc::clone(&plan), context).await?;
+            self.paths.extend(FastPath::in_plan(plan.as_ref(), &sql));
+            Ok::<_, DataFusionError>(batches)
+        };
         let mut rows = vec![];
         for batch in batches.await.map_err(|error| error.to_string())? {
             let values = |row| batch.columns().iter().map(|column| Value::from_arrow(column, row)).collect();
@@ -87,11 +127,22 @@ impl Case {
         Ok(rows)
     }
 
+    fn look_at_new_files(&mut self) {
+        let warehouse = glob::Pattern::escape(&self.lake.folder.path().to_string_lossy());
+        let files = glob::glob(&format!("{warehouse}/public/t/data/*")).expect("a valid pattern").flatten();
+        let new = files.filter(|file| self.seen_files.insert(file.clone()));
+        self.paths.extend(new.flat_map(|file| FastPath::in_file(&file)).sorted().dedup());
+    }
+
     async fn check_statement(&mut self, Statement { kind, setting, sql, outcome }: Statement) -> Checked {
         if let Some(setting) = setting {
             self.execute(setting).await?;
         }
         self.events.extend([kind, "(statements in all)"]);
+        // The other kind only spells a NULL struct.
+        if sql.matches("CASE ").count() > sql.matches("CASE WHEN false").count() {
+            self.events.push("(statements with CASE)");
+        }
         match (&outcome, self.execute(sql).await) {
             (Outcome::Success, Ok(_)) => {}
             (Outcome::Count(count), Ok(rows)) if rows == [[Value::Number(*count as i128)]] => {}
@@ -102,6 +153,10 @@ impl Case {
             }
             (_, Err(error)) => return Err(format!("{kind} failed: {error}")),
             (_, Ok(rows)) => return Err(format!("{kind} should give {outcome:?}, but gave {rows:?}")),
+        }
+        // The tasks of a failed statement may still be removing their files.
+        if !matches!(outcome, Outcome::Refusal(_)) {
+            self.look_at_new_files();
         }
         let lineage = if self.table.version == 3 { ", _row_id, _last_updated_sequence_number" } else { "" };
         let actual = self.execute(format!("SELECT *{lineage} FROM t")).await?;
@@ -120,10 +175,11 @@ impl Case {
 
     fn compare<'a>(&self, expected: impl Iterator<Item = &'a Row>, mut actual: Rows) -> Checked {
         let mut missing = vec![];
+        actual.sort();
         for row in expected {
-            match actual.iter().position(|values| *values == row.values) {
-                Some(at) => drop(actual.swap_remove(at)),
-                None => missing.push(row.values.clone()),
+            match actual.binary_search(&row.values) {
+                Ok(at) => drop(actual.remove(at)),
+                Err(_) => missing.push(row.values.clone()),
             }
         }
         if missing.is_empty() && actual.is_empty() {
@@ -167,13 +223,21 @@ impl Case {
         Ok(())
     }
 
-    /// Without subqueries: in a SELECT they are DataFusion's alone, and it mishandles their NULLs.
+    /// A SELECT shows exactly the rows that a DELETE would remove.
     async fn check_filter(&mut self) -> Checked {
-        let filter = Scope::new(&self.table, "t", Subqueries::Without).selective_predicate(&mut self.random);
+        let filter = Scope::new(&self.table, "t", Subqueries::With).selective_predicate(&mut self.random);
         let actual = self.execute(format!("SELECT * FROM t WHERE {}", filter.sql)).await?;
         let expected = self.table.rows.iter().filter(|row| filter.holds(&row.values));
         self.compare(expected, actual).map_err(|fault| format!("in a filtered SELECT, {fault}"))?;
         self.passed("(checks of a filtered SELECT)")
+    }
+
+    /// Bounds and bloom filters skip the most for one id, which is as often absent as present.
+    async fn check_look_up(&mut self, id: i128) -> Checked {
+        let actual = self.execute(format!("SELECT * FROM t WHERE id = {id}")).await?;
+        let expected = self.table.rows.iter().filter(|row| row.values[0] == Value::Number(id));
+        self.compare(expected, actual).map_err(|fault| format!("in a look-up, {fault}"))?;
+        self.passed("(checks of a look-up)")
     }
 
     /// DataFusion answers these from statistics if a scan calls them exact.

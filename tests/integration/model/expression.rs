@@ -70,11 +70,12 @@ impl<'a> Scope<'a> {
                     value => value,
                 })
             }
-            3 if column.of.is_primitive() => {
-                let condition = self.simple_predicate(random);
-                Expression::new(format!("CASE WHEN {} THEN {literal} ELSE {name} END", condition.sql), move |row| {
-                    if condition.holds(row) { constant.clone() } else { place.get(row) }
-                })
+            3 | 4 if column.of.is_primitive() => {
+                let mut results = vec![Expression::new(literal, move |_| constant.clone())];
+                results.extend(random.percent(50).then(|| changed(place.clone())));
+                let has_else = column.required || random.percent(60);
+                let otherwise = has_else.then(|| Expression::new(name, move |row| place.get(row)));
+                self.case(random, results, otherwise, Value::Null)
             }
             _ => Expression::new(name, move |row| place.get(row)),
         }

@@ -2,11 +2,14 @@
 //!
 //! `SERAC_MODEL_STATEMENTS` is how many to run, and `SERAC_MODEL_SEED` is the first table's seed.
 //! A seed alone decides a table and its statements, so a failure prints how to repeat it.
+//! A run that includes the default one must also take every fast path.
 
 mod alter;
 mod case;
 mod expression;
 mod merge;
+mod paths;
+mod pool;
 mod predicate;
 mod random;
 mod settings;
@@ -22,8 +25,9 @@ use std::thread;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use crate::support::number_from;
+use crate::support::{number_from, scheduler};
 use case::{Case, STATEMENTS_PER_CASE};
+use paths::FastPath;
 
 const DEFAULT_STATEMENTS: u64 = 150;
 const THREADS: usize = 2;
@@ -39,6 +43,7 @@ fn random_statements_agree_with_the_model() {
     let runtime = runtime.worker_threads(THREADS).enable_all().build().expect("a runtime");
     let next_seed = AtomicU64::new(first_seed);
     let (tally, failures) = (Mutex::new(BTreeMap::<_, usize>::new()), Mutex::new(vec![]));
+    let paths = Mutex::new(BTreeMap::<_, usize>::new());
     let work = || {
         while failures.lock().len() < MOST_FAILURES {
             let seed = next_seed.fetch_add(1, Ordering::Relaxed);
@@ -52,6 +57,7 @@ fn random_statements_agree_with_the_model() {
                 failures.lock().push(format!("seed {seed}: {}", fault.lines().next().unwrap_or_default()));
             }
             case.events.into_iter().for_each(|event| *tally.lock().entry(event).or_default() += 1);
+            case.paths.into_iter().for_each(|path| *paths.lock().entry(path).or_default() += 1);
         }
     };
     thread::scope(|scope| {
@@ -61,8 +67,16 @@ fn random_statements_agree_with_the_model() {
     });
 
     let tally = tally.into_inner().into_iter().map(|(event, count)| format!("{count:>8} {event}")).join("\n");
+    let paths = paths.into_inner();
+    let taken = paths.iter().map(|(path, count)| format!("{count:>8} {path:?}")).join("\n");
     // Unlike `eprintln!`, this also shows when the test passes.
-    writeln!(std::io::stderr(), "\nThe model test ran:\n{tally}").expect("standard error is open");
+    writeln!(std::io::stderr(), "\nThe model test ran:\n{tally}\nStatements that took each path:\n{taken}")
+        .expect("standard error is open");
     let failures = failures.into_inner();
     assert!(failures.is_empty(), "the scripts above end in these faults:\n{}", failures.join("\n"));
+    if first_seed == 0 && cases * STATEMENTS_PER_CASE >= DEFAULT_STATEMENTS {
+        let mut missed = FastPath::required(scheduler().is_some());
+        missed.retain(|path| !paths.contains_key(path));
+        assert!(missed.is_empty(), "no statement took these paths: {missed:?}");
+    }
 }

@@ -48,11 +48,38 @@ impl Predicate {
 impl Scope<'_> {
     /// Most hold for some rows of the table, and for under two thirds of them.
     pub(super) fn selective_predicate(&self, random: &mut Random) -> Predicate {
+        if random.percent(if self.table.is_large { 45 } else { 15 }) {
+            return self.id_predicate(random);
+        }
         loop {
             let predicate = self.predicate(random, 2);
             let matches = self.table.rows.iter().filter(|row| predicate.holds(&row.values)).count();
             if (1..=self.table.rows.len() * 2 / 3).contains(&matches) || random.percent(20) {
                 return predicate;
+            }
+        }
+    }
+
+    /// A few ids, scattered ones or a range. The first place must be `id`.
+    fn id_predicate(&self, random: &mut Random) -> Predicate {
+        let (name, last) = (&self.places[0].name, self.table.last_id as usize);
+        let id = |row: &[Value]| if let Value::Number(id) = row[0] { id } else { panic!("{row:?} has no id") };
+        match random.between(0, 4) {
+            0 | 1 => {
+                let present = self.table.rows.iter().map(|row| id(&row.values)).collect_vec();
+                let mut ids = Vec::from_iter(random.try_pick(&present));
+                ids.extend((0..random.between(1, 3)).map(|_| random.between(0, last) as i128));
+                Predicate::new(format!("{name} IN ({})", ids.iter().join(", ")), move |row| {
+                    Some(ids.contains(&id(row)))
+                })
+            }
+            2 | 3 => {
+                let (divisor, rest) = (random.pick(&[11, 17, 29]), random.between(0, 10) as i128);
+                Predicate::new(format!("{name} % {divisor} = {rest}"), move |row| Some(id(row) % divisor == rest))
+            }
+            _ => {
+                let least = random.between(last / 3, last) as i128;
+                Predicate::new(format!("{name} >= {least}"), move |row| Some(id(row) >= least))
             }
         }
     }
@@ -63,7 +90,8 @@ impl Scope<'_> {
             return if has_subquery { self.subquery(random) } else { self.simple_predicate(random) };
         }
         let first = self.predicate(random, depth - 1);
-        match random.between(0, 9) {
+        match random.between(0, 11) {
+            10 | 11 => self.case_predicate(random, first),
             0..=3 => first.and(self.predicate(random, depth - 1)),
             4..=6 => first.or(self.predicate(random, depth - 1)),
             7 | 8 => Predicate::new(format!("(NOT ({}))", first.sql), move |row| first.of(row).map(|truth| !truth)),
@@ -73,6 +101,73 @@ impl Scope<'_> {
                 maybe_negated(random, ["", "NOT "].map(sql), move |row| Some(first.of(row) == truth))
             }
         }
+    }
+
+    /// A CASE that gives a truth value, or one that is compared, or a member of an IN list.
+    fn case_predicate(&self, random: &mut Random, first: Predicate) -> Predicate {
+        let place = random.pick(&self.places.iter().filter(|place| place.column.of.is_primitive()).collect_vec());
+        let (place, of) = (place.clone(), &place.column.of);
+        if random.percent(50) {
+            let truth = |random: &mut Random| match random.pick(&[None, None, Some(true), Some(false)]) {
+                Some(truth) => Predicate::new(truth.to_string(), move |_| Some(truth)),
+                None => self.simple_predicate(random),
+            };
+            let mut results = vec![first];
+            results.extend(random.percent(50).then(|| truth(random)));
+            let otherwise = random.percent(50).then(|| truth(random));
+            let case = self.case(random, results, otherwise, None);
+            let sql = [case.sql.clone(), format!("(NOT {})", case.sql)];
+            return maybe_negated(random, sql, move |row| case.of(row));
+        }
+        let constant = |random: &mut Random| {
+            let value = Some(self.operand(random, &place)).filter(|value| of.can_hold(value)).unwrap_or(Value::Null);
+            Expression::new(of.typed_literal(&value), move |_| value.clone())
+        };
+        let (results, otherwise) =
+            (vec![constant(random), constant(random)], random.percent(50).then(|| constant(random)));
+        let case = self.case(random, results, otherwise, Value::Null);
+        if random.percent(50) {
+            let ((symbol, test), other) = (random.pick(&OPERATORS), constant(random));
+            let sql = format!("{} {symbol} {}", case.sql, other.sql);
+            return first.or(Predicate::new(sql, move |row| case.of(row).compare(&other.of(row)).map(test)));
+        }
+        let list = [case].into_iter().chain((0..random.between(1, 4)).map(|_| constant(random))).collect_vec();
+        let sql = |not| format!("{} {not}IN ({})", place.name, list.iter().map(|member| &member.sql).join(", "));
+        maybe_negated(random, ["", "NOT "].map(sql), move |row| {
+            is_in(&place.get(row), &list.iter().map(|member| member.of(row)).collect_vec())
+        })
+    }
+
+    /// A simple or a searched CASE, with a branch for each of `results`. Without `otherwise` it has no ELSE.
+    pub(super) fn case<T: Clone + 'static>(
+        &self,
+        random: &mut Random,
+        results: Vec<Expression<T>>,
+        otherwise: Option<Expression<T>>,
+        null: T,
+    ) -> Expression<T> {
+        let subject =
+            Some(random.pick(&self.places)).filter(|place| place.column.of.is_primitive() && random.percent(40));
+        let mut condition = || match subject.clone() {
+            None => self.simple_predicate(random),
+            Some(place) => {
+                let value = self.operand(random, &place);
+                Predicate::new(place.column.of.literal(&value), move |row| {
+                    place.get(row).compare(&value).map(Ordering::is_eq)
+                })
+            }
+        };
+        let branches = results.into_iter().map(|result| (condition(), result)).collect_vec();
+        let sql = format!(
+            "CASE{}{}{} END",
+            subject.iter().map(|place| format!(" {}", place.name)).join(""),
+            branches.iter().map(|(when, then)| format!(" WHEN {} THEN {}", when.sql, then.sql)).join(""),
+            otherwise.iter().map(|result| format!(" ELSE {}", result.sql)).join(""),
+        );
+        Expression::new(sql, move |row| {
+            let chosen = branches.iter().find(|(when, _)| when.holds(row)).map(|(_, then)| then);
+            chosen.or(otherwise.as_ref()).map_or(null.clone(), |result| result.of(row))
+        })
     }
 
     pub(super) fn simple_predicate(&self, random: &mut Random) -> Predicate {
@@ -138,8 +233,7 @@ impl Scope<'_> {
         let (place, name, of) = (place.clone(), &place.name, &place.column.of);
         let (member, from, filter, set) = if random.percent(50) {
             let set = (0..random.between(1, 4)).map(|_| self.operand(random, &place)).collect_vec();
-            let is_long = |value: &Value| matches!(value, Value::Number(number) if i32::try_from(*number).is_err());
-            let of = if matches!(of, Type::Int) && set.iter().any(is_long) { &Type::Long } else { of };
+            let of = if set.iter().all(|value| of.can_hold(value)) { of } else { &Type::Long };
             let rows = set.iter().map(|value| format!("({})", of.typed_literal(value))).join(", ");
             ("q.v".into(), format!("(VALUES {rows}) AS q(v)"), "true".into(), set)
         } else {

@@ -18,8 +18,9 @@ const SESSION: [(&str, &[&str]); 6] = [
 ];
 
 /// With the chance, in percent, that each is set.
-const PROPERTIES: [(u32, &str, &[&str]); 11] = [
+const PROPERTIES: [(u32, &str, &[&str]); 12] = [
     (100, "write.parquet.row-group-size-bytes", &["1", "100", "200", "500", "134217728"]),
+    (70, "write.parquet.row-group-check-min-record-count", &["1", "2", "5"]),
     (40, "write.target-file-size-bytes", &["500", "1500", "4000"]),
     (40, "write.parquet.page-row-limit", &["1", "2", "5"]),
     (20, "write.parquet.page-version", &["v1", "v2"]),
@@ -32,6 +33,32 @@ const PROPERTIES: [(u32, &str, &[&str]); 11] = [
     (20, "serac.cluster.num-ranges", &["1", "4", "1024"]),
 ];
 
+/// For a large table, these take the place of the above.
+const LARGE_PROPERTIES: [(u32, &str, &[&str]); 5] = [
+    (100, "write.parquet.row-group-size-bytes", &["1", "500"]),
+    (100, "write.parquet.row-group-check-min-record-count", &["20", "32", "50"]),
+    (100, "write.parquet.page-row-limit", &["7", "16"]),
+    (30, "write.parquet.compression-codec", &["snappy", "zstd"]),
+    (30, "serac.cluster.curve", &["balanced-hilbert", "hilbert", "zorder", "sort"]),
+];
+
+/// Every other table is large.
+pub(super) fn is_large(seed: u64) -> bool {
+    seed.is_multiple_of(2)
+}
+
+/// Every other large table is sure to have one for its look-ups.
+pub(super) fn bloom_filter(seed: u64) -> Option<String> {
+    let set = |key, value| format!("'write.parquet.bloom-filter-{key}.column.id' = '{value}'");
+    let properties = [set("enabled", "true"), set("fpp", "0.1"), set("ndv", "50")].join(", ");
+    seed.is_multiple_of(4).then(|| format!("ALTER TABLE t SET TBLPROPERTIES ({properties})"))
+}
+
+/// Two tables in five have one, so that it meets every size, version and mode.
+pub(super) fn memory_limit(seed: u64) -> Option<usize> {
+    [None, Some(8 << 10), None, None, Some(64 << 10)][(seed % 5) as usize]
+}
+
 /// Three seeds in a row have every version, and nine have every pair of version and mode.
 pub(super) fn version_and_mode(seed: u64) -> (u64, &'static str) {
     let version = seed % 3 + 1;
@@ -39,8 +66,13 @@ pub(super) fn version_and_mode(seed: u64) -> (u64, &'static str) {
     (version, modes(version).get(mode).unwrap_or(&MODES[0]))
 }
 
-pub(super) fn session(random: &mut Random) -> Vec<String> {
-    SESSION.iter().map(|(name, values)| format!("SET {name} = '{}'", random.pick(values))).collect()
+pub(super) fn session(random: &mut Random, table: &Table) -> Vec<String> {
+    let set = |(name, values): &(&str, &[&str])| {
+        // Hundreds of rows would be slow in the smallest batches.
+        let values = if table.is_large && name.ends_with("batch_size") { &["25", "8192"] } else { *values };
+        format!("SET {name} = '{}'", random.pick(values))
+    };
+    SESSION.iter().map(set).collect()
 }
 
 /// A change of mode lets a rewrite meet earlier deletes.
@@ -51,14 +83,14 @@ pub(super) fn session_mode(random: &mut Random, table: &Table) -> String {
 
 pub(super) fn file_properties(random: &mut Random, table: &Table) -> String {
     let mut properties = vec![];
-    for (chance, key, values) in PROPERTIES {
-        if random.percent(chance) {
+    for (chance, key, values) in if table.is_large { &LARGE_PROPERTIES[..] } else { &PROPERTIES } {
+        if random.percent(*chance) {
             properties.push((key.to_string(), random.pick(values)));
         }
     }
-    let column = random.pick(&table.primitive_places()).name;
+    let column = if table.is_large { "id".into() } else { random.pick(&table.primitive_places()).name };
     let mut set_for_column = |key, value| properties.push((format!("write.parquet.{key}.column.{column}"), value));
-    if random.percent(15) {
+    if random.percent(if table.is_large { 60 } else { 15 }) {
         set_for_column("bloom-filter-enabled", "true");
         // A filter starts out sized for a million rows, which is slow at a low error rate.
         set_for_column("bloom-filter-fpp", "0.5");

@@ -11,6 +11,7 @@ use super::{alter, merge, settings};
 
 const FEWEST_ROWS: usize = 6;
 const MOST_ROWS: usize = 60;
+const FEWEST_ROWS_IF_LARGE: usize = 80;
 
 pub(super) struct Statement {
     pub(super) kind: &'static str,
@@ -42,7 +43,8 @@ pub(super) fn create(random: &mut Random, table: &mut Table, properties: &str) -
         table.columns.push(Column { required: random.percent(15), ..column });
     }
     let mut sql = format!("CREATE TABLE t ({})", table.columns.iter().map(Column::sql).join(", "));
-    if random.percent(50) {
+    // Many partitions would leave a large table only small files.
+    if random.percent(if table.is_large { 15 } else { 60 }) {
         let places = random.some(table.primitive_places(), 2);
         table.partitioning = places.iter().map(|place| Term::random(random, place)).collect();
         sql += &format!(" PARTITIONED BY ({})", table.partitioning.iter().map(|term| term.sql(table)).join(", "));
@@ -54,11 +56,14 @@ pub(super) fn create(random: &mut Random, table: &mut Table, properties: &str) -
 }
 
 pub(super) fn next(random: &mut Random, table: &mut Table) -> Statement {
+    if table.is_large && table.rows.len() < FEWEST_ROWS_IF_LARGE {
+        return insert_many(random, table);
+    }
     if table.rows.len() < FEWEST_ROWS && random.percent(85) {
         return insert(random, table, false);
     }
     let mut statement = match random.between(0, 99) {
-        0..12 if table.rows.len() < MOST_ROWS => return insert(random, table, false),
+        0..12 if table.is_large || table.rows.len() < MOST_ROWS => return insert(random, table, false),
         12..15 => return insert(random, table, true),
         15..33 => return alter::random(random, table),
         33..42 => return optimize(random, table),
@@ -73,7 +78,7 @@ pub(super) fn next(random: &mut Random, table: &mut Table) -> Statement {
 }
 
 fn insert(random: &mut Random, table: &mut Table, overwrites: bool) -> Statement {
-    let (source, rows) = if table.rows.len() >= FEWEST_ROWS && random.percent(20) {
+    let (source, rows) = if (FEWEST_ROWS..4 * MOST_ROWS).contains(&table.rows.len()) && random.percent(20) {
         let filter = Scope::new(table, "t", Subqueries::Without).selective_predicate(random);
         let rows = table.rows.iter().map(|row| row.values.clone()).filter(|values| filter.holds(values));
         (format!("SELECT * FROM t WHERE {}", filter.sql), rows.collect_vec())
@@ -97,6 +102,26 @@ fn insert(random: &mut Random, table: &mut Table, overwrites: bool) -> Statement
     table.rows.extend(rows.into_iter().map(Row::new));
     let sql = format!("INSERT {} t {source}", if overwrites { "OVERWRITE" } else { "INTO" });
     Statement { kind, setting, sql, outcome }
+}
+
+/// Copies of a few rows, since long VALUES are slow to plan. Gaps between the ids leave a bloom filter some work.
+fn insert_many(random: &mut Random, table: &mut Table) -> Statement {
+    let (count, copies) = (random.between(7, 13), random.between(12, 20));
+    let (rows, stride) = (table.new_rows(random, count), 2 * count);
+    for shift in (0..copies).map(|copy| (copy * stride) as i128) {
+        for (mut values, id) in rows.iter().cloned().zip(table.last_id + 1 - count as i128..) {
+            values[0] = Value::Number(id + shift);
+            table.rows.push(Row::new(values));
+        }
+    }
+    table.last_id += (copies * stride) as i128;
+    let values = rows.iter().map(|row| table.row_sql(row, Type::typed_literal)).join(", ");
+    let others = table.columns[1..].iter().map(|column| format!(", {}", column.name)).join("");
+    let sql = format!(
+        "INSERT INTO t SELECT id + value * {stride} AS new_id{others} \
+         FROM (VALUES {values}) AS v(id{others}), range({copies}) ORDER BY new_id"
+    );
+    Statement::new("INSERT, many rows", sql, Outcome::Count(count * copies))
 }
 
 /// A list of columns with VALUES for them, and the rows that they make.

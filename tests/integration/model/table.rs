@@ -11,6 +11,8 @@ const NAMES: [&str; 10] = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"];
 #[derive(Default)]
 pub(super) struct Table {
     pub(super) version: u64,
+    /// Whether it gets rows by the hundred, and keeps them in few files of several row groups.
+    pub(super) is_large: bool,
     /// The first is `id`, which counts up as rows are made, and is never altered.
     pub(super) columns: Vec<Column>,
     pub(super) rows: Vec<Row>,

@@ -68,6 +68,11 @@ impl Type {
         matches!(self, Self::Float | Self::Double)
     }
 
+    /// An INT column is also compared with numbers that it cannot hold.
+    pub(super) fn can_hold(&self, value: &Value) -> bool {
+        !matches!((self, value), (Self::Int, Value::Number(number)) if i32::try_from(*number).is_err())
+    }
+
     pub(super) fn sql(&self) -> String {
         match self {
             Self::Boolean => "BOOLEAN".into(),
