@@ -154,8 +154,6 @@ impl TableFolder {
         let folders = ["metadata", "data"].map(|name| self.storage.object(&format!("{}/{name}", self.location)));
         let (folders, mut files) = (folders.into_iter().collect::<Result<Vec<_>>>()?, vec![]);
         let mut versions = self.versions().await?;
-        // First, since a hint that outlived its version would stop a new table of this name.
-        self.object(HINT_FILE)?.delete().await?;
         loop {
             for folder in &folders {
                 let listed = folder.inventory().await?.into_iter().map(|file| file.location);
@@ -163,6 +161,8 @@ impl TableFolder {
                     listed.filter(|path| Version::parse(path.as_ref()).is_none()).map(|path| folder.with_path(path)),
                 );
             }
+            // First, since a hint that outlived its version would stop a new table of this name.
+            self.object(HINT_FILE)?.delete().await?;
             let Some((newest, older)) = versions.split_last() else { break };
             // Oldest first, so that a crash cannot bring an old version back.
             for version in older {

@@ -11,7 +11,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, ObjectName, TableFactor, Value, Visit, Visitor,
+    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, ObjectName, TableFactor, UnaryOperator, Value, Visit, Visitor,
 };
 use itertools::Itertools;
 
@@ -79,6 +79,7 @@ fn options(state: &SessionState, arguments: &[FunctionArg]) -> Result<FileOption
             Expr::Value(literal) if matches!(literal.value, Value::Number(..) | Value::Boolean(_)) => {
                 literal.to_string()
             }
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr } if matches!(**expr, Expr::Value(_)) => value.to_string(),
             // Such as `format => csv`.
             Expr::Identifier(word) if word.quote_style.is_none() => word.value.clone(),
             other => {

@@ -18,6 +18,7 @@ use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, TableProvider};
 use datafusion::common::{DFSchema, Result, TableReference, not_impl_err, plan_err};
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::functions::core::coalesce;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{
     Analyze, DdlStatement, DmlStatement, DropTable, Explain, LogicalPlan, LogicalPlanBuilder, PlanType,
@@ -34,7 +35,7 @@ pub use parser::split_statements;
 
 use self::statement::Statement;
 use self::syntax::Mended;
-use crate::planner::workarounds::{CHOSEN_UTC, long_number, refuse_misbound_names};
+use crate::planner::workarounds::{CHOSEN_UTC, lenient_coalesce, long_number, refuse_misbound_names};
 use crate::planner::{
     IcebergNamespace, NewTable, Upkeep, check_view, find_iceberg_table, from_serac_sql, from_syntax, plan_upkeep,
 };
@@ -107,6 +108,9 @@ pub(crate) async fn run(context: &SessionContext, sql: &str, options: SQLOptions
 /// The statement's own copy of the session, whose planner reads SQL as Serac does.
 fn with_own_reading(mut state: SessionState) -> Result<SessionState> {
     state.register_udf(long_number().into())?;
+    if state.udf("coalesce").is_ok_and(|function| function == coalesce()) {
+        state.register_udf(lenient_coalesce().into())?;
+    }
     let options = state.config_mut().options_mut();
     // Without one, TIMESTAMPTZ would have no zone.
     options.execution.time_zone.get_or_insert_with(|| CHOSEN_UTC.into());

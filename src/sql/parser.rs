@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use itertools::Itertools;
 
-use super::syntax::{check_lengths, enclose_distinct_operands, mend};
+use super::syntax::{check_lengths, disguise_distinct, mend};
 use crate::planner::EVERY_COLUMN;
 use crate::table::{Term, Transform};
 
@@ -57,7 +57,7 @@ pub(super) fn tokenize(state: &SessionState, dialect: &dyn Dialect, sql: &str) -
         let span = tokens[at].span;
         tokens.splice(at..=at, replacement.into_iter().map(|token| TokenWithSpan::new(token, span)));
     }
-    enclose_distinct_operands(dialect, tokens, state.config_options().sql_parser.recursion_limit.into())
+    disguise_distinct(dialect, tokens, state.config_options().sql_parser.recursion_limit.into())
 }
 
 /// Divides a script at its semicolons. Returns the statements, and what follows the last
@@ -95,13 +95,14 @@ pub fn split_statements(script: &str) -> (Vec<&str>, Option<&str>) {
 
 /// Splits off `EXPLAIN` and its options, as a statement of their own over a dummy query.
 pub(super) fn split_explain(mut tokens: Vec<TokenWithSpan>) -> (Option<Vec<TokenWithSpan>>, Vec<TokenWithSpan>) {
-    const STARTS: [&str; 15] = [
+    const STARTS: [&str; 16] = [
         "SELECT", "WITH", "VALUES", "FROM", "INSERT", "COPY", "DELETE", "UPDATE", "MERGE", "OPTIMIZE", "CREATE",
-        "ALTER", "DROP", "VACUUM", "RESTORE",
+        "ALTER", "DROP", "VACUUM", "RESTORE", "TRUNCATE",
     ];
     let start = tokens.iter().position(|token| STARTS.iter().any(|word| is_word(token, word)));
-    match start.filter(|start| is_word(&tokens[0], "EXPLAIN") && tokens[start - 1].token != Token::LParen) {
+    match start.filter(|_| is_word(&tokens[0], "EXPLAIN")) {
         Some(start) => {
+            let start = start - tokens[..start].iter().rev().take_while(|token| token.token == Token::LParen).count();
             let statement = tokens.split_off(start);
             tokens.extend([Token::make_keyword("SELECT"), Token::make_keyword("NULL")].map(TokenWithSpan::wrap));
             (Some(tokens), statement)

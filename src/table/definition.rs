@@ -77,12 +77,11 @@ impl TableDefinition {
         let before = metadata.clone();
         number_fields(&mut self.fields, old_fields, &mut metadata.last_column_id);
         metadata.set_schema(Schema { fields: self.fields, ..Schema::default() })?;
-        // Java refuses any change of properties while one names a column that is gone.
+        // Java refuses any change of properties while a metrics mode names a column that is gone.
         let names = metadata.schema().java_names();
-        let is_stale = |key: &str, prefix| {
-            key.strip_prefix(prefix).is_some_and(|column| names.iter().all(|name| name.text != column))
-        };
-        metadata.properties.retain(|key, _| !COLUMN_PREFIXES.iter().any(|prefix| is_stale(key, *prefix)));
+        let [metrics_prefix, ..] = COLUMN_PREFIXES;
+        let is_gone = |column: &str| names.iter().all(|name| name.text != column);
+        metadata.properties.retain(|key, _| !key.strip_prefix(metrics_prefix).is_some_and(is_gone));
         let mut partition_fields = vec![];
         for term in &self.partitioning {
             partition_fields.push(metadata.partition_field(term, None, &partition_fields)?);

@@ -292,10 +292,10 @@ async fn semantics_auto() {
 
 #[tokio::test]
 async fn semantics_through_plain_sql() {
-    run_semantics_locally(Door::PlainSql, 70, "copy-on-write", 2).await;
+    run_semantics_locally(Door::PlainSql, 85, "copy-on-write", 2).await;
 }
 
 #[tokio::test]
 async fn semantics_through_prepare() {
-    run_semantics_locally(Door::Prepare, 50, "merge-on-read", 3).await;
+    run_semantics_locally(Door::Prepare, 85, "merge-on-read", 3).await;
 }

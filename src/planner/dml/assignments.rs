@@ -95,12 +95,7 @@ pub(in crate::planner) fn plan_insert(
 ) -> Result<LogicalPlan> {
     let given = rows.schema().columns();
     if given.len() != columns.len() {
-        return plan_err!(
-            "INSERT needs {} columns for table {}, but the rows have {}",
-            columns.len(),
-            table.name,
-            given.len()
-        );
+        return plan_err!("table {} needs {} columns, but the rows have {}", table.name, columns.len(), given.len());
     }
     if let Some(twice) = columns.iter().duplicates().next() {
         return plan_err!("column \"{}\" is given a value twice", table.columns()[*twice].name);

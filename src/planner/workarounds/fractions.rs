@@ -110,7 +110,7 @@ pub(super) fn decimal(text: &str) -> Option<Expr> {
     (precision <= DECIMAL128_MAX_PRECISION).then(|| lit(ScalarValue::Decimal128(Some(unscaled), precision, scale)))
 }
 
-/// Goes through each double's shortest digits, as Spark does. Arrow's product makes 19.989999999999998976 of 19.99.
+/// Goes through each double's shortest digits, as Spark does. Arrow's product makes 1.100000000000000128 of 1.1.
 pub(super) fn to_decimals(floats: &ArrayRef, precision: u8, scale: i8, is_safe: bool) -> Result<ArrayRef> {
     let (doubles, factor) = (cast(floats, &DataType::Float64)?, 10f64.powi(scale.into()));
     let is_single = floats.data_type() == &DataType::Float32;
@@ -151,5 +151,5 @@ pub(super) fn to_doubles(decimals: &ArrayRef, scale: i8) -> ArrayRef {
 fn datafusion_still_needs_it() {
     let sum = "CAST('1234567890123456789.12' AS DECIMAL(22, 2)) + 0.01";
     super::still_wrong(&format!("SELECT {sum}"), "1234567890123456789.13");
-    super::still_wrong("SELECT CAST(19.99 AS DECIMAL(38, 18))", "19.990000000000000000");
+    super::still_wrong("SELECT CAST(1.1 AS DECIMAL(38, 18))", "1.100000000000000000");
 }

@@ -4,6 +4,7 @@
 
 mod aggregates;
 mod casts;
+mod choices;
 mod conditions;
 pub(super) mod floats;
 pub(super) mod fractions;
@@ -33,6 +34,7 @@ use datafusion::common::Result;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 
+pub(crate) use self::choices::lenient_coalesce;
 pub(crate) use self::fractions::{is_long_number, long_number};
 #[cfg(feature = "ballista")]
 pub(crate) use self::in_turn::{Form, InTurn};

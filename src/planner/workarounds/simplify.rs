@@ -312,5 +312,4 @@ pub(super) fn constant(expr: &Expr) -> Option<ScalarValue> {
 #[test]
 fn datafusion_still_needs_it() {
     super::still_wrong("SELECT count(*) FROM t WHERE (CAST(a AS VARCHAR) ~ '.*') IS NOT NULL", "3");
-    super::still_wrong("SELECT count(*) FROM t WHERE NOT (CASE id WHEN 1 THEN id > 100 END)", "1");
 }

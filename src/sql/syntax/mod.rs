@@ -21,7 +21,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 pub(super) use self::limits::check_lengths;
-pub(super) use self::precedence::enclose_distinct_operands;
+pub(super) use self::precedence::disguise_distinct;
 pub(super) use self::statements::check_file_options;
 use super::parser::normalize;
 use crate::planner::workarounds::ignored_clauses::take_ignored;
@@ -108,6 +108,7 @@ impl VisitorMut for Mender<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> Flow {
+        precedence::restore_distinct(expr);
         precedence::regroup(expr);
         Flow::Continue(())
     }

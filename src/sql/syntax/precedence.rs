@@ -11,9 +11,12 @@ use itertools::Itertools;
 
 use crate::sql::parser::is_word;
 
-/// Puts brackets around the right operand of each `IS DISTINCT FROM`. Mending the tree would be too late for a long
-/// list of them, each of which the parser nests inside the one before.
-pub(in crate::sql) fn enclose_distinct_operands(
+/// Marks a `SIMILAR TO` that stands for `IS DISTINCT FROM`. A real escape has one character.
+const DISTINCT: &str = "IS DISTINCT FROM";
+
+/// Spells each `IS DISTINCT FROM` as a `SIMILAR TO`, which the parser ends in the right place. Mending the tree would
+/// be too late for a long list of them, each of which the parser nests inside the one before.
+pub(in crate::sql) fn disguise_distinct(
     dialect: &dyn Dialect,
     tokens: Vec<TokenWithSpan>,
     most_depth: usize,
@@ -28,20 +31,34 @@ pub(in crate::sql) fn enclose_distinct_operands(
         return Ok(tokens);
     }
     let mut parser = Parser::new(dialect).with_recursion_limit(most_depth).with_tokens_with_locations(tokens.clone());
-    let mut brackets = vec![];
+    let (mut inserted, mut is_kept) = (vec![], vec![true; tokens.len()]);
     for start in starts {
         while parser.index() != start {
             if parser.index() < start { parser.advance_token() } else { parser.prev_token() }
         }
         parser.parse_subexpr(dialect.prec_value(Precedence::Is))?;
-        brackets.extend([(start, Token::LParen), (parser.index().min(tokens.len()), Token::RParen)]);
+        let is_negated = follows(start, &["NOT", "DISTINCT", "FROM"]);
+        is_kept[start - 3 - usize::from(is_negated)..start].fill(false);
+        let words = ["NOT", "SIMILAR", "TO"].into_iter().skip(usize::from(!is_negated)).map(Token::make_keyword);
+        inserted.extend(words.chain([Token::LParen]).map(|token| (start, token)));
+        let closing = [Token::RParen, Token::make_keyword("ESCAPE"), Token::SingleQuotedString(DISTINCT.into())];
+        inserted.extend(closing.map(|token| (parser.index().min(tokens.len()), token)));
     }
-    let brackets =
-        brackets.into_iter().sorted_by_key(|(at, _)| *at).map(|(at, token)| (at, TokenWithSpan::wrap(token)));
-    Ok(brackets
-        .merge_by(tokens.into_iter().enumerate(), |bracket, token| bracket.0 <= token.0)
-        .map(|(_, token)| token)
-        .collect())
+    let inserted =
+        inserted.into_iter().sorted_by_key(|(at, _)| *at).map(|(at, token)| (at, TokenWithSpan::wrap(token)));
+    let kept = tokens.into_iter().enumerate().filter(|(at, _)| is_kept[*at]);
+    Ok(inserted.merge_by(kept, |new, old| new.0 <= old.0).map(|(_, token)| token).collect())
+}
+
+/// Undoes [`disguise_distinct`].
+pub(super) fn restore_distinct(expr: &mut Expr) {
+    if let Expr::SimilarTo { negated, expr: left, pattern, escape_char: Some(escape) } = expr
+        && matches!(&escape.value, Value::SingleQuotedString(text) if text == DISTINCT)
+        && let Expr::Nested(right) = pattern.as_mut()
+    {
+        let [left, right] = [left, right].map(|side| std::mem::replace(side, Expr::value(Value::Null).into()));
+        *expr = if *negated { Expr::IsNotDistinctFrom(left, right) } else { Expr::IsDistinctFrom(left, right) };
+    }
 }
 
 /// PostgreSQL's order for `||`, and Spark's for the operators on bits.

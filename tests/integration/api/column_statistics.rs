@@ -62,7 +62,7 @@ async fn only_a_bound_of_the_wrong_width_is_lost() -> Result<()> {
 
 #[tokio::test]
 async fn a_glob_gives_its_files_in_order() -> Result<()> {
-    let chunks = column_statistics(&Lake::new().context, &fixture("parquet/*-[bw]*.parquet").to_string_lossy()).await?;
+    let chunks = column_statistics(&Lake::new().context, &fixture("parquet/[fw]*-*.parquet").to_string_lossy()).await?;
     let places = chunks.iter().map(|chunk| (chunk.file.rsplit('/').next(), chunk.row_group, chunk.column));
     let files = ["false-bounds.parquet", "wrong-width.parquet"].map(Some);
     assert_eq!(places.collect_vec(), itertools::iproduct!(files, 1..=4, 1..=2).collect_vec());

@@ -153,12 +153,13 @@ impl Value {
         Self::Float(number.to_bits())
     }
 
-    /// `None` with a NULL. As in DataFusion, the zeros are equal, and a NaN lies beyond the infinity of its sign.
+    /// `None` with a NULL. The zeros are equal, and so are all NaNs, which lie above every number.
     pub(super) fn compare(&self, other: &Self) -> Option<Ordering> {
-        let one_zero = |bits: &u64| Some(f64::from_bits(*bits)).filter(|number| *number != 0.0).unwrap_or(0.0);
+        let plain =
+            |bits: &u64| Some(f64::from_bits(*bits) + 0.0).filter(|number| !number.is_nan()).unwrap_or(f64::NAN);
         match (self, other) {
             (Self::Null, _) | (_, Self::Null) => None,
-            (Self::Float(left), Self::Float(right)) => Some(one_zero(left).total_cmp(&one_zero(right))),
+            (Self::Float(left), Self::Float(right)) => Some(plain(left).total_cmp(&plain(right))),
             _ => Some(self.cmp(other)),
         }
     }

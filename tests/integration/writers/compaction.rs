@@ -101,6 +101,7 @@ async fn it_loses_no_equality_delete() -> Result<()> {
     for version in 4..=8 {
         bucket.delete(&path(version)).await;
     }
+    bucket.delete(&format!("{NAME}/metadata/version-hint.text")).await;
     assert_ne!(bucket.writer_of(NAME).await.run(DIGEST).await, expected);
 
     let held = bucket.writer_of(NAME).await.hold("OPTIMIZE t FULL", Request::is_commit).await;

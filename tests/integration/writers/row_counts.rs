@@ -2,7 +2,7 @@
 
 use datafusion_serac::CommitConflict;
 
-use super::bucket::{Bucket, COPY_ON_WRITE, MODES};
+use super::bucket::{Bucket, COPY_ON_WRITE, DELETION_VECTORS, MODES};
 use super::writer::{assert_error, settle};
 use crate::avro::{Container, find, long};
 
@@ -42,7 +42,8 @@ async fn optimize_does_not_make_a_short_read_final() {
         let bucket = table(mode).await.after(&["INSERT INTO t VALUES (100)"]).await;
         lose_last_rows(&bucket).await;
         for sql in ["OPTIMIZE t FULL", "OPTIMIZE t FULL ZORDER BY (id)"] {
-            assert_commits_nothing(&bucket, sql, "rows").await;
+            // With row ids, the reader notices first.
+            assert_commits_nothing(&bucket, sql, if mode == DELETION_VECTORS { "" } else { "rows" }).await;
         }
     }
 }
