@@ -114,7 +114,10 @@ pub(super) fn can_be_read_again(plan: &LogicalPlan) -> bool {
 pub(super) async fn plan_part(session: &dyn Session, part: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
     let state = session.as_any().downcast_ref::<SessionState>();
     let mut state = state.ok_or_else(|| internal_datafusion_err!("a subquery needs a SessionState"))?.clone();
-    state.config_mut().options_mut().extensions.insert(PartOfStatement);
+    let config = state.config_mut().options_mut();
+    config.extensions.insert(PartOfStatement);
+    // The part is optimized again with the whole, and a join that has its filter can no longer be turned around.
+    config.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
     let optimized = state.optimizer().optimize(part, &state, |_, _| {})?;
     state.query_planner().create_physical_plan(&optimized, &state).await
 }

@@ -77,7 +77,9 @@ fn convert(expr: &Expr, fields: &[Field]) -> Option<Predicate> {
     // A partitioned join's filter is a CASE with one branch for each partition.
     if let Some(case) = expr.downcast_ref::<CaseExpr>() {
         let branches = case.when_then_expr().iter().map(|(_, then)| then).chain(case.else_expr());
-        return Some(Predicate::And(vec![Predicate::Or(branches.map(inner).collect()), Predicate::Opaque]));
+        let or_null = case.else_expr().is_none().then_some(Predicate::Constant(None));
+        let results = branches.map(inner).chain(or_null);
+        return Some(Predicate::And(vec![Predicate::Or(results.collect()), Predicate::Opaque]));
     }
     match literal(expr) {
         Some(ScalarValue::Boolean(value)) => Some(Predicate::Constant(*value)),

@@ -35,7 +35,9 @@ pub use parser::split_statements;
 
 use self::statement::Statement;
 use self::syntax::Mended;
-use crate::planner::workarounds::{CHOSEN_UTC, lenient_coalesce, long_number, refuse_misbound_names};
+use crate::planner::workarounds::{
+    CHOSEN_UTC, WithoutInferredKeys, lenient_coalesce, long_number, refuse_misbound_names,
+};
 use crate::planner::{
     IcebergNamespace, NewTable, Upkeep, check_view, find_iceberg_table, from_serac_sql, from_syntax, plan_upkeep,
 };
@@ -108,6 +110,7 @@ pub(crate) async fn run(context: &SessionContext, sql: &str, options: SQLOptions
 /// The statement's own copy of the session, whose planner reads SQL as Serac does.
 fn with_own_reading(mut state: SessionState) -> Result<SessionState> {
     state.register_udf(long_number().into())?;
+    state.register_relation_planner(Arc::new(WithoutInferredKeys::default()))?;
     if state.udf("coalesce").is_ok_and(|function| function == coalesce()) {
         state.register_udf(lenient_coalesce().into())?;
     }

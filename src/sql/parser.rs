@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use itertools::Itertools;
 
-use super::syntax::{check_lengths, disguise_distinct, mend};
+use super::syntax::{check_lengths, disguise_distinct, mend, respell_leading_subqueries};
 use crate::planner::EVERY_COLUMN;
 use crate::table::{Term, Transform};
 
@@ -57,6 +57,7 @@ pub(super) fn tokenize(state: &SessionState, dialect: &dyn Dialect, sql: &str) -
         let span = tokens[at].span;
         tokens.splice(at..=at, replacement.into_iter().map(|token| TokenWithSpan::new(token, span)));
     }
+    let tokens = respell_leading_subqueries(tokens);
     disguise_distinct(dialect, tokens, state.config_options().sql_parser.recursion_limit.into())
 }
 

@@ -19,6 +19,8 @@ const IGNORE_DISTINCT: [&str; 6] = ["corr", "covar_", "regr_", "nth_value", "app
 const IGNORE_ORDER: [&str; 9] = ["count", "sum", "avg", "min", "max", "bool_", "bit_", "var", "stddev"];
 /// The aggregates that take a row out of a sliding frame by arithmetic, which leaves a trace of it in floats.
 const SUBTRACT: [&str; 7] = ["sum", "avg", "var", "stddev", "corr", "covar_", "regr_"];
+/// The aggregates that cannot take a row out of a frame, or do it wrongly.
+const CANNOT_SLIDE: [&str; 3] = ["bit_", "bool_", "string_agg"];
 /// With ten digits to spare, DataFusion's sum of decimals cannot overflow before ten billion rows.
 const MOST_UNCHECKED_DIGITS: u8 = 28;
 
@@ -59,10 +61,10 @@ pub(super) fn mend(expr: Expr, is_grouped: bool, context: &SimplifyContext) -> R
                 WindowFunctionDefinition::AggregateUDF(function) => {
                     *function = mended(Arc::clone(function), &mut params.args, params.distinct, false, schema)?;
                     let of = params.args.first().map(|argument| argument.get_type(schema)).transpose()?;
-                    let leaves_trace = (is_one_of(function, &SUBTRACT) && of.is_some_and(|of| of.is_floating()))
-                        || function.name() == "bit_xor"
+                    let must_recompute = (is_one_of(function, &SUBTRACT) && of.is_some_and(|of| of.is_floating()))
+                        || is_one_of(function, &CANNOT_SLIDE)
                         || (params.distinct && function.inner().is::<Reduction>());
-                    if leaves_trace && !params.window_frame.start_bound.is_unbounded() {
+                    if must_recompute && !params.window_frame.start_bound.is_unbounded() {
                         *function = Arc::new(Recomputed(Arc::clone(function)).into());
                     }
                 }

@@ -232,7 +232,9 @@ pub(super) fn push_down(
         moving.push(all(rest).is_true());
     }
     let input = if let LogicalPlan::Join(join) = input { with_pinned_conditions(join)? } else { input };
-    let pushed = push(filter(input, moving)?)?;
+    // Below the aggregate, a condition on a volatile key would draw it again.
+    let has_drawn_key = matches!(&input, LogicalPlan::Aggregate(own) if own.group_expr.iter().any(Expr::is_volatile));
+    let pushed = if has_drawn_key { filter(input, moving)? } else { push(filter(input, moving)?)? };
     let staying = match staying.as_slice() {
         [] => None,
         [only] if is_pinned(only) => staying.pop(),

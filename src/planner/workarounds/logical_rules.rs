@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, FunctionalDependencies, JoinType, Result};
+use datafusion::common::{JoinType, Result};
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Aggregate, Distinct, Expr, Join, LogicalPlan, Projection};
+use datafusion::logical_expr::{Aggregate, Distinct, Expr, Join, LogicalPlan};
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 use itertools::Itertools;
 use recursive::recursive;
 
+use super::false_keys::{has_keys, without_keys};
 use super::simplify::Simplifier;
 use super::{guards, null_safe_joins};
 use crate::planner::statement::{is_serac_statement, marked};
@@ -173,15 +174,8 @@ fn distinct_as_aggregate(node: LogicalPlan) -> Result<LogicalPlan> {
 /// By the same false keys it drops columns from a GROUP BY.
 fn without_dependencies(node: LogicalPlan) -> Result<LogicalPlan> {
     match node {
-        LogicalPlan::Aggregate(mut own) if !own.input.schema().functional_dependencies().is_empty() => {
-            let schema =
-                DFSchema::clone(own.input.schema()).with_functional_dependencies(FunctionalDependencies::empty())?;
-            own.input = LogicalPlan::Projection(Projection::try_new_with_schema(
-                columns_of(&schema),
-                own.input,
-                schema.into(),
-            )?)
-            .into();
+        LogicalPlan::Aggregate(mut own) if has_keys(&own.input) => {
+            own.input = without_keys(own.input)?.into();
             Ok(LogicalPlan::Aggregate(own))
         }
         other => Ok(other),

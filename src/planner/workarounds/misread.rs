@@ -7,6 +7,7 @@ use datafusion::common::{Column, DFSchema, JoinConstraint, JoinType, Result, not
 use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, Join, LogicalPlan, Operator};
 use recursive::recursive;
 
+use super::false_keys;
 use crate::planner::tree::{any_expression, any_part, arguments_of, scope_of};
 
 /// `serac_sql` refuses deeper expressions itself, and gives a chain of AND or OR hardly any depth.
@@ -117,6 +118,9 @@ pub(crate) fn refuse_misbound_names(
     remedy: &str,
 ) -> Result<()> {
     plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::Aggregate(grouping) = node {
+            false_keys::refuse_doubtful(grouping, remedy)?;
+        }
         let scope = scope_of(node)?;
         // A name that is ambiguous in a subquery is looked for outside it.
         let mut found = None;

@@ -6,6 +6,7 @@ mod aggregates;
 mod casts;
 mod choices;
 mod conditions;
+mod false_keys;
 pub(super) mod floats;
 pub(super) mod fractions;
 pub(super) mod guards;
@@ -35,6 +36,7 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 
 pub(crate) use self::choices::lenient_coalesce;
+pub(crate) use self::false_keys::WithoutInferredKeys;
 pub(crate) use self::fractions::{is_long_number, long_number};
 #[cfg(feature = "ballista")]
 pub(crate) use self::in_turn::{Form, InTurn};
@@ -43,16 +45,13 @@ pub(crate) use self::misread::{MOST_DEPTH, refuse_misbound_names};
 pub(crate) use self::physical_rules::mend_physical_rules;
 #[cfg(feature = "ballista")]
 pub(crate) use self::reductions::Reduction;
+pub(super) use self::set_operations::mend_set_operations;
 pub(super) use self::simplify::Simplifier;
 pub(crate) use self::times::CHOSEN_UTC;
 pub(super) use self::types::settle_types;
 use super::statement::provider_of;
 use super::tree::map_nodes;
 use crate::load::ParquetFiles;
-
-pub(super) fn mend_set_operations(node: LogicalPlan) -> Result<LogicalPlan> {
-    null_safe_joins::with_plain_keys(set_operations::count_duplicates(node)?)
-}
 
 /// Gives the host's Parquet tables the guards that `FROM 'file'` has.
 pub(super) fn guard_parquet_sources(plan: LogicalPlan) -> Result<LogicalPlan> {

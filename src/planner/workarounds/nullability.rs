@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StructArray};
 use datafusion::arrow::compute::nullif;
-use datafusion::common::Result;
-use datafusion::logical_expr::Expr;
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::{Expr, ExprSchemable};
 
 use crate::planner::kernel::{Kernel, Run, as_first};
-use crate::planner::tree::arguments_of;
+use crate::planner::tree::{any_part, arguments_of};
 use crate::scan::NULLS_INSIDE_STRUCT;
 
 /// Its first argument, of which nothing is then known. With a column after it, a constant is repeated for each row.
@@ -31,6 +31,14 @@ pub(super) fn for_field_access(parent: Expr) -> Expr {
     let is_done = NULLS_INSIDE.arguments(&parent).is_some()
         || arguments_of(&parent, "get_field").is_some_and(|inner| NULLS_INSIDE.arguments(&inner[0]).is_some());
     if is_done { parent } else { NULLS_INSIDE.call([parent]) }
+}
+
+/// DataFusion's logical plan sees that `WHEN a > 0 AND b > 0 THEN a` is never NULL. Its physical plan does not, and
+/// an aggregate fails on the difference.
+pub(super) fn as_branch(result: Expr, test: &Expr, schema: &DFSchema) -> Result<Expr> {
+    let is_tested = any_part(test, |part| *part == result) && test.column_refs() != result.column_refs();
+    let is_hidden = is_tested && NULLABLE.arguments(&result).is_none() && result.nullable(schema)?;
+    Ok(if is_hidden { NULLABLE.call([result]) } else { result })
 }
 
 fn nulls_inside(values: &ArrayRef) -> Result<ArrayRef> {

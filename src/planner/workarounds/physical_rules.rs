@@ -27,10 +27,11 @@ type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 const FIRST: &str = "OutputRequirements";
+const STATISTICS: &str = "aggregate_statistics";
 const DYNAMIC_FILTERS: &str = "FilterPushdown(Post)";
 
 pub(crate) fn mend_physical_rules(rules: &mut [Rule]) {
-    for name in [FIRST, DYNAMIC_FILTERS] {
+    for name in [FIRST, STATISTICS, DYNAMIC_FILTERS] {
         if let Some(rule) = rules.iter_mut().find(|rule| rule.name() == name) {
             *rule = Arc::new(Mended(Arc::clone(rule)));
         }
@@ -53,6 +54,9 @@ impl PhysicalOptimizerRule for Mended {
         match self.name() {
             _ if !runs_serac_statement(&plan, config) => self.0.optimize(plan, config),
             FIRST => self.0.optimize(fenced(plan, None)?, config),
+            // Past an aggregate with FILTER, it would answer with the statistics of the next one below.
+            STATISTICS if plan.exists(|node| Ok(has_filter(node)))? => Ok(plan),
+            STATISTICS => self.0.optimize(plan, config),
             _ => {
                 let mut config = config.clone();
                 // The filter of one `min` would drop the rows that another aggregate needs.
@@ -65,6 +69,10 @@ impl PhysicalOptimizerRule for Mended {
             }
         }
     }
+}
+
+fn has_filter(node: &Plan) -> bool {
+    node.downcast_ref::<AggregateExec>().is_some_and(|own| own.filter_expr().iter().any(Option::is_some))
 }
 
 /// A filter finds its way down by the names of its columns, and is not reset between the rounds of a recursion.

@@ -7,17 +7,18 @@ use std::sync::Arc;
 use datafusion::common::{JoinType, NullEquality, Result};
 use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, Window};
 
+use super::null_safe_joins::with_plain_keys;
 use crate::planner::subqueries::numbered;
 use crate::planner::tree::{columns_of, project, with_fresh_schema};
 
-pub(super) fn count_duplicates(node: LogicalPlan) -> Result<LogicalPlan> {
+pub(in crate::planner) fn mend_set_operations(node: LogicalPlan) -> Result<LogicalPlan> {
     let mut join = match node {
         LogicalPlan::Join(join)
             if is_set_operation(&join) && !matches!(*join.left, LogicalPlan::Distinct(Distinct::All(_))) =>
         {
             join
         }
-        other => return Ok(other),
+        other => return with_plain_keys(other),
     };
     let (left_keys, right_keys): (Vec<_>, Vec<_>) = join.on.iter().cloned().unzip();
     let with_copy_number = |side: Arc<LogicalPlan>, keys: &[Expr], name: &str| {
@@ -28,7 +29,7 @@ pub(super) fn count_duplicates(node: LogicalPlan) -> Result<LogicalPlan> {
     join.left = with_copy_number(join.left, &left_keys, "__left_copy")?;
     join.right = with_copy_number(join.right, &right_keys, "__right_copy")?;
     join.on.push((Expr::Column("__left_copy".into()), Expr::Column("__right_copy".into())));
-    project(with_fresh_schema(LogicalPlan::Join(join))?, columns)
+    project(with_plain_keys(with_fresh_schema(LogicalPlan::Join(join))?)?, columns)
 }
 
 /// Nothing else that is planned from SQL, or built by a `DataFrame`, is a semi or anti join on NULL-safe keys.

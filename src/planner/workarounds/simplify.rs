@@ -173,7 +173,10 @@ impl Simplifier {
                     break;
                 }
                 (None, Some(_)) => skipped = Some(result),
-                (None, None) => branches.push((test.into(), self.rewrite(*result, false, depth)?.into())),
+                (None, None) => {
+                    let result = nullability::as_branch(self.rewrite(*result, false, depth)?, &test, schema)?;
+                    branches.push((test.into(), result.into()));
+                }
                 (Some(of), _) => branches.push((key(test, of).into(), self.rewrite(*result, false, depth)?.into())),
             }
         }

@@ -3,6 +3,7 @@
 //! The parser accepts the syntax of many engines, and the planner drops what it does not know. So each part of the
 //! tree is either planned, rewritten here to something that is, or refused by name.
 
+mod brackets;
 mod expressions;
 mod limits;
 mod precedence;
@@ -17,9 +18,11 @@ use std::ops::ControlFlow;
 use datafusion::common::{DataFusionError, Result, not_impl_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Query, Select, SelectItem, Statement, TableFactor, Visit, VisitMut, VisitorMut, visit_expressions,
+    AccessExpr, Expr, Ident, Query, Select, SelectItem, Statement, Subscript, TableFactor, TableWithJoins, Value,
+    Visit, VisitMut, VisitorMut, visit_expressions,
 };
 
+pub(super) use self::brackets::respell_leading_subqueries;
 pub(super) use self::limits::check_lengths;
 pub(super) use self::precedence::disguise_distinct;
 pub(super) use self::statements::check_file_options;
@@ -31,12 +34,14 @@ use crate::planner::workarounds::ignored_clauses::take_ignored;
 pub(super) struct Mended {
     /// Whether it now has a form that only a Serac statement gives the right meaning.
     pub(super) needs_serac: bool,
-    /// The names that stand without a table, and `*`.
+    /// The names that stand without a table in a query over several, and `*`.
     pub(super) bare_names: HashSet<String>,
 }
 
 pub(super) fn mend(state: &SessionState, tree: &mut impl VisitMut) -> Result<Mended> {
-    let mut mender = Mender { state, mended: Mended::default(), depth: 0 };
+    let mut tables = TableNames { state, names: HashSet::new() };
+    let _ = tree.visit(&mut tables);
+    let mut mender = Mender { state, mended: Mended::default(), depth: 0, top_depth: 0, table_names: tables.names };
     match tree.visit(&mut mender) {
         ControlFlow::Break(error) => Err(error),
         ControlFlow::Continue(()) => Ok(mender.mended),
@@ -53,6 +58,31 @@ struct Mender<'a> {
     mended: Mended,
     /// The number of queries around the part at hand.
     depth: usize,
+    /// The depth of the statement's own expressions.
+    top_depth: usize,
+    table_names: HashSet<String>,
+}
+
+/// Collects the names and aliases of all tables.
+struct TableNames<'a> {
+    state: &'a SessionState,
+    names: HashSet<String>,
+}
+
+impl VisitorMut for TableNames<'_> {
+    type Break = ();
+
+    fn pre_visit_table_factor(&mut self, relation: &mut TableFactor) -> ControlFlow<()> {
+        let name = match relation {
+            TableFactor::Table { alias: Some(alias), .. } | TableFactor::Derived { alias: Some(alias), .. } => {
+                Some(&alias.name)
+            }
+            TableFactor::Table { name, .. } => name.0.last().and_then(|last| last.as_ident()),
+            _ => None,
+        };
+        self.names.extend(name.map(|name| normalize(self.state, name)));
+        ControlFlow::Continue(())
+    }
 }
 
 type Flow = ControlFlow<DataFusionError>;
@@ -65,6 +95,7 @@ impl VisitorMut for Mender<'_> {
     type Break = DataFusionError;
 
     fn pre_visit_statement(&mut self, statement: &mut Statement) -> Flow {
+        self.top_depth = usize::from(matches!(statement, Statement::Query(_) | Statement::Insert(_)));
         flow(statements::check(statement).and_then(|()| statements::spread_subqueries(statement)))
     }
 
@@ -77,18 +108,26 @@ impl VisitorMut for Mender<'_> {
     fn post_visit_query(&mut self, query: &mut Query) -> Flow {
         self.depth -= 1;
         flow(windows::resolve(self.state, query).and_then(|()| using::merge_columns(self.state, query)))?;
+        let mut has_several_tables = false;
         for select in queries::selects(&mut query.body) {
             let is_star = |item: &SelectItem| matches!(item, SelectItem::Wildcard(_));
             self.mended.bare_names.extend(select.projection.iter().any(is_star).then(|| "*".into()));
+            has_several_tables |= select.from.len() > 1 || select.from.iter().any(hides_several_tables);
         }
-        if self.depth == 0 {
+        if has_several_tables || !query.pipe_operators.is_empty() {
             self.note_bare_names(query);
         }
         Flow::Continue(())
     }
 
     fn post_visit_statement(&mut self, statement: &mut Statement) -> Flow {
-        if !matches!(statement, Statement::Query(_) | Statement::Insert(_)) {
+        let has_join = match &*statement {
+            Statement::Delete(delete) => delete.using.is_some(),
+            Statement::Update(update) => update.from.is_some() || !update.table.joins.is_empty(),
+            Statement::Merge(merge) => matches!(merge.source, TableFactor::NestedJoin { .. }),
+            _ => false,
+        };
+        if has_join {
             self.note_bare_names(statement);
         }
         Flow::Continue(())
@@ -114,11 +153,32 @@ impl VisitorMut for Mender<'_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> Flow {
+        if self.depth > self.top_depth {
+            self.subscript_fields(expr);
+        }
         flow(expressions::mend(self.state, expr, &mut self.mended))
     }
 }
 
+/// Whether two of its columns may have one name.
+fn hides_several_tables(table: &TableWithJoins) -> bool {
+    !table.joins.is_empty()
+        || matches!(table.relation, TableFactor::NestedJoin { .. } | TableFactor::Derived { alias: None, .. })
+}
+
 impl Mender<'_> {
+    /// DataFusion finds `t.s.x` in an enclosing query only if it is spelled `t.s['x']`.
+    fn subscript_fields(&self, expr: &mut Expr) {
+        let is_table = |name: &Ident| self.table_names.contains(&normalize(self.state, name));
+        let Expr::CompoundIdentifier(names) = expr else { return };
+        if names.len() > 2 && is_table(&names[0]) && !names[1..].iter().any(is_table) {
+            let field =
+                |name| Subscript::Index { index: Expr::value(Value::SingleQuotedString(normalize(self.state, &name))) };
+            let access_chain = names.split_off(2).into_iter().map(field).map(AccessExpr::Subscript).collect();
+            *expr = Expr::CompoundFieldAccess { root: expr.clone().into(), access_chain };
+        }
+    }
+
     fn note_bare_names(&mut self, tree: &impl Visit) {
         let _ = visit_expressions(tree, |expr| {
             if let Expr::Identifier(name) = expr {

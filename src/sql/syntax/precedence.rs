@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use itertools::Itertools;
 
+use super::brackets::with_inserted;
 use crate::sql::parser::is_word;
 
 /// Marks a `SIMILAR TO` that stands for `IS DISTINCT FROM`. A real escape has one character.
@@ -44,10 +45,7 @@ pub(in crate::sql) fn disguise_distinct(
         let closing = [Token::RParen, Token::make_keyword("ESCAPE"), Token::SingleQuotedString(DISTINCT.into())];
         inserted.extend(closing.map(|token| (parser.index().min(tokens.len()), token)));
     }
-    let inserted =
-        inserted.into_iter().sorted_by_key(|(at, _)| *at).map(|(at, token)| (at, TokenWithSpan::wrap(token)));
-    let kept = tokens.into_iter().enumerate().filter(|(at, _)| is_kept[*at]);
-    Ok(inserted.merge_by(kept, |new, old| new.0 <= old.0).map(|(_, token)| token).collect())
+    Ok(with_inserted(tokens.into_iter().enumerate().filter(|(at, _)| is_kept[*at]), inserted))
 }
 
 /// Undoes [`disguise_distinct`].
