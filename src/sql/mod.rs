@@ -11,6 +11,7 @@ mod syntax;
 mod time_travel;
 mod types;
 
+use std::future::poll_fn;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -36,7 +37,7 @@ pub use parser::split_statements;
 use self::statement::Statement;
 use self::syntax::Mended;
 use crate::planner::workarounds::{
-    CHOSEN_UTC, WithoutInferredKeys, lenient_coalesce, long_number, refuse_misbound_names,
+    CHOSEN_UTC, WithoutInferredKeys, lenient_coalesce, long_number, refuse_lost_outer_joins, refuse_misbound_names,
 };
 use crate::planner::{
     IcebergNamespace, NewTable, Upkeep, check_view, find_iceberg_table, from_serac_sql, from_syntax, plan_upkeep,
@@ -45,8 +46,18 @@ use crate::scan::IcebergTable;
 use crate::storage::share_store;
 use crate::table::CommitConflict;
 
+const STACK_PER_BYTE: usize = 4 << 10;
+const MOST_STACK: usize = 64 << 20;
+
 /// As with DataFusion's own `sql`, DDL runs at once, and the rest when its result is collected.
 pub(crate) async fn run(context: &SessionContext, sql: &str, options: SQLOptions) -> Result<DataFrame> {
+    // The syntax tree is copied and freed by recursion, and can be about as deep as its text is long.
+    let stack = sql.len().saturating_mul(STACK_PER_BYTE).min(MOST_STACK);
+    let mut running = Box::pin(plan_and_start(context, sql, options));
+    poll_fn(|waker| stacker::maybe_grow(stack, MOST_STACK, || running.as_mut().poll(waker))).await
+}
+
+async fn plan_and_start(context: &SessionContext, sql: &str, options: SQLOptions) -> Result<DataFrame> {
     let state = with_own_reading(context.state())?;
     let (explain, statement) = statement::parse(&state, sql)?;
     let plan = match statement {
@@ -183,6 +194,7 @@ async fn plan_standard(
 fn taken_in(state: &SessionState, plan: LogicalPlan, mended: &Mended, fills_table: bool) -> Result<LogicalPlan> {
     let remedy = "write the name with its table, or the join with ON";
     refuse_misbound_names(&plan, &|name| mended.bare_names.contains(name), remedy)?;
+    refuse_lost_outer_joins(&plan, mended.natural_outer_joins)?;
     from_serac_sql(plan, state.config_options(), fills_table || mended.needs_serac)
 }
 

@@ -163,6 +163,22 @@ pub(crate) fn refuse_misbound_names(
     Ok(())
 }
 
+/// A NATURAL join of tables that share no column becomes an inner one. The text has `written` outer ones.
+pub(crate) fn refuse_lost_outer_joins(plan: &LogicalPlan, written: usize) -> Result<()> {
+    let (mut planned, mut has_cross_join) = (0, false);
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::Join(join) = node {
+            planned += usize::from(join.join_type.is_outer() && join.join_constraint == JoinConstraint::Using);
+            has_cross_join |= join.on.is_empty() && join.filter.is_none();
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    match planned < written && has_cross_join {
+        true => not_impl_err!("the tables of a NATURAL outer join share no column; write the join with ON"),
+        false => Ok(()),
+    }
+}
+
 /// A bare name gets the left column, and `*` that of the table whose name sorts first. Neither is the two merged.
 fn wrong_using_column(user: &LogicalPlan, join: &Join, may_be_bare: &dyn Fn(&str) -> bool) -> Option<String> {
     let keys = join.on.iter().filter(|_| join.join_constraint == JoinConstraint::Using);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StructArray};
 use datafusion::arrow::compute::nullif;
 use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::{Expr, ExprSchemable};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable};
 
 use crate::planner::kernel::{Kernel, Run, as_first};
 use crate::planner::tree::{any_part, arguments_of};
@@ -36,7 +36,11 @@ pub(super) fn for_field_access(parent: Expr) -> Expr {
 /// DataFusion's logical plan sees that `WHEN a > 0 AND b > 0 THEN a` is never NULL. Its physical plan does not, and
 /// an aggregate fails on the difference.
 pub(super) fn as_branch(result: Expr, test: &Expr, schema: &DFSchema) -> Result<Expr> {
-    let is_tested = any_part(test, |part| *part == result) && test.column_refs() != result.column_refs();
+    let mut core = &result;
+    while let Expr::Cast(Cast { expr, .. }) | Expr::Not(expr) | Expr::Negative(expr) = core {
+        core = expr;
+    }
+    let is_tested = any_part(test, |part| part == core) && test.column_refs() != result.column_refs();
     let is_hidden = is_tested && NULLABLE.arguments(&result).is_none() && result.nullable(schema)?;
     Ok(if is_hidden { NULLABLE.call([result]) } else { result })
 }

@@ -281,7 +281,7 @@ impl Typing<'_> {
             StringConcat => vec![self.times.on_the_clock(left, &types[0]), self.times.on_the_clock(right, &types[1])],
             _ => vec![left, right],
         };
-        Ok(binary_expr(both.remove(0), op, both.remove(0)))
+        with_known_type(binary_expr(both.remove(0), op, both.remove(0)), schema)
     }
 
     fn call(&self, mut call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
@@ -425,6 +425,23 @@ impl Typing<'_> {
         subquery.subquery = project(input.clone(), [whole(met_members).alias("__member")])?.into();
         Ok(whole(met_values))
     }
+}
+
+/// DataFusion finds an operator's type from all that is below it, so a chain takes the square of its length.
+/// A cast that changes nothing ends the search.
+fn with_known_type(chain: Expr, schema: &DFSchema) -> Result<Expr> {
+    const LINKS_BETWEEN_CASTS: usize = 16;
+    let mut links = std::iter::successors(Some(&chain), |link| match link {
+        Expr::BinaryExpr(own) => Some(&own.left),
+        _ => None,
+    });
+    // A constant may still become a decimal, and a parameter may get another type.
+    let is_settled = || chain.any_column_refs() && !any_part(&chain, |part| matches!(part, Expr::Placeholder(_)));
+    if links.nth(LINKS_BETWEEN_CASTS).is_none() || !is_settled() {
+        return Ok(chain);
+    }
+    let of = chain.get_type(schema)?;
+    Ok(cast(chain, of))
 }
 
 fn types_of(schema: &DFSchema) -> Vec<DataType> {

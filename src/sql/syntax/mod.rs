@@ -18,8 +18,8 @@ use std::ops::ControlFlow;
 use datafusion::common::{DataFusionError, Result, not_impl_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, Expr, Ident, Query, Select, SelectItem, Statement, Subscript, TableFactor, TableWithJoins, Value,
-    Visit, VisitMut, VisitorMut, visit_expressions,
+    AccessExpr, Expr, Ident, JoinConstraint, Query, Select, SelectItem, Statement, Subscript, TableFactor,
+    TableWithJoins, Value, Visit, VisitMut, VisitorMut, visit_expressions,
 };
 
 pub(super) use self::brackets::respell_leading_subqueries;
@@ -36,6 +36,7 @@ pub(super) struct Mended {
     pub(super) needs_serac: bool,
     /// The names that stand without a table in a query over several, and `*`.
     pub(super) bare_names: HashSet<String>,
+    pub(super) natural_outer_joins: usize,
 }
 
 pub(super) fn mend(state: &SessionState, tree: &mut impl VisitMut) -> Result<Mended> {
@@ -134,6 +135,9 @@ impl VisitorMut for Mender<'_> {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
+        let joins = select.from.iter().flat_map(|table| &table.joins);
+        self.mended.natural_outer_joins +=
+            joins.filter(|join| queries::outer_condition(join) == Some(&JoinConstraint::Natural)).count();
         flow(queries::mend_select(self.state, select))
     }
 

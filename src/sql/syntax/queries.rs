@@ -142,7 +142,7 @@ pub(super) fn mend_select(state: &SessionState, select: &mut Select) -> Result<(
         ),
         (joins().any(|join| join.global), "GLOBAL JOIN"),
         (before_joins().any(is_join_word), "a POSITIONAL or ASOF join"),
-        (joins().any(lacks_condition), "an outer join without ON or USING"),
+        (joins().any(|join| outer_condition(join) == Some(&JoinConstraint::None)), "an outer join without ON or USING"),
     ])?;
     if *flavor == SelectFlavor::FromFirstNoSelect {
         (*flavor, *projection) = (SelectFlavor::Standard, vec![SelectItem::Wildcard(Default::default())]);
@@ -155,9 +155,12 @@ pub(super) fn mend_select(state: &SessionState, select: &mut Select) -> Result<(
     mend_grouping(group_by)
 }
 
-fn lacks_condition(join: &Join) -> bool {
+pub(super) fn outer_condition(join: &Join) -> Option<&JoinConstraint> {
     use JoinOperator::{FullOuter, Left, LeftOuter, Right, RightOuter};
-    matches!(&join.join_operator, Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) if *on == JoinConstraint::None)
+    match &join.join_operator {
+        Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) => Some(on),
+        _ => None,
+    }
 }
 
 fn mend_wildcard(state: &SessionState, options: &mut WildcardAdditionalOptions) -> Result<()> {

@@ -8,6 +8,7 @@ mod enums;
 mod execution;
 mod inputs;
 mod key_statistics;
+mod limits;
 mod logging;
 mod memory;
 mod merge_source;
