@@ -19,7 +19,6 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use itertools::Itertools;
-use recursive::recursive;
 
 use super::casts::{self, CAST, null_of};
 use super::conditions::{self, is_comparison, key};
@@ -34,6 +33,8 @@ use crate::planner::tree::{
 const MOST_DEPTH: usize = 24;
 /// Its time doubles with each CASE.
 const DEPTH_OF_CASE: usize = 4;
+/// What DataFusion needs, without a guard of its own, to name an expression of that depth.
+const SPARE_STACK: usize = 512 << 10;
 /// The functions whose own simplification changes results.
 const UNSOUND_HOOKS: [&str; 3] = ["array_has", "log", "power"];
 
@@ -89,8 +90,11 @@ impl Simplifier {
     }
 
     /// With `is_condition`, it only matters whether the result is true. `depth` becomes at least the result's.
-    #[recursive]
     fn rewrite(&self, expr: Expr, is_condition: bool, depth: &mut usize) -> Result<Expr> {
+        stacker::maybe_grow(SPARE_STACK, 8 * SPARE_STACK, || self.rewrite_here(expr, is_condition, depth))
+    }
+
+    fn rewrite_here(&self, expr: Expr, is_condition: bool, depth: &mut usize) -> Result<Expr> {
         let (schema, mut below) = (self.0.schema(), 0);
         let expr = match expr {
             Expr::Column(_) | Expr::Literal(..) => return Ok(expr),

@@ -40,7 +40,7 @@ async fn nested_choices_run() {
         ("coalesce(@, false)", "n = 1", "1"),
         ("CASE WHEN @ THEN true ELSE n = 3 END", "n = 1", "2"),
         ("CASE @ WHEN true THEN true END", "n = 1", "1"),
-        ("(@ BETWEEN true AND id > 0)", "(n = 1)", "1"),
+        ("(@ BETWEEN true AND (id > 0))", "(n = 1)", "1"),
         ("(@ NOT IN (false, id < 0))", "(n = 1)", "1"),
     ] {
         let condition = nested(22, form, innermost);
