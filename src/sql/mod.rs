@@ -193,7 +193,7 @@ async fn plan_standard(
 
 fn taken_in(state: &SessionState, plan: LogicalPlan, mended: &Mended, fills_table: bool) -> Result<LogicalPlan> {
     let remedy = "write the name with its table, or the join with ON";
-    refuse_misbound_names(&plan, &|name| mended.bare_names.contains(name), remedy)?;
+    refuse_misbound_names(&plan, &|name, place| mended.bare_names.contains(&(name.into(), place)), remedy)?;
     refuse_lost_outer_joins(&plan, mended.natural_outer_joins)?;
     from_serac_sql(plan, state.config_options(), fills_table || mended.needs_serac)
 }

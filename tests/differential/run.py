@@ -31,7 +31,7 @@ PLAIN_DOORS = ("sql", "prepare")
 
 def is_worth_showing(door: str, verdict: Verdict) -> bool:
     if verdict.outcome in (Outcome.REFUSED, Outcome.NO_ANSWER):
-        return door == "serac_sql"
+        return door == "serac_sql" or "Internal error" in verdict.details
     return verdict.outcome in FAULTS
 
 

@@ -128,8 +128,14 @@ fn update(dml: &DmlStatement, table: &IcebergTable) -> Result<RowLevelStatement>
     let is_changed = |(field, value): &(&Field, &Expr)| {
         (*value).clone().unalias().try_as_col().is_none_or(|own| own.name != field.name)
     };
-    let assigned = table.columns().iter().zip(&projection.expr).filter(is_changed);
-    let clause = Clause::only(Action::Update, assigned.map(|(field, value)| assignment(&field.name, value)).collect());
+    let mut columns = table.columns().iter().zip(&projection.expr);
+    let mut assigned = columns.clone().filter(is_changed).collect_vec();
+    // `SET a = a` leaves no trace, and an update has to set something.
+    if assigned.is_empty() {
+        assigned.extend(columns.next());
+    }
+    let assignments = assigned.into_iter().map(|(field, value)| assignment(&field.name, value));
+    let clause = Clause::only(Action::Update, assignments.collect());
     single_table("update", &projection.input, clause)
 }
 

@@ -7,6 +7,7 @@
 //!
 //! | File | Job |
 //! |---|---|
+//! | `lateral` | Finds the `LATERAL` relations. |
 //! | `outer` | Finds the outer values of a subquery. |
 //! | `tie` | Makes a subquery a relation with join keys, without the domain where an equality can stand in for it. |
 //! | `push` | Moves the join with the domain down through each kind of operator. |
@@ -14,6 +15,7 @@
 //! | `quantified` | `IN`, `ANY` and `ALL`, in three-valued logic. |
 //! | `shared` | Computes once the rows that a plan uses twice. |
 
+mod lateral;
 mod lift;
 mod outer;
 mod push;
@@ -32,10 +34,12 @@ use datafusion::logical_expr::{Expr, Filter, Join, LogicalPlan, LogicalPlanBuild
 use itertools::Itertools;
 use recursive::recursive;
 
+use self::lateral::{is_lateral, mark_laterals};
 use self::lift::Lifter;
 #[cfg(feature = "ballista")]
 pub(super) use self::lift::ONLY_ROW;
 use self::outer::Correlated;
+pub(super) use self::outer::free_columns;
 pub(super) use self::push::numbered;
 pub(super) use self::shared::SharedRows;
 use super::tree::{
@@ -55,7 +59,7 @@ pub(super) fn unnest(plan: LogicalPlan, config: &ConfigOptions) -> Result<Logica
     let simplifier = Simplifier::new(SimplifyContext::builder().with_config_options(Arc::new(config.clone())).build());
     let keeps_scalars = config.optimizer.enable_physical_uncorrelated_scalar_subquery;
     let mut unnester = Unnester { names: 0, keeps_scalars, simplifier };
-    let plan = unnester.share_common_tables(plan)?;
+    let plan = unnester.share_common_tables(mark_laterals(plan, &mut vec![])?)?;
     unnester.unnest(plan)
 }
 
@@ -244,14 +248,6 @@ impl Unnester {
     }
 }
 
-/// DataFusion wraps a `LATERAL` relation in a subquery node.
-pub(super) fn is_lateral(relation: &LogicalPlan) -> bool {
-    match relation {
-        LogicalPlan::SubqueryAlias(alias) => matches!(*alias.input, LogicalPlan::Subquery(_)),
-        other => matches!(other, LogicalPlan::Subquery(_)),
-    }
-}
-
 /// The columns that `expr` uses, through its subqueries too.
 fn used_columns(expr: &Expr) -> Result<Vec<Column>> {
     let mut used = expr.column_refs().into_iter().cloned().collect_vec();
@@ -261,7 +257,7 @@ fn used_columns(expr: &Expr) -> Result<Vec<Column>> {
         false
     });
     for subquery in subqueries {
-        used.extend(outer::free_columns(&subquery.subquery)?);
+        used.extend(free_columns(&subquery.subquery)?);
     }
     Ok(used.into_iter().sorted().dedup().collect())
 }

@@ -72,10 +72,6 @@ fn check_supported(plan: &LogicalPlan, values: &OuterValues) -> Result<()> {
     if any_node(plan, |node| any_expression(node, |expr| any_part(expr, is_outer_aggregate))) {
         return not_impl_err!("an aggregate of outer columns alone belongs to the outer query; compute it there");
     }
-    // Outer rows with equal values share one result, and so would share one draw.
-    if any_node(plan, |node| any_expression(node, Expr::is_volatile) && values.reach(node)) {
-        return not_impl_err!("a correlated subquery cannot call a volatile function, such as random()");
-    }
     Ok(())
 }
 
@@ -130,7 +126,7 @@ impl OuterValues {
 }
 
 /// The columns of enclosing queries that `plan` uses.
-pub(super) fn free_columns(plan: &LogicalPlan) -> Result<Vec<Column>> {
+pub(in crate::planner) fn free_columns(plan: &LogicalPlan) -> Result<Vec<Column>> {
     let mut columns = vec![];
     map_free(plan.clone(), &mut vec![], &mut |reference| {
         any_part(&reference, |part| {

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, Operator};
+use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, Operator, Window};
 use itertools::Itertools;
 
 use super::lift::{Lifter, aggregate};
 use super::outer::{Correlated, OuterValues};
-use super::push::{Pusher, Start};
+use super::push::{Pusher, Start, numbered};
 use crate::planner::tree::{
-    any_expression, any_part, columns_of, conjuncts, filter, has_subquery, is_never_null, map_inputs, project, replace,
-    scope_of,
+    any_expression, any_node, any_part, columns_of, conjuncts, filter, has_subquery, is_never_null, map_inputs,
+    project, replace, scope_of,
 };
 use crate::planner::workarounds::guards::is_movable;
 use crate::planner::workarounds::null_safe_joins::identity;
@@ -43,7 +43,9 @@ impl Lifter<'_> {
                 (Start::Equalities(inner), outer.into_iter().map(|key| values.over_outer_rows(key)).try_collect()?)
             }
             None => {
-                let key = self.identity_of(&values.exprs)?;
+                // Outer rows with equal values share one result, and so would share one draw.
+                let draws = any_node(&plan, |node| any_expression(node, Expr::is_volatile));
+                let key = if draws { self.row_number()? } else { self.identity_of(&values.exprs)? };
                 let (named, _) = self.unnester.all_named("key", [key.clone()].into_iter().chain(values.exprs.clone()));
                 let rows = self.rows_for_domain()?;
                 (Start::Domain(aggregate(rows, named, vec![])?), vec![key])
@@ -51,6 +53,13 @@ impl Lifter<'_> {
         };
         let pushed = Pusher { unnester: self.unnester, values: &values, start }.push(plan)?;
         Ok(Tied { rows: pushed.plan, keys: outer_keys.into_iter().zip(pushed.keys).collect() })
+    }
+
+    /// A key that differs in each outer row.
+    fn row_number(&mut self) -> Result<Expr> {
+        let (number, key) = self.unnester.named("row", numbered(&[], vec![]));
+        self.rows = LogicalPlan::Window(Window::try_new(vec![number], std::mem::take(&mut self.rows).into())?);
+        Ok(key)
     }
 
     /// A key that is never NULL, and that differs wherever the values do.

@@ -8,6 +8,7 @@ use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, Join, LogicalPlan, Op
 use recursive::recursive;
 
 use super::false_keys;
+use crate::planner::subqueries::free_columns;
 use crate::planner::tree::{any_expression, any_part, arguments_of, scope_of};
 
 /// `serac_sql` refuses deeper expressions itself, and gives a chain of AND or OR hardly any depth.
@@ -26,7 +27,7 @@ pub(in crate::planner) fn refuse(plan: &LogicalPlan) -> Result<()> {
         let is_condition = matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_));
         node.apply_expressions(|expr| misread_in(expr, is_condition).map_or(Ok(TreeNodeRecursion::Continue), refuse))
     })?;
-    refuse_misbound_names(plan, &|_| true, "run the statement with serac_sql")
+    refuse_misbound_names(plan, &|_, _| true, "run the statement with serac_sql")
 }
 
 fn is_too_deep(expr: &Expr) -> bool {
@@ -110,32 +111,24 @@ fn is_bound_of_list(test: &Expr) -> bool {
     arguments_of(bound, "array_min").or(arguments_of(bound, "array_max")).is_some_and(|list| may_hold_null(&list[0]))
 }
 
-/// Refuses a plan in which a name without a table may stand for the wrong column. `may_be_bare` says whether the
-/// text may have a name so, where `*` counts as a name.
-pub(crate) fn refuse_misbound_names(
-    plan: &LogicalPlan,
-    may_be_bare: &dyn Fn(&str) -> bool,
-    remedy: &str,
-) -> Result<()> {
+/// Where a name stands without a table.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Place {
+    /// In a query over several tables. Here `*` counts as a name.
+    AmongTables,
+    InTheirSubquery,
+}
+
+/// Whether the text may have a name without a table.
+type MayBeBare<'a> = &'a dyn Fn(&str, Place) -> bool;
+
+/// Refuses a plan in which a name without a table may stand for the wrong column.
+pub(crate) fn refuse_misbound_names(plan: &LogicalPlan, may_be_bare: MayBeBare, remedy: &str) -> Result<()> {
     plan.apply_with_subqueries(|node| {
         if let LogicalPlan::Aggregate(grouping) = node {
             false_keys::refuse_doubtful(grouping, remedy)?;
         }
-        let scope = scope_of(node)?;
-        // A name that is ambiguous in a subquery is looked for outside it.
-        let mut found = None;
-        any_expression(node, |expr| {
-            any_part(expr, |part| {
-                if let Expr::OuterReferenceColumn(_, column) = part
-                    && scope.fields_with_unqualified_name(&column.name).len() > 1
-                    && may_be_bare(&column.name)
-                {
-                    found = Some(column.name.clone());
-                }
-                found.is_some()
-            })
-        });
-        if let Some(name) = found {
+        if let Some(name) = name_that_skipped(node, may_be_bare)? {
             return not_impl_err!(
                 "a subquery has two columns \"{name}\" and uses an outer one too, which DataFusion confuses; {remedy}"
             );
@@ -163,6 +156,41 @@ pub(crate) fn refuse_misbound_names(
     Ok(())
 }
 
+/// A name that two of the node's tables have is looked for further out, also from a subquery of the node.
+fn name_that_skipped(node: &LogicalPlan, may_be_bare: MayBeBare) -> Result<Option<String>> {
+    let scope = scope_of(node)?;
+    let count = |scope: &DFSchema, column: &Column| scope.fields_with_unqualified_name(&column.name).len();
+    let is_doubtful = |column: &Column, place| count(&scope, column) > 1 && may_be_bare(&column.name, place);
+    let mut found = outer_column(node, |column| is_doubtful(column, Place::AmongTables));
+    node.apply_subqueries(|subquery| {
+        subquery.apply_with_subqueries(|inner| {
+            let own = scope_of(inner)?;
+            let skips = |column: &Column| {
+                count(&own, column) == 0
+                    && !scope.has_column(column)
+                    && is_doubtful(column, Place::InTheirSubquery)
+                    && free_columns(subquery).is_ok_and(|free| free.contains(column))
+            };
+            found = found.take().or_else(|| outer_column(inner, skips));
+            Ok(TreeNodeRecursion::Continue)
+        })
+    })?;
+    Ok(found)
+}
+
+fn outer_column(node: &LogicalPlan, test: impl Fn(&Column) -> bool) -> Option<String> {
+    let mut found = None;
+    any_expression(node, |expr| {
+        any_part(expr, |part| {
+            found = if let Expr::OuterReferenceColumn(_, column) = part { Some(column) } else { None }
+                .filter(|column| test(column))
+                .map(|column| column.name.clone());
+            found.is_some()
+        })
+    });
+    found
+}
+
 /// A NATURAL join of tables that share no column becomes an inner one. The text has `written` outer ones.
 pub(crate) fn refuse_lost_outer_joins(plan: &LogicalPlan, written: usize) -> Result<()> {
     let (mut planned, mut has_cross_join) = (0, false);
@@ -180,16 +208,16 @@ pub(crate) fn refuse_lost_outer_joins(plan: &LogicalPlan, written: usize) -> Res
 }
 
 /// A bare name gets the left column, and `*` that of the table whose name sorts first. Neither is the two merged.
-fn wrong_using_column(user: &LogicalPlan, join: &Join, may_be_bare: &dyn Fn(&str) -> bool) -> Option<String> {
+fn wrong_using_column(user: &LogicalPlan, join: &Join, may_be_bare: MayBeBare) -> Option<String> {
     let keys = join.on.iter().filter(|_| join.join_constraint == JoinConstraint::Using);
     let uses = |column: &Column| any_expression(user, |expr| expr.column_refs().contains(column));
     let selects_all = |schema: &DFSchema| {
         matches!(user, LogicalPlan::Projection(own) if own.expr.len() + join.on.len() >= schema.fields().len())
-            && may_be_bare("*")
+            && may_be_bare("*", Place::AmongTables)
     };
     keys.filter_map(|(left, right)| left.try_as_col().zip(right.try_as_col())).find_map(|(left, right)| {
         let is_wrong = match join.join_type {
-            JoinType::Right | JoinType::Full if uses(left) && may_be_bare(&left.name) => true,
+            JoinType::Right | JoinType::Full if uses(left) && may_be_bare(&left.name, Place::AmongTables) => true,
             JoinType::Right | JoinType::Full => uses(left) != uses(right) && selects_all(&join.schema),
             JoinType::Inner | JoinType::Left => right < left && uses(right) && !uses(left) && selects_all(&join.schema),
             _ => false,

@@ -41,7 +41,7 @@ pub(crate) use self::fractions::{is_long_number, long_number};
 #[cfg(feature = "ballista")]
 pub(crate) use self::in_turn::{Form, InTurn};
 pub(crate) use self::logical_rules::mend_logical_rules;
-pub(crate) use self::misread::{MOST_DEPTH, refuse_lost_outer_joins, refuse_misbound_names};
+pub(crate) use self::misread::{MOST_DEPTH, Place, refuse_lost_outer_joins, refuse_misbound_names};
 pub(crate) use self::physical_rules::mend_physical_rules;
 #[cfg(feature = "ballista")]
 pub(crate) use self::reductions::Reduction;

@@ -19,7 +19,7 @@ use datafusion::common::{DataFusionError, Result, not_impl_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, Expr, Ident, JoinConstraint, Query, Select, SelectItem, Statement, Subscript, TableFactor,
-    TableWithJoins, Value, Visit, VisitMut, VisitorMut, visit_expressions,
+    TableWithJoins, Value, Visit, VisitMut, Visitor, VisitorMut,
 };
 
 pub(super) use self::brackets::respell_leading_subqueries;
@@ -27,6 +27,7 @@ pub(super) use self::limits::check_lengths;
 pub(super) use self::precedence::disguise_distinct;
 pub(super) use self::statements::check_file_options;
 use super::parser::normalize;
+use crate::planner::workarounds::Place;
 use crate::planner::workarounds::ignored_clauses::take_ignored;
 
 /// What has been learnt of a statement on the way.
@@ -34,8 +35,8 @@ use crate::planner::workarounds::ignored_clauses::take_ignored;
 pub(super) struct Mended {
     /// Whether it now has a form that only a Serac statement gives the right meaning.
     pub(super) needs_serac: bool,
-    /// The names that stand without a table in a query over several, and `*`.
-    pub(super) bare_names: HashSet<String>,
+    /// The names that stand without a table in a query over several, or in its subqueries.
+    pub(super) bare_names: HashSet<(String, Place)>,
     pub(super) natural_outer_joins: usize,
 }
 
@@ -112,11 +113,13 @@ impl VisitorMut for Mender<'_> {
         let mut has_several_tables = false;
         for select in queries::selects(&mut query.body) {
             let is_star = |item: &SelectItem| matches!(item, SelectItem::Wildcard(_));
-            self.mended.bare_names.extend(select.projection.iter().any(is_star).then(|| "*".into()));
+            self.mended
+                .bare_names
+                .extend(select.projection.iter().any(is_star).then(|| ("*".into(), Place::AmongTables)));
             has_several_tables |= select.from.len() > 1 || select.from.iter().any(hides_several_tables);
         }
         if has_several_tables || !query.pipe_operators.is_empty() {
-            self.note_bare_names(query);
+            self.note_bare_names(query, 1);
         }
         Flow::Continue(())
     }
@@ -129,7 +132,7 @@ impl VisitorMut for Mender<'_> {
             _ => false,
         };
         if has_join {
-            self.note_bare_names(statement);
+            self.note_bare_names(statement, 0);
         }
         Flow::Continue(())
     }
@@ -183,12 +186,38 @@ impl Mender<'_> {
         }
     }
 
-    fn note_bare_names(&mut self, tree: &impl Visit) {
-        let _ = visit_expressions(tree, |expr| {
-            if let Expr::Identifier(name) = expr {
-                self.mended.bare_names.insert(normalize(self.state, name));
-            }
-            ControlFlow::<()>::Continue(())
-        });
+    /// The tree's own expressions stand inside `own_depth` queries of it.
+    fn note_bare_names(&mut self, tree: &impl Visit, own_depth: usize) {
+        let mut names = BareNames { depth: 0, own_depth, found: vec![] };
+        let _ = tree.visit(&mut names);
+        self.mended.bare_names.extend(names.found.iter().map(|(name, place)| (normalize(self.state, name), *place)));
+    }
+}
+
+struct BareNames {
+    depth: usize,
+    own_depth: usize,
+    found: Vec<(Ident, Place)>,
+}
+
+impl Visitor for BareNames {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
+        if let Expr::Identifier(name) = expr {
+            let place = if self.depth == self.own_depth { Place::AmongTables } else { Place::InTheirSubquery };
+            self.found.push((name.clone(), place));
+        }
+        ControlFlow::Continue(())
     }
 }
