@@ -13,7 +13,7 @@ use recursive::recursive;
 use super::outer::free_columns;
 use crate::planner::tree::{any_node, map_inputs, scope_of, subquery_of_mut};
 
-pub(super) fn is_lateral(relation: &LogicalPlan) -> bool {
+pub(in crate::planner) fn is_lateral(relation: &LogicalPlan) -> bool {
     match relation {
         LogicalPlan::SubqueryAlias(alias) => matches!(*alias.input, LogicalPlan::Subquery(_)),
         other => matches!(other, LogicalPlan::Subquery(_)),

@@ -34,7 +34,8 @@ use datafusion::logical_expr::{Expr, Filter, Join, LogicalPlan, LogicalPlanBuild
 use itertools::Itertools;
 use recursive::recursive;
 
-use self::lateral::{is_lateral, mark_laterals};
+pub(super) use self::lateral::is_lateral;
+use self::lateral::mark_laterals;
 use self::lift::Lifter;
 #[cfg(feature = "ballista")]
 pub(super) use self::lift::ONLY_ROW;
