@@ -20,7 +20,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::guards::may_fail;
-use super::simplify::compile;
+use super::simplify::{compile, with_spare_stack};
 use crate::planner::tree::replace;
 
 const MOST_NAME_CHARACTERS: usize = 200;
@@ -107,6 +107,27 @@ impl InTurn {
         Ok(self.compiled.get_or_init(|| steps))
     }
 
+    fn run(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let (rows, steps) = (args.number_rows, self.compiled(&args.config_options)?);
+        let columns = args.args.into_iter().map(|argument| argument.into_array(rows)).try_collect()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
+        let batch = RecordBatch::try_new_with_options(Arc::clone(&self.inputs), columns, &options)?;
+        let mut so_far = steps[0].evaluate(&batch)?.into_array(rows)?;
+        for step in &steps[1..] {
+            let open = self.open_rows(&so_far)?;
+            if open.true_count() == 0 {
+                break;
+            }
+            let values = step.evaluate_selection(&batch, &open)?.into_array(rows)?;
+            so_far = match self.form {
+                Form::All | Form::AllTrue => Arc::new(and_kleene(so_far.as_boolean(), values.as_boolean())?),
+                Form::Any => Arc::new(or_kleene(so_far.as_boolean(), values.as_boolean())?),
+                Form::First => zip(&open, &values, &so_far)?,
+            };
+        }
+        Ok(ColumnarValue::Array(so_far))
+    }
+
     fn open_rows(&self, so_far: &ArrayRef) -> Result<BooleanArray> {
         if self.form == Form::First {
             return Ok(is_null(so_far)?);
@@ -169,24 +190,7 @@ impl ScalarUDFImpl for InTurn {
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let (rows, steps) = (args.number_rows, self.compiled(&args.config_options)?);
-        let columns = args.args.into_iter().map(|argument| argument.into_array(rows)).try_collect()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
-        let batch = RecordBatch::try_new_with_options(Arc::clone(&self.inputs), columns, &options)?;
-        let mut so_far = steps[0].evaluate(&batch)?.into_array(rows)?;
-        for step in &steps[1..] {
-            let open = self.open_rows(&so_far)?;
-            if open.true_count() == 0 {
-                break;
-            }
-            let values = step.evaluate_selection(&batch, &open)?.into_array(rows)?;
-            so_far = match self.form {
-                Form::All | Form::AllTrue => Arc::new(and_kleene(so_far.as_boolean(), values.as_boolean())?),
-                Form::Any => Arc::new(or_kleene(so_far.as_boolean(), values.as_boolean())?),
-                Form::First => zip(&open, &values, &so_far)?,
-            };
-        }
-        Ok(ColumnarValue::Array(so_far))
+        with_spare_stack(|| self.run(args))
     }
 }
 

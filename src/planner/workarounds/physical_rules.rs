@@ -8,6 +8,7 @@ use std::sync::Arc;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, Result};
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -108,11 +109,22 @@ fn fenced(plan: Plan, reader: Option<Reader>) -> Result<Plan> {
         _ if needs_fence || plan.is::<FenceExec>() => None,
         _ => reader,
     };
+    let has_computed_keys = has_computed_partition_keys(&plan);
     let plan = plan.map_children(|child| {
-        let new = fenced(Arc::clone(&child), below)?;
+        let mut new = fenced(Arc::clone(&child), below)?;
+        // Where `a = b`, it would sort by `f(b)` for `f(a)`, and then miss the order that it asked for.
+        if has_computed_keys && !new.properties().eq_properties.eq_group().is_empty() {
+            new = FenceExec::over(new);
+        }
         Ok(Transformed::new_transformed(Arc::clone(&new), !Arc::ptr_eq(&child, &new)))
     })?;
     Ok(if needs_fence { FenceExec::over(plan.data) } else { plan.data })
+}
+
+fn has_computed_partition_keys(plan: &Plan) -> bool {
+    let calls = (plan.downcast_ref().map(WindowAggExec::window_expr))
+        .or(plan.downcast_ref().map(BoundedWindowAggExec::window_expr));
+    calls.into_iter().flatten().flat_map(|call| call.partition_by()).any(|key| !key.is::<Column>())
 }
 
 fn is_outer_join(plan: &Plan) -> bool {

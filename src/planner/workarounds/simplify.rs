@@ -33,7 +33,7 @@ use crate::planner::tree::{
 const MOST_DEPTH: usize = 24;
 /// Its time doubles with each CASE.
 const DEPTH_OF_CASE: usize = 4;
-/// What DataFusion needs, without a guard of its own, to name an expression of that depth.
+/// What DataFusion needs, without a guard of its own, to name or evaluate an expression of that depth.
 const SPARE_STACK: usize = 512 << 10;
 /// The functions whose own simplification changes results.
 const UNSOUND_HOOKS: [&str; 3] = ["array_has", "log", "power"];
@@ -91,7 +91,7 @@ impl Simplifier {
 
     /// With `is_condition`, it only matters whether the result is true. `depth` becomes at least the result's.
     fn rewrite(&self, expr: Expr, is_condition: bool, depth: &mut usize) -> Result<Expr> {
-        stacker::maybe_grow(SPARE_STACK, 8 * SPARE_STACK, || self.rewrite_here(expr, is_condition, depth))
+        with_spare_stack(|| self.rewrite_here(expr, is_condition, depth))
     }
 
     fn rewrite_here(&self, expr: Expr, is_condition: bool, depth: &mut usize) -> Result<Expr> {
@@ -267,6 +267,10 @@ impl Simplifier {
             Err(_) => Ok(expr),
         }
     }
+}
+
+pub(super) fn with_spare_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(SPARE_STACK, 8 * SPARE_STACK, work)
 }
 
 /// The items of a constant list, if it has some and none is NULL.
