@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::catalog::{CatalogProvider, SchemaProvider, Session, TableProvider, TableProviderFactory};
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::datasource::{MemTable, provider_as_source};
@@ -133,6 +134,14 @@ impl IcebergNamespace {
         let context = SessionContext::new_with_config_rt(SessionConfig::new(), Arc::clone(&self.runtime));
         let scan = LogicalPlanBuilder::scan(TableReference::bare(name), provider_as_source(Arc::clone(&rows)), None)?;
         let has_rows = context.read_table(Arc::clone(&rows))?.count().await? > 0;
+        let may_be_instant = |of: &DataType| *of == DataType::Timestamp(TimeUnit::Nanosecond, None);
+        if let Some(field) = schema.fields().iter().find(|field| has_rows && may_be_instant(field.data_type())) {
+            return plan_err!(
+                "column \"{}\" may hold instants or local times, since DataFusion gives TIMESTAMPTZ and now() no zone; \
+                 create the table with serac_sql, or give the column a zone or microseconds",
+                field.name()
+            );
+        }
         let mut definition = TableDefinition::default();
         // A table without rows was declared, so its NOT NULL is meant.
         for field in schema.fields().iter().filter(|_| !has_rows) {

@@ -29,7 +29,6 @@ pub(super) struct Quantified {
 
 impl Quantified {
     /// Gives any other expression back.
-    #[expect(clippy::result_large_err)]
     pub(super) fn of(expr: Expr) -> std::result::Result<Self, Expr> {
         match expr {
             Expr::InSubquery(InSubquery { expr, subquery, negated }) => {

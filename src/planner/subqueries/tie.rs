@@ -111,13 +111,11 @@ fn without_marks(plan: LogicalPlan) -> Result<LogicalPlan> {
     }
 }
 
-/// Takes apart a selection from rows that are not correlated: those rows, `outputs` over them, and the
-/// conditions that tie them to the outer row.
-fn flatten(
-    plan: &LogicalPlan,
-    outputs: Vec<Expr>,
-    values: &OuterValues,
-) -> Result<Option<(LogicalPlan, Vec<Expr>, Vec<Expr>)>> {
+/// Rows that are not correlated, the outputs over them, and the conditions that tie them to the outer row.
+type Selection = (LogicalPlan, Vec<Expr>, Vec<Expr>);
+
+/// Takes the plan apart, if it is such a selection.
+fn flatten(plan: &LogicalPlan, outputs: Vec<Expr>, values: &OuterValues) -> Result<Option<Selection>> {
     if !values.reach(plan) {
         return Ok(Some((plan.clone(), outputs, vec![])));
     }

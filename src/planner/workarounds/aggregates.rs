@@ -28,7 +28,10 @@ const MOST_UNCHECKED_DIGITS: u8 = 28;
 pub(super) fn mend(expr: Expr, is_grouped: bool, context: &SimplifyContext) -> Result<Expr> {
     let schema = context.schema();
     let as_keys = |values: &mut dyn Iterator<Item = &mut Expr>| {
-        values.map(|value| as_key_in(std::mem::take(value), schema).map(|key| *value = key)).collect::<Result<()>>()
+        for value in values {
+            *value = as_key_in(std::mem::take(value), schema)?;
+        }
+        Result::<()>::Ok(())
     };
     match expr {
         Expr::Alias(mut alias) => {

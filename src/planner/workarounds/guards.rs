@@ -211,7 +211,7 @@ pub(super) fn push_down(
     let (mut moving, mut staying, mut constant) = (vec![], vec![], vec![]);
     for condition in conditions {
         match () {
-            () if !is_movable(&condition, &schema) && !(has_keys && is_join_key(&condition)) => {
+            () if !(is_movable(&condition, &schema) || has_keys && is_join_key(&condition)) => {
                 moving.extend(
                     weakened(&condition, &schema).filter(|_| !is_pinned(&condition)).into_iter().flat_map(conjuncts),
                 );

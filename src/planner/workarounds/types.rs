@@ -364,7 +364,7 @@ impl Typing<'_> {
         if types.contains(&DataType::FixedSizeBinary(16)) {
             return Ok(values.into_iter().map(as_uuid).collect());
         }
-        let typed = values.iter().zip(types.iter().map(|of| plain_type(of))).collect_vec();
+        let typed = values.iter().zip(types.iter().map(plain_type)).collect_vec();
         let Some(to) = self.common_type(&typed) else { return Ok(values) };
         values.into_iter().zip(&types).map(|(value, from)| self.convert(value, from, &to, false)).collect()
     }

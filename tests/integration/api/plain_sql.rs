@@ -120,3 +120,17 @@ async fn memory_tables_keep_their_own_dml_but_not_its_unsafe_forms() -> Result<(
     assert_eq!(lake.run("SELECT * FROM m.s.t ORDER BY id").await, "0, 1, 2");
     Ok(())
 }
+
+#[tokio::test]
+async fn an_instant_that_lost_its_zone_is_not_stored_as_a_local_time() -> Result<()> {
+    let lake = Lake::new();
+    let create = |value: &str| format!("CREATE TABLE t AS SELECT {value} AS loaded_at");
+    let instant = "CAST('2024-01-01T00:00:00+09:00' AS TIMESTAMPTZ)";
+    for value in [instant, "current_timestamp", "date_trunc('day', now())"] {
+        assert_mentions(lake.context.sql(&create(value)).await, "serac_sql");
+    }
+    lake.run("SET datafusion.execution.time_zone = '+00:00'").await;
+    lake.context.sql(&create(instant)).await?;
+    assert_eq!(lake.run("SELECT loaded_at FROM t").await, "2023-12-31T15:00:00Z");
+    Ok(())
+}
