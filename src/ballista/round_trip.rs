@@ -25,6 +25,10 @@ use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode};
 
 use super::codec::Codec;
 use super::functions::needs_more_than_a_name;
+use crate::planner::workarounds::window_calls;
+
+/// What the encoding of a window call leaves out. Only its `Debug` shows these.
+const UNSENT: [&str; 3] = ["filter: Some(", "ignore_nulls: true", "is_reversed: true"];
 
 /// Whether the plan comes back with the same description and types.
 pub(super) fn is_faithful(plan: &Arc<dyn ExecutionPlan>) -> bool {
@@ -32,6 +36,13 @@ pub(super) fn is_faithful(plan: &Arc<dyn ExecutionPlan>) -> bool {
     if let Partitioning::Hash(keys, _) = &plan.properties().partitioning
         && plan.is::<RepartitionExec>()
         && keys.iter().any(|key| key.exists(|part| Ok(needs_more_than_a_name(part))).unwrap_or(true))
+    {
+        return false;
+    }
+    if window_calls(plan)
+        .iter()
+        .map(|call| format!("{call:?}"))
+        .any(|call| UNSENT.iter().any(|part| call.contains(part)))
     {
         return false;
     }

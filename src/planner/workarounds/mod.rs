@@ -44,6 +44,8 @@ pub(crate) use self::logical_rules::mend_logical_rules;
 pub(crate) use self::misread::{MOST_DEPTH, Place, refuse_lost_outer_joins, refuse_misbound_names};
 pub(crate) use self::physical_rules::mend_physical_rules;
 #[cfg(feature = "ballista")]
+pub(crate) use self::physical_rules::window_calls;
+#[cfg(feature = "ballista")]
 pub(crate) use self::reductions::Reduction;
 pub(super) use self::set_operations::mend_set_operations;
 pub(super) use self::simplify::Simplifier;

@@ -10,7 +10,6 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, Result};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
@@ -18,6 +17,7 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::{ExecutionPlan, WindowExpr};
 use itertools::Itertools;
 use recursive::recursive;
 
@@ -109,7 +109,8 @@ fn fenced(plan: Plan, reader: Option<Reader>) -> Result<Plan> {
         _ if needs_fence || plan.is::<FenceExec>() => None,
         _ => reader,
     };
-    let has_computed_keys = has_computed_partition_keys(&plan);
+    let has_computed_keys =
+        window_calls(&plan).iter().flat_map(|call| call.partition_by()).any(|key| !key.is::<Column>());
     let plan = plan.map_children(|child| {
         let mut new = fenced(Arc::clone(&child), below)?;
         // Where `a = b`, it would sort by `f(b)` for `f(a)`, and then miss the order that it asked for.
@@ -121,10 +122,10 @@ fn fenced(plan: Plan, reader: Option<Reader>) -> Result<Plan> {
     Ok(if needs_fence { FenceExec::over(plan.data) } else { plan.data })
 }
 
-fn has_computed_partition_keys(plan: &Plan) -> bool {
-    let calls = (plan.downcast_ref().map(WindowAggExec::window_expr))
-        .or(plan.downcast_ref().map(BoundedWindowAggExec::window_expr));
-    calls.into_iter().flatten().flat_map(|call| call.partition_by()).any(|key| !key.is::<Column>())
+pub(crate) fn window_calls(plan: &Plan) -> &[Arc<dyn WindowExpr>] {
+    (plan.downcast_ref().map(WindowAggExec::window_expr))
+        .or(plan.downcast_ref().map(BoundedWindowAggExec::window_expr))
+        .unwrap_or_default()
 }
 
 fn is_outer_join(plan: &Plan) -> bool {
