@@ -29,6 +29,7 @@ type Filling = Shared<BoxFuture<'static, std::result::Result<Arc<[Parked]>, Arc<
 #[derive(Clone)]
 pub(crate) struct SharedRowsExec {
     source: Arc<Source>,
+    is_owner: bool,
     child: Option<Arc<dyn ExecutionPlan>>,
     columns: Vec<usize>,
     properties: Arc<PlanProperties>,
@@ -45,13 +46,18 @@ impl SharedRowsExec {
     pub(crate) fn new(input: Arc<dyn ExecutionPlan>) -> Self {
         let properties = properties(input.schema());
         let source = Source { input: Mutex::new(input), rows: OnceLock::new(), metrics: Default::default() };
-        Self { source: source.into(), child: None, columns: vec![], properties }
+        Self { source: source.into(), is_owner: false, child: None, columns: vec![], properties }
     }
 
     /// Another reader of the same rows, which gives `columns` of them as `schema`.
     pub(crate) fn reader(&self, schema: SchemaRef, columns: Vec<usize>, is_owner: bool) -> Self {
-        let child = is_owner.then(|| Arc::clone(&self.source.input.lock()));
-        Self { source: Arc::clone(&self.source), child, columns, properties: properties(schema) }
+        Self { is_owner, columns, properties: properties(schema), ..self.clone() }.showing_input(true)
+    }
+
+    /// The input is hidden from the rules that have already been run on it.
+    pub(crate) fn showing_input(&self, is_shown: bool) -> Self {
+        let child = (self.is_owner && is_shown).then(|| Arc::clone(&self.source.input.lock()));
+        Self { child, ..self.clone() }
     }
 }
 

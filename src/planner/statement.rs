@@ -116,7 +116,7 @@ pub(super) async fn plan_part(session: &dyn Session, part: LogicalPlan) -> Resul
     let mut state = state.ok_or_else(|| internal_datafusion_err!("a subquery needs a SessionState"))?.clone();
     let config = state.config_mut().options_mut();
     config.extensions.insert(PartOfStatement);
-    // The part is optimized again with the whole, and a join that has its filter can no longer be turned around.
+    // That one rule runs on the part again, with the whole plan.
     config.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
     let optimized = state.optimizer().optimize(part, &state, |_, _| {})?;
     state.query_planner().create_physical_plan(&optimized, &state).await

@@ -19,10 +19,16 @@ type Expr = Arc<dyn PhysicalExpr>;
 pub(crate) const CANONICAL_FLOAT: &str = "canonical";
 pub(crate) const NULLS_INSIDE_STRUCT: &str = "nulls_inside";
 
-/// The argument of one of those functions.
+/// The argument of one of those functions, if it is a stored value. A computed one may be -0.0 whatever the bounds.
 pub(super) fn unwrapped(expr: &Expr) -> Option<&Expr> {
+    fn is_stored(value: &Expr) -> bool {
+        let call = value.downcast_ref::<ScalarFunctionExpr>().filter(|call| call.name() == "get_field");
+        let inner = call.and_then(|call| call.args().first()).or(value.downcast_ref().map(CastExpr::expr));
+        value.is::<Column>() || inner.is_some_and(is_stored) || unwrapped(value).is_some()
+    }
     let call = expr.downcast_ref::<ScalarFunctionExpr>()?;
-    [CANONICAL_FLOAT, NULLS_INSIDE_STRUCT].contains(&call.name()).then(|| call.args().first())?
+    let argument = [CANONICAL_FLOAT, NULLS_INSIDE_STRUCT].contains(&call.name()).then(|| call.args().first())?;
+    argument.filter(|value| is_stored(value))
 }
 
 /// What metadata can check of `expr`, whose columns are `fields`.

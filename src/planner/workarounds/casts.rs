@@ -12,6 +12,7 @@ use datafusion::common::format::DEFAULT_FORMAT_OPTIONS;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, Operator, binary_expr, cast, lit, try_cast};
 
+use super::conditions::key;
 use super::fractions::{to_decimals, to_doubles};
 use super::zones::is_utc;
 use crate::functions::on_arrays;
@@ -129,7 +130,9 @@ fn uncast<'a>(expr: &'a Expr, literal: &ScalarValue, schema: &DFSchema) -> Optio
 /// The value of the type `to` that is nearest to `literal` on one side, and on which.
 fn neighbour(literal: &ScalarValue, to: &DataType) -> Option<(ScalarValue, Ordering)> {
     let near = literal.cast_to(to).ok().filter(|near| !near.is_null())?;
-    let side = near.cast_to(&literal.data_type()).ok()?.partial_cmp(literal)?;
+    // Scalars are in the total order of floats, in which -0.0 is below 0.0 and some NaNs are below all numbers.
+    let compared = |value: ScalarValue| key(lit(value), &literal.data_type()).as_literal().cloned();
+    let side = compared(near.cast_to(&literal.data_type()).ok()?)?.partial_cmp(&compared(literal.clone())?)?;
     Some((near, side))
 }
 

@@ -16,7 +16,7 @@ use super::simplify::Simplifier;
 use super::{guards, null_safe_joins};
 use crate::planner::statement::{is_serac_statement, marked};
 use crate::planner::tree::{
-    all, any_node, columns_of, conjuncts, map_inputs, map_nodes, project, project_as, with_fresh_schema,
+    all, any_node, any_part, columns_of, conjuncts, map_inputs, map_nodes, project, project_as, with_fresh_schema,
 };
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -68,6 +68,8 @@ impl Mended {
             }
             "optimize_projections" => whole(map_nodes(plan, |node| without_dependencies(with_fresh_names(node)?))?),
             "replace_distinct_aggregate" => whole(map_nodes(plan, distinct_as_aggregate)?),
+            // It makes a sum of sums, whose type has more digits than the plan says.
+            "single_distinct_aggregation_to_group_by" if any_node(&plan, sums_decimals_beside_distinct) => Ok(plan),
             "optimize_unions"
             | "eliminate_filter"
             | "eliminate_limit"
@@ -180,6 +182,13 @@ fn without_dependencies(node: LogicalPlan) -> Result<LogicalPlan> {
         }
         other => Ok(other),
     }
+}
+
+fn sums_decimals_beside_distinct(node: &LogicalPlan) -> bool {
+    let LogicalPlan::Aggregate(own) = node else { return false };
+    let is_distinct = |part: &Expr| matches!(part, Expr::AggregateFunction(call) if call.params.distinct);
+    let mut results = own.schema.fields().iter().rev().take(own.aggr_expr.len());
+    own.aggr_expr.iter().any(|call| any_part(call, is_distinct)) && results.any(|field| field.data_type().is_decimal())
 }
 
 /// Of two equal projections, such as `a * 2 AS a` twice, it keeps one. So the lower one gets other names.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Result};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -21,7 +21,7 @@ use datafusion::physical_plan::{ExecutionPlan, WindowExpr};
 use itertools::Itertools;
 use recursive::recursive;
 
-use crate::exec::FenceExec;
+use crate::exec::{FenceExec, SharedRowsExec};
 use crate::planner::statement::runs_serac_statement;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -29,10 +29,11 @@ type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 const FIRST: &str = "OutputRequirements";
 const STATISTICS: &str = "aggregate_statistics";
+const FILTERS: &str = "FilterPushdown";
 const DYNAMIC_FILTERS: &str = "FilterPushdown(Post)";
 
 pub(crate) fn mend_physical_rules(rules: &mut [Rule]) {
-    for name in [FIRST, STATISTICS, DYNAMIC_FILTERS] {
+    for name in [FIRST, STATISTICS, FILTERS, DYNAMIC_FILTERS] {
         if let Some(rule) = rules.iter_mut().find(|rule| rule.name() == name) {
             *rule = Arc::new(Mended(Arc::clone(rule)));
         }
@@ -54,12 +55,20 @@ impl PhysicalOptimizerRule for Mended {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         match self.name() {
             _ if !runs_serac_statement(&plan, config) => self.0.optimize(plan, config),
-            FIRST => self.0.optimize(fenced(plan, None)?, config),
+            // Run a second time, the rules would drop the sort below an OFFSET.
+            FIRST => self.0.optimize(fenced(showing_shared_inputs(plan, false)?, None)?, config),
             // Past an aggregate with FILTER, it would answer with the statistics of the next one below.
             STATISTICS if plan.exists(|node| Ok(has_filter(node)))? => Ok(plan),
             STATISTICS => self.0.optimize(plan, config),
+            FILTERS => {
+                let where_names_differ = |part: Plan| match part.exists(repeats_a_name)? {
+                    true => Ok(Transformed::no(part)),
+                    false => Ok(Transformed::new(self.0.optimize(part, config)?, true, TreeNodeRecursion::Jump)),
+                };
+                Ok(plan.transform_down(where_names_differ)?.data)
+            }
             _ => {
-                let mut config = config.clone();
+                let (plan, mut config) = (showing_shared_inputs(plan, true)?, config.clone());
                 // The filter of one `min` would drop the rows that another aggregate needs.
                 config.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
                 if plan.exists(misleads_dynamic_filters)? {
@@ -76,9 +85,21 @@ fn has_filter(node: &Plan) -> bool {
     node.downcast_ref::<AggregateExec>().is_some_and(|own| own.filter_expr().iter().any(Option::is_some))
 }
 
-/// A filter finds its way down by the names of its columns, and is not reset between the rounds of a recursion.
+fn showing_shared_inputs(plan: Plan, is_shown: bool) -> Result<Plan> {
+    let shown = plan.transform_up(|node| match node.downcast_ref::<SharedRowsExec>() {
+        Some(rows) => Ok(Transformed::yes(Arc::new(rows.showing_input(is_shown)) as _)),
+        None => Ok(Transformed::no(node)),
+    });
+    Ok(shown?.data)
+}
+
+/// A filter finds its way down by the names of its columns.
+fn repeats_a_name(node: &Plan) -> Result<bool> {
+    Ok(!node.schema().fields().iter().map(|field| field.name()).all_unique())
+}
+
+/// Such a filter is not reset between the rounds of a recursion either.
 fn misleads_dynamic_filters(node: &Plan) -> Result<bool> {
-    let repeats_a_name = |node: &Plan| Ok(!node.schema().fields().iter().map(|field| field.name()).all_unique());
     let makes_filter = node.is::<HashJoinExec>() || (node.is::<SortExec>() && node.fetch().is_some());
     match node.children().last() {
         Some(filtered) if makes_filter => filtered.exists(repeats_a_name),
@@ -138,4 +159,6 @@ fn is_outer_join(plan: &Plan) -> bool {
 #[test]
 fn datafusion_still_needs_it() {
     super::still_wrong("SELECT id FROM (SELECT id, a FROM t ORDER BY id LIMIT 1 OFFSET 2) ORDER BY id", "3");
+    let joined = "t FULL JOIN t u ON t.id = u.id + 1 WHERE u.id > 1 AND t.a IS DISTINCT FROM u.a";
+    super::still_wrong(&format!("SELECT count(*) FROM {joined}"), "3");
 }

@@ -173,7 +173,8 @@ impl Times<'_> {
         }
         Ok(match (call.name(), call.args.as_slice()) {
             ("date_trunc", [unit, time])
-                if text_of(unit).is_some_and(|unit| time.get_type(schema).is_ok_and(|of| truncates(unit, &of))) =>
+                if let (Some(name), Ok(of)) = (text_of(unit), time.get_type(schema))
+                    && truncates(name, &of, !time.any_column_refs()) =>
             {
                 TRUNCATE.call([time.clone(), unit.clone()])
             }

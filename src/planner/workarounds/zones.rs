@@ -13,7 +13,7 @@ use datafusion::common::{Result, ScalarValue, exec_datafusion_err, internal_err}
 
 use crate::planner::kernel::{Kernel, Run, as_first, as_last};
 
-const UNITS: [&str; 6] = ["year", "quarter", "month", "week", "day", "hour"];
+const UNITS: [&str; 8] = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"];
 
 /// The clock of an instant's own zone.
 pub(super) const TO_LOCAL: Kernel = Kernel {
@@ -57,8 +57,12 @@ pub(super) fn is_utc(zone: &str) -> bool {
 }
 
 /// Whether DataFusion's `date_trunc` would go through nanoseconds.
-pub(super) fn truncates(unit: &str, of: &DataType) -> bool {
-    let units = if parts_zone(of).is_some() { &UNITS[..] } else { &UNITS[..4] };
+pub(super) fn truncates(unit: &str, of: &DataType, is_constant: bool) -> bool {
+    let units = match parts_zone(of) {
+        _ if is_constant => &UNITS[..],
+        Some(_) => &UNITS[..6],
+        None => &UNITS[..4],
+    };
     matches!(of, DataType::Timestamp(TimeUnit::Microsecond, _))
         && units.iter().any(|own| own.eq_ignore_ascii_case(unit))
 }
@@ -91,11 +95,13 @@ fn truncate(values: &[ArrayRef]) -> Result<ArrayRef> {
         (ScalarValue::try_from_array(&values[1], 0)?.to_string().to_lowercase(), parts(values[0].data_type())?.1);
     map_seconds(&values[0], values[0].data_type(), false, |instant| {
         let local = to_local(instant, zone);
+        let whole = |seconds: u32| {
+            instant.checked_sub_signed(TimeDelta::seconds((local.num_seconds_from_midnight() % seconds).into()))
+        };
         let day = match unit.as_str() {
-            "hour" => {
-                return instant
-                    .checked_sub_signed(TimeDelta::seconds((local.num_seconds_from_midnight() % 3600).into()));
-            }
+            "second" => return whole(1),
+            "minute" => return whole(60),
+            "hour" => return whole(3600),
             "day" => local.date(),
             "week" => local.date().checked_sub_days(Days::new(local.weekday().num_days_from_monday().into()))?,
             "month" => local.date().with_day(1)?,
