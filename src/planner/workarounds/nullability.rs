@@ -5,10 +5,11 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StructArray};
 use datafusion::arrow::compute::nullif;
 use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::{Cast, Expr, ExprSchemable};
+use datafusion::logical_expr::{Expr, ExprSchemable};
 
+use super::simplify::compile;
 use crate::planner::kernel::{Kernel, Run, as_first};
-use crate::planner::tree::{any_part, arguments_of};
+use crate::planner::tree::arguments_of;
 use crate::scan::NULLS_INSIDE_STRUCT;
 
 /// Its first argument, of which nothing is then known. With a column after it, a constant is repeated for each row.
@@ -33,16 +34,20 @@ pub(super) fn for_field_access(parent: Expr) -> Expr {
     if is_done { parent } else { NULLS_INSIDE.call([parent]) }
 }
 
-/// DataFusion's logical plan sees that `WHEN a > 0 AND b > 0 THEN a` is never NULL. Its physical plan does not, and
-/// an aggregate fails on the difference.
-pub(super) fn as_branch(result: Expr, test: &Expr, schema: &DFSchema) -> Result<Expr> {
-    let mut core = &result;
-    while let Expr::Cast(Cast { expr, .. }) | Expr::Not(expr) | Expr::Negative(expr) = core {
-        core = expr;
+/// DataFusion's logical plan sees that `WHEN a > 0 AND b > 0 THEN a`, or `a IS TRUE`, is never NULL. Its physical plan
+/// does not, and an aggregate above such a column fails on the difference.
+pub(super) fn as_column(value: Expr, schema: &DFSchema) -> Result<Expr> {
+    let is_nullable_when_run =
+        |value: &Expr| compile(value, schema, None).is_ok_and(|own| own.nullable(schema.as_arrow()).unwrap_or(false));
+    match value {
+        Expr::Alias(mut alias) => {
+            *alias.expr = as_column(*alias.expr, schema)?;
+            Ok(Expr::Alias(alias))
+        }
+        Expr::Column(_) | Expr::Literal(..) => Ok(value),
+        _ if !value.nullable(schema)? && is_nullable_when_run(&value) => Ok(NULLABLE.call([value])),
+        _ => Ok(value),
     }
-    let is_tested = any_part(test, |part| part == core) && test.column_refs() != result.column_refs();
-    let is_hidden = is_tested && NULLABLE.arguments(&result).is_none() && result.nullable(schema)?;
-    Ok(if is_hidden { NULLABLE.call([result]) } else { result })
 }
 
 fn nulls_inside(values: &ArrayRef) -> Result<ArrayRef> {

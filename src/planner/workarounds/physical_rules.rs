@@ -1,7 +1,7 @@
 //! DataFusion's rules for physical plans, as a Serac statement gets them.
 //!
 //! They move a sort below a LIMIT, turn a window around to save a sort, and drop a sort key that is constant only
-//! until an outer join or a union. A fence between the two operators stops all three.
+//! until an outer join, a union or a ROLLUP. A fence between the two operators stops all three.
 
 use std::sync::Arc;
 
@@ -120,8 +120,10 @@ fn fenced(plan: Plan, reader: Option<Reader>) -> Result<Plan> {
     let is_window = plan.is::<WindowAggExec>() || plan.is::<BoundedWindowAggExec>();
     let orders = is_window || plan.is::<SortExec>();
     let limits = plan.is::<GlobalLimitExec>() || plan.is::<LocalLimitExec>() || (orders && plan.fetch().is_some());
-    let has_false_constants =
-        (plan.is::<UnionExec>() || is_outer_join(&plan)) && !plan.properties().eq_properties.constants().is_empty();
+    let has_grouping_sets = plan.downcast_ref::<AggregateExec>().is_some_and(|own| !own.group_expr().is_single());
+    let has_false_constants = has_grouping_sets
+        || ((plan.is::<UnionExec>() || is_outer_join(&plan))
+            && !plan.properties().eq_properties.constants().is_empty());
     let needs_fence = reader.is_some() && (has_false_constants || limits || (orders && reader == Some(Reader::Sorts)));
     let below = match plan.downcast_ref::<AggregateExec>() {
         Some(own) if own.aggr_expr().iter().any(|call| !call.order_bys().is_empty()) => Some(Reader::Sorts),

@@ -59,6 +59,7 @@ impl Simplifier {
 
     fn node(&self, node: LogicalPlan) -> Result<LogicalPlan> {
         let schema = self.0.schema();
+        let column = |expr| nullability::as_column(self.value(expr)?, schema);
         match node {
             LogicalPlan::Filter(Filter { predicate, input, .. }) => {
                 Filter::try_new(all(self.conditions(predicate)?), input).map(LogicalPlan::Filter)
@@ -73,8 +74,9 @@ impl Simplifier {
             LogicalPlan::Sort(_) => map_expressions(node, |key| floats::as_key_in(self.value(key)?, schema)),
             LogicalPlan::Aggregate(ref own) => {
                 let is_grouped = !own.group_expr.is_empty();
-                map_expressions(node, |expr| aggregates::mend(self.value(expr)?, is_grouped, &self.0))
+                map_expressions(node, |expr| aggregates::mend(column(expr)?, is_grouped, &self.0))
             }
+            LogicalPlan::Projection(_) => map_expressions(node, column),
             LogicalPlan::Window(_) => map_expressions(node, |expr| aggregates::mend(self.value(expr)?, false, &self.0)),
             other => map_expressions(other, |expr| self.value(expr)),
         }
@@ -177,10 +179,7 @@ impl Simplifier {
                     break;
                 }
                 (None, Some(_)) => skipped = Some(result),
-                (None, None) => {
-                    let result = nullability::as_branch(self.rewrite(*result, false, depth)?, &test, schema)?;
-                    branches.push((test.into(), result.into()));
-                }
+                (None, None) => branches.push((test.into(), self.rewrite(*result, false, depth)?.into())),
                 (Some(of), _) => branches.push((key(test, of).into(), self.rewrite(*result, false, depth)?.into())),
             }
         }
