@@ -243,6 +243,29 @@ pub(super) fn push_down(
     filter(filter(pushed, constant)?, staying.into_iter().collect())
 }
 
+/// An outer join computes its keys for all rows. One that may fail gets the ON's conditions on its side as a guard.
+pub(super) fn with_guarded_keys(node: LogicalPlan) -> Result<LogicalPlan> {
+    let mut join = match node {
+        LogicalPlan::Join(join) if join.join_type != JoinType::Inner && join.filter.is_some() => join,
+        other => return Ok(other),
+    };
+    let conditions = join.filter.iter().cloned().flat_map(conjuncts).collect_vec();
+    for (left, right) in &mut join.on {
+        for (key, schema) in [(left, join.left.schema()), (right, join.right.schema())] {
+            let is_guard = |own: &&Expr| {
+                own.column_refs().iter().all(|column| schema.has_column(column)) && is_movable(own, schema)
+            };
+            let guard = all(conditions.iter().filter(is_guard).cloned());
+            let is_guarded =
+                any_part(key, |part| matches!(part, Expr::Case(case) if *case.when_then_expr[0].0 == guard));
+            if guard.any_column_refs() && !is_guarded && may_fail(key, schema) {
+                *key = when(guard, std::mem::take(key)).end()?;
+            }
+        }
+    }
+    Ok(LogicalPlan::Join(join))
+}
+
 /// What may fail in an ON stays with the join, and comes after the rest.
 fn with_pinned_conditions(mut join: Join) -> Result<LogicalPlan> {
     let schema = scope_of(&LogicalPlan::Join(join.clone()))?;

@@ -137,7 +137,7 @@ fn push_down_filters(
 }
 
 fn with_join_keys(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<LogicalPlan> {
-    map_nodes(plan, |node| match null_safe_joins::with_plain_equality(node)? {
+    let with_keys = |node| match null_safe_joins::with_plain_equality(node)? {
         // A key is computed once for a row of each side, not for each pair.
         LogicalPlan::Join(join) if join.filter.as_ref().is_some_and(Expr::is_volatile) => {
             let conditions = join.filter.iter().cloned().flat_map(conjuncts);
@@ -151,8 +151,9 @@ fn with_join_keys(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Log
                 other => Ok(other),
             }
         }
-        other => Ok(ExtractEquijoinPredicate.rewrite(other, config)?.data),
-    })
+        other => ExtractEquijoinPredicate.rewrite(other, config).map(|node| node.data),
+    };
+    map_nodes(plan, |node| guards::with_guarded_keys(with_keys(node)?))
 }
 
 /// When DataFusion reorders joins, it drops a key whose one side no longer lies in one input. It keeps filters.
