@@ -16,7 +16,7 @@ use super::casts::null_of;
 use super::nullability::NULLABLE;
 use super::simplify::constant;
 use super::zones::{NOW, TO_INSTANT, TO_LOCAL, TRUNCATE, is_utc, truncates};
-use crate::planner::tree::{any_part, text_of};
+use crate::planner::tree::text_of;
 use crate::table::UTC;
 
 const MICRO_DIGITS: usize = 6;
@@ -174,7 +174,7 @@ impl Times<'_> {
         Ok(match (call.name(), call.args.as_slice()) {
             ("date_trunc", [unit, time])
                 if let (Some(name), Ok(of)) = (text_of(unit), time.get_type(schema))
-                    && truncates(name, &of, may_be_constant(time)) =>
+                    && truncates(name, &of) =>
             {
                 TRUNCATE.call([time.clone(), unit.clone()])
             }
@@ -185,11 +185,6 @@ impl Times<'_> {
             _ => Expr::ScalarFunction(call),
         })
     }
-}
-
-/// A choice gives a constant for a batch whose rows all take such a branch.
-fn may_be_constant(value: &Expr) -> bool {
-    !value.any_column_refs() || any_part(value, |part| matches!(part, Expr::Case(_)))
 }
 
 fn has_nanos(text: &str) -> bool {

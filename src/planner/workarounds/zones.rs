@@ -8,12 +8,24 @@ use chrono::{DateTime, Datelike, Days, NaiveDateTime, NaiveTime, Offset, TimeDel
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Int64Type, TimeUnit};
-use datafusion::common::{Result, ScalarValue, exec_datafusion_err, internal_err};
+use datafusion::arrow::datatypes::{DataType, Int64Type, TimeUnit, TimestampMicrosecondType};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, internal_err};
+use datafusion::logical_expr::ColumnarValue;
 
+use crate::functions::on_arrays;
 use crate::planner::kernel::{Kernel, Run, as_first, as_last};
 
-const UNITS: [&str; 8] = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"];
+const SECOND: i64 = 1_000_000;
+/// The units that have one length in UTC, in microseconds.
+const EVEN_UNITS: [(&str, i64); 6] = [
+    ("microsecond", 1),
+    ("millisecond", 1_000),
+    ("second", SECOND),
+    ("minute", 60 * SECOND),
+    ("hour", 3_600 * SECOND),
+    ("day", 86_400 * SECOND),
+];
+const CALENDAR_UNITS: [&str; 4] = ["week", "month", "quarter", "year"];
 
 /// The clock of an instant's own zone.
 pub(super) const TO_LOCAL: Kernel = Kernel {
@@ -48,23 +60,28 @@ pub(super) const NOW: Kernel = Kernel {
     may_fail: false,
 };
 
-/// `date_trunc`, with the time first.
-pub(super) const TRUNCATE: Kernel =
-    Kernel { name: "truncate_time", returns: as_first, run: Run::OnArrays(truncate), may_fail: false };
+/// `date_trunc` for microseconds, with the time first. DataFusion's goes through nanoseconds.
+pub(super) const TRUNCATE: Kernel = Kernel {
+    name: "truncate_time",
+    returns: as_first,
+    run: Run::OnValues(|values| {
+        let unit = match &values[1] {
+            ColumnarValue::Scalar(unit) => unit.to_string().to_lowercase(),
+            ColumnarValue::Array(_) => return internal_err!("the unit of date_trunc is not a constant"),
+        };
+        on_arrays(&values[..1], |times| truncate(&times[0], &unit))
+    }),
+    may_fail: false,
+};
 
 pub(super) fn is_utc(zone: &str) -> bool {
     matches!(zone, "UTC" | "+00:00")
 }
 
-/// Whether DataFusion's `date_trunc` would go through nanoseconds.
-pub(super) fn truncates(unit: &str, of: &DataType, is_constant: bool) -> bool {
-    let units = match parts_zone(of) {
-        _ if is_constant => &UNITS[..],
-        Some(_) => &UNITS[..6],
-        None => &UNITS[..4],
-    };
-    matches!(of, DataType::Timestamp(TimeUnit::Microsecond, _))
-        && units.iter().any(|own| own.eq_ignore_ascii_case(unit))
+/// Whether [`TRUNCATE`] takes this unit and type.
+pub(super) fn truncates(unit: &str, of: &DataType) -> bool {
+    let mut units = EVEN_UNITS.iter().map(|(name, _)| name).chain(&CALENDAR_UNITS);
+    matches!(of, DataType::Timestamp(TimeUnit::Microsecond, _)) && units.any(|own| own.eq_ignore_ascii_case(unit))
 }
 
 fn parts_zone(of: &DataType) -> Option<Arc<str>> {
@@ -87,19 +104,22 @@ fn to_instant(local: NaiveDateTime, zone: Option<Tz>) -> Option<NaiveDateTime> {
     local.checked_sub_offset(zone.offset_from_local_datetime(&local).earliest().or_else(before)?.fix())
 }
 
-fn truncate(values: &[ArrayRef]) -> Result<ArrayRef> {
-    if values[0].is_empty() {
-        return Ok(Arc::clone(&values[0]));
+fn truncate(times: &ArrayRef, unit: &str) -> Result<ArrayRef> {
+    let zone = parts(times.data_type())?.1;
+    if let Some(&(_, length)) = EVEN_UNITS.iter().find(|(name, _)| *name == unit)
+        && (zone.is_none() || length <= SECOND)
+    {
+        let floor = |micros: i64| micros.checked_sub(micros.rem_euclid(length)).ok_or_else(out_of_range);
+        let floors =
+            times.as_primitive::<TimestampMicrosecondType>().try_unary::<_, TimestampMicrosecondType, _>(floor)?;
+        return Ok(Arc::new(floors.with_data_type(times.data_type().clone())));
     }
-    let (unit, zone) =
-        (ScalarValue::try_from_array(&values[1], 0)?.to_string().to_lowercase(), parts(values[0].data_type())?.1);
-    map_seconds(&values[0], values[0].data_type(), false, |instant| {
+    map_seconds(times, times.data_type(), false, |instant| {
         let local = to_local(instant, zone);
         let whole = |seconds: u32| {
             instant.checked_sub_signed(TimeDelta::seconds((local.num_seconds_from_midnight() % seconds).into()))
         };
-        let day = match unit.as_str() {
-            "second" => return whole(1),
+        let day = match unit {
             "minute" => return whole(60),
             "hour" => return whole(3600),
             "day" => local.date(),
@@ -130,10 +150,14 @@ fn map_seconds(
         let fraction = if keeps_fraction { count.rem_euclid(per_second) } else { 0 };
         time.and_utc().timestamp().checked_mul(per_second)?.checked_add(fraction)
     };
-    let counts: Int64Array = cast(times, &DataType::Int64)?.as_primitive::<Int64Type>().try_unary(|count| {
-        changed(count).ok_or_else(|| exec_datafusion_err!("overflow: a timestamp is out of range"))
-    })?;
+    let counts: Int64Array = cast(times, &DataType::Int64)?
+        .as_primitive::<Int64Type>()
+        .try_unary(|count| changed(count).ok_or_else(out_of_range))?;
     Ok(cast(&counts, to)?)
+}
+
+fn out_of_range() -> DataFusionError {
+    exec_datafusion_err!("overflow: a timestamp is out of range")
 }
 
 #[test]
