@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{JoinType, Result};
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Aggregate, Distinct, Expr, Join, LogicalPlan};
+use datafusion::logical_expr::{Aggregate, Distinct, Expr, Join, LogicalPlan, Union};
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 use itertools::Itertools;
@@ -16,7 +16,7 @@ use super::simplify::Simplifier;
 use super::{guards, null_safe_joins};
 use crate::planner::statement::{is_serac_statement, marked};
 use crate::planner::tree::{
-    all, any_node, any_part, columns_of, conjuncts, map_inputs, map_nodes, project, project_as, with_fresh_schema,
+    all, any_node, columns_of, conjuncts, map_inputs, map_nodes, project, project_as, with_fresh_schema,
 };
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -69,13 +69,14 @@ impl Mended {
             "optimize_projections" => whole(map_nodes(plan, |node| without_dependencies(with_fresh_names(node)?))?),
             "replace_distinct_aggregate" => whole(map_nodes(plan, distinct_as_aggregate)?),
             // It makes a sum of sums, whose type has more digits than the plan says.
-            "single_distinct_aggregation_to_group_by" if any_node(&plan, sums_decimals_beside_distinct) => Ok(plan),
-            "optimize_unions"
-            | "eliminate_filter"
+            "single_distinct_aggregation_to_group_by" => {
+                map_nodes(plan, |node| if sums_decimals(&node) { Ok(node) } else { at_node(node) })
+            }
+            "optimize_unions" => whole(plan.transform_down_with_subqueries(with_flat_union)?.data),
+            "eliminate_filter"
             | "eliminate_limit"
             | "eliminate_outer_join"
             | "push_down_limit"
-            | "single_distinct_aggregation_to_group_by"
             | "common_sub_expression_eliminate" => whole(plan),
             // The others are for subqueries, which are joins by now, or they lose rows or columns.
             _ => Ok(plan),
@@ -185,11 +186,33 @@ fn without_dependencies(node: LogicalPlan) -> Result<LogicalPlan> {
     }
 }
 
-fn sums_decimals_beside_distinct(node: &LogicalPlan) -> bool {
+fn sums_decimals(node: &LogicalPlan) -> bool {
     let LogicalPlan::Aggregate(own) = node else { return false };
-    let is_distinct = |part: &Expr| matches!(part, Expr::AggregateFunction(call) if call.params.distinct);
-    let mut results = own.schema.fields().iter().rev().take(own.aggr_expr.len());
-    own.aggr_expr.iter().any(|call| any_part(call, is_distinct)) && results.any(|field| field.data_type().is_decimal())
+    let is_sum = |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.func.name() == "sum" && !call.params.distinct);
+    let mut results = own.aggr_expr.iter().rev().zip(own.schema.fields().iter().rev());
+    results.any(|(call, field)| is_sum(call) && field.data_type().is_decimal())
+}
+
+/// DataFusion flattens a chain of unions from below, and so handles each input again at every level.
+fn with_flat_union(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let flat = |union: &Union, is_distinct: bool| {
+        let (mut inputs, mut pending) = (vec![], union.inputs.iter().rev().collect_vec());
+        while let Some(input) = pending.pop() {
+            match input.as_ref() {
+                LogicalPlan::Union(inner) => pending.extend(inner.inputs.iter().rev()),
+                LogicalPlan::Distinct(Distinct::All(inner)) if is_distinct => pending.push(inner),
+                _ => inputs.push(Arc::clone(input)),
+            }
+        }
+        LogicalPlan::Union(Union { inputs, schema: Arc::clone(&union.schema) })
+    };
+    Ok(match &node {
+        LogicalPlan::Union(union) => Transformed::yes(flat(union, false)),
+        LogicalPlan::Distinct(Distinct::All(input)) if let LogicalPlan::Union(union) = input.as_ref() => {
+            Transformed::yes(LogicalPlan::Distinct(Distinct::All(flat(union, true).into())))
+        }
+        _ => Transformed::no(node),
+    })
 }
 
 /// Of two equal projections, such as `a * 2 AS a` twice, it keeps one. So the lower one gets other names.
