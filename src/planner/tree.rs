@@ -206,6 +206,7 @@ pub(super) fn join(left: LogicalPlan, kind: JoinType, right: LogicalPlan, on: Ve
 }
 
 /// Whether `expr` is a column, perhaps widened, that cannot be NULL. DataFusion's answer for others may be wrong.
+/// `schema` must be that of an unnested plan: before, a scalar subquery that may find no row can pass for NOT NULL.
 pub(super) fn is_never_null(expr: &Expr, schema: &DFSchema) -> bool {
     match expr {
         Expr::Cast(cast) => is_never_null(&cast.expr, schema),

@@ -15,10 +15,7 @@ use itertools::Itertools;
 use super::lift::{Lifter, aggregate, unknown};
 use super::outer::Correlated;
 use super::tie::Tied;
-use crate::planner::tree::{
-    all, any, any_expression, any_node, any_part, arguments_of, columns_of, extend, filter, is_never_null, project,
-    replace,
-};
+use crate::planner::tree::{all, any, arguments_of, columns_of, extend, filter, is_never_null, project, replace};
 use crate::planner::workarounds::floats::as_key;
 use crate::planner::workarounds::guards::is_movable;
 use crate::planner::workarounds::row_values::compare_rows;
@@ -64,17 +61,18 @@ impl Lifter<'_> {
             return self.quantified(quantified).map(Some);
         }
         let is_negated = quantified.is_negated;
-        let Test { values, subquery, op } = self.test(quantified)?;
-        let is_correlated = !subquery.values.is_empty();
-        let cannot_be_null = |values: &[Expr], of: &LogicalPlan| {
-            values.iter().all(|own| is_never_null(own, of.schema())) && !has_scalar_subquery(of)
-        };
-        let is_two_valued =
-            cannot_be_null(&values, &self.rows) && cannot_be_null(&columns_of(subquery.plan.schema()), &subquery.plan);
-        if is_negated && !is_correlated && !is_two_valued {
-            return self.is_any(Test { values, op, subquery }).map(|is_in| Some(not(is_in)));
+        let Test { values, mut subquery, op } = self.test(quantified)?;
+        let are_never_null =
+            |values: &[Expr], of: &LogicalPlan| values.iter().all(|own| is_never_null(own, of.schema()));
+        if is_negated && subquery.values.is_empty() {
+            subquery.plan = self.unnester.unnest(subquery.plan)?;
+            let members = columns_of(subquery.plan.schema());
+            if !are_never_null(&values, &self.rows) || !are_never_null(&members, &subquery.plan) {
+                return self.is_any(Test { values, op, subquery }).map(|is_in| Some(not(is_in)));
+            }
         }
         let mut matched = self.matched(subquery, true)?;
+        let is_two_valued = are_never_null(&values, &self.rows) && are_never_null(&matched.values, &matched.rows);
         let equal = values.into_iter().zip(matched.values).map(|(value, member)| value.eq(member));
         matched
             .conditions
@@ -218,12 +216,6 @@ impl Lifter<'_> {
         };
         values.iter().map(|value| replace(value.clone(), outer)).collect()
     }
-}
-
-/// Until it is a join, its column is taken for NOT NULL if the subquery's own is, though it may find no row.
-fn has_scalar_subquery(plan: &LogicalPlan) -> bool {
-    let is_scalar = |part: &Expr| matches!(part, Expr::ScalarSubquery(_));
-    any_node(plan, |node| any_expression(node, |expr| any_part(expr, is_scalar)))
 }
 
 /// NULL if some comparison is, and else false. `counts` are those of the rows, and of the rows that are not NULL.

@@ -10,7 +10,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, JoinType, Result, ScalarValue};
 use datafusion::logical_expr::utils::find_valid_equijoin_key_pair;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Join, LogicalPlan, Operator, Volatility, when};
+use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Join, LogicalPlan, Operator, Volatility, when};
 use itertools::Itertools;
 
 use super::in_turn::{Form, InTurn};
@@ -77,10 +77,15 @@ pub(in crate::planner) fn is_movable(expr: &Expr, schema: &DFSchema) -> bool {
 }
 
 pub(super) fn may_fail(expr: &Expr, schema: &DFSchema) -> bool {
+    may_fail_outside(expr, schema, |_| false)
+}
+
+/// Whether `expr` may fail in a part that `is_left_out` does not cover.
+fn may_fail_outside(expr: &Expr, schema: &DFSchema, is_left_out: impl Fn(&Expr) -> bool) -> bool {
     let search = expr.apply(|part| {
         Ok(match () {
-            // It becomes a constant before any row is read.
-            () if is_about_now(part) => TreeNodeRecursion::Jump,
+            // What is about now becomes a constant before any row is read.
+            () if is_left_out(part) || is_about_now(part) => TreeNodeRecursion::Jump,
             () if may_fail_itself(part, schema) => TreeNodeRecursion::Stop,
             () => TreeNodeRecursion::Continue,
         })
@@ -256,10 +261,8 @@ pub(super) fn with_guarded_keys(node: LogicalPlan) -> Result<LogicalPlan> {
                 own.column_refs().iter().all(|column| schema.has_column(column)) && is_movable(own, schema)
             };
             let guard = all(conditions.iter().filter(is_guard).cloned());
-            let is_guarded =
-                any_part(key, |part| matches!(part, Expr::Case(case) if *case.when_then_expr[0].0 == guard));
-            if guard.any_column_refs() && !is_guarded && may_fail(key, schema) {
-                *key = when(guard, std::mem::take(key)).end()?;
+            if guard.any_column_refs() {
+                put_behind(&guard, key, schema)?;
             }
         }
     }
@@ -297,10 +300,20 @@ fn with_pinned_conditions(mut join: Join) -> Result<LogicalPlan> {
 
 /// An aggregate's arguments are computed for the rows that its FILTER drops too.
 pub(super) fn behind_filter(arguments: &mut [Expr], condition: &Expr, schema: &DFSchema) -> Result<()> {
-    for argument in arguments.iter_mut().filter(|argument| may_fail(argument, schema) && !condition.is_volatile()) {
-        if !matches!(argument, Expr::Case(case) if *case.when_then_expr[0].0 == *condition) {
-            *argument = when(condition.clone(), std::mem::take(argument)).end()?;
-        }
+    match condition.is_volatile() {
+        true => Ok(()),
+        false => arguments.iter_mut().try_for_each(|argument| put_behind(condition, argument, schema)),
+    }
+}
+
+/// A `value` that may fail becomes NULL wherever `guard` is not true.
+fn put_behind(guard: &Expr, value: &mut Expr, schema: &DFSchema) -> Result<()> {
+    let is_behind = |part: &Expr| {
+        matches!(part, Expr::Case(Case { expr: None, when_then_expr, else_expr: None })
+            if matches!(when_then_expr.as_slice(), [(test, _)] if **test == *guard))
+    };
+    if may_fail_outside(value, schema, is_behind) {
+        *value = when(guard.clone(), std::mem::take(value)).end()?;
     }
     Ok(())
 }
