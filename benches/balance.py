@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from common import create_table, report, verdict
 
 RANGES = 32
-GOALS = {"map": 0.005, "sketch": 0.02}
+GOALS = {"map": 0.003, "sketch": 0.003}
 # Key i has a weight of i ** -exponent. The heaviest Zipf key fills several ranges.
 EXPONENTS = {"uniform": 0.0, "zipf": 1.1}
 
@@ -24,7 +24,7 @@ def random_keys(rows: int, distinct: int, exponent: float) -> pa.Table:
 def main() -> None:
     parser = common.argument_parser(__doc__)
     parser.add_argument("--rows", type=int, default=4_000_000)
-    parser.add_argument("--distinct", nargs="+", type=int, default=[1000, 1_000_000], help="numbers of possible keys")
+    parser.add_argument("--distinct", nargs="+", type=int, default=[1000, 2_000_000], help="numbers of possible keys")
     parser.add_argument("--keys", nargs="+", choices=list(EXPONENTS), default=list(EXPONENTS))
     parser.add_argument("--statistics", nargs="+", choices=list(GOALS), default=list(GOALS))
     arguments = parser.parse_args()

@@ -16,6 +16,8 @@ mod planner;
 mod progress;
 mod scan;
 mod session;
+#[cfg(feature = "slt")]
+pub mod slt;
 mod sql;
 mod storage;
 mod table;

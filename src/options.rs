@@ -114,6 +114,8 @@ pub(crate) fn choose<T: Copy + fmt::Display>(what: &str, name: &str, known: &[T]
         .ok_or_else(|| plan_datafusion_err!("unknown {what} '{name}'; expected one of: {}", known.iter().join(", ")))
 }
 
+/// The keys in a sketch where `serac.sketch_size` is `auto`.
+pub(crate) const USUAL_SKETCH_SIZE: usize = 10_000;
 const MAX_SKETCH_SIZE: usize = 100_000_000;
 
 #[derive(Clone, Debug)]
@@ -146,11 +148,6 @@ impl Default for SeracOptions {
 impl SeracOptions {
     pub(crate) fn of(config: &ConfigOptions) -> Self {
         config.extensions.get::<Self>().cloned().unwrap_or_default()
-    }
-
-    /// How many keys a sample holds when it must place `ranges` ranges.
-    pub(crate) fn sketch_size_for(&self, ranges: usize) -> usize {
-        self.sketch_size.unwrap_or(ranges.saturating_mul(100).clamp(10_000, 1_000_000))
     }
 }
 
@@ -219,12 +216,12 @@ impl ExtensionOptions for SeracOptions {
             entry(
                 "statistics_type",
                 self.statistics_type.to_string(),
-                "How range bounds are found: auto, map or sketch",
+                "How repartition_by_range finds its bounds: auto, map or sketch",
             ),
             entry(
                 "sketch_size",
                 self.sketch_size.map_or("auto".into(), |size| size.to_string()),
-                "Keys in a sample; auto is 100 for each range, from 10,000 to 1,000,000",
+                "Keys in a sketch of key_statistics; auto is 10,000",
             ),
             entry(
                 "close_file_cost_percent",

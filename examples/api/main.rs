@@ -10,18 +10,20 @@ mod expressions;
 mod range_repartition;
 mod registration;
 mod statements;
+mod stored_statistics;
 
 use std::path::Path;
 
 use datafusion_serac::datafusion::common::{Result, plan_err};
 
-pub(crate) const PARTS: [&str; 8] = [
+pub(crate) const PARTS: [&str; 9] = [
     "registration",
     "statements",
     "conflicts",
     "expressions",
     "curves",
     "range_repartition",
+    "stored_statistics",
     "cluster_by",
     "column_statistics",
 ];
@@ -45,6 +47,7 @@ pub(crate) async fn run(part: &str, folder: &Path) -> Result<()> {
         "expressions" => expressions::run().await,
         "curves" => curves::run(),
         "range_repartition" => range_repartition::run().await,
+        "stored_statistics" => stored_statistics::run(folder).await,
         "cluster_by" => cluster_by::run(folder).await,
         "column_statistics" => column_statistics::run(folder).await,
         _ => plan_err!("there is no example '{part}'; expected one of: {}", PARTS.join(", ")),

@@ -62,7 +62,7 @@ pub fn add_to_client(builder: SessionStateBuilder, scheduler_url: &str) -> Resul
     Ok(builder)
 }
 
-/// Without a cluster it only undoes a placement, which a table function's input brings along.
+/// Without a cluster it only undoes a placement, which the input of shared rows brings along.
 #[derive(Debug)]
 struct Rule(Option<Arc<dyn Cluster>>);
 

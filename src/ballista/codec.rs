@@ -20,10 +20,9 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf;
 use prost::Message;
 
-use super::functions::{
-    STOCK, aggregate_function, describe_aggregate, describe_scalar, named_functions, scalar_function,
-};
+use super::functions::{STOCK, aggregate_function, describe_aggregate, describe_scalar, scalar_function};
 use crate::exec::remote::{ScanFilter, TaskExec};
+use crate::planner::workarounds::kernels;
 
 /// Starts everything that we encode. No protocol buffer starts with a zero byte.
 const MARK: &[u8] = b"\0serac ";
@@ -178,7 +177,7 @@ impl PhysicalExtensionCodec for Codec {
 /// function must then not stand in for the one that the client means.
 pub(super) fn with_stock_functions(own: Option<&BallistaFunctionRegistry>) -> BallistaFunctionRegistry {
     let mut all = BallistaFunctionRegistry::from(&*STOCK);
-    all.scalar_functions.extend(named_functions().map(|function| (function.name().into(), Arc::new(function))));
+    all.scalar_functions.extend(kernels().map(|function| (function.name().into(), Arc::new(function))));
     let Some(own) = own else { return all };
     fn beneath<T: Clone>(own: &HashMap<String, T>, stock: HashMap<String, T>) -> HashMap<String, T> {
         own.clone().into_iter().chain(stock).collect()

@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{Result, TableReference, exec_datafusion_err, not_impl_err};
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, TaskContext};
-use datafusion::logical_expr::{AggregateUDF, AggregateUDFImpl, Extension, LogicalPlan, ScalarUDF};
+use datafusion::logical_expr::{AggregateUDF, Extension, LogicalPlan, ScalarUDF};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 use datafusion_proto::logical_plan::from_proto::parse_exprs;
@@ -15,7 +15,7 @@ use datafusion_proto::protobuf;
 use prost::Message;
 
 use crate::SeracSessionBuilder;
-use crate::functions::{KeyStatisticsFunction, describe_internal, internal_function, plain_internal_functions};
+use crate::functions::{KeyStatisticsFunction, MergeKeyStatistics, describe_internal, internal_function};
 use crate::planner::workarounds::{Form, InTurn, Reduction, kernels};
 
 const IN_TURN: &str = "in turn ";
@@ -24,11 +24,6 @@ const MOST_BYTES: usize = 1 << 20;
 /// DataFusion's functions and ours, which mean the same in every process.
 pub(super) static STOCK: LazyLock<SessionState> =
     LazyLock::new(|| SessionStateBuilder::new().with_default_features().with_serac().build());
-
-/// Those that a name describes.
-pub(super) fn named_functions() -> impl Iterator<Item = ScalarUDF> {
-    plain_internal_functions().into_iter().chain(kernels())
-}
 
 pub(super) fn needs_more_than_a_name(expr: &Arc<dyn PhysicalExpr>) -> bool {
     expr.downcast_ref::<ScalarFunctionExpr>().is_some_and(|call| call.fun().inner().is::<InTurn>())
@@ -73,17 +68,17 @@ pub(super) fn scalar_function(description: &str) -> Option<ScalarUDF> {
 }
 
 pub(super) fn describe_aggregate(function: &AggregateUDF) -> Option<String> {
-    match function.inner().downcast_ref::<KeyStatisticsFunction>() {
-        Some(statistics) => statistics.sketch_size.map(|size| size.to_string()),
-        None => function.inner().is::<Reduction>().then(|| function.name().into()),
-    }
+    let own = function.inner();
+    let sketch_size = (own.downcast_ref().map(|own: &KeyStatisticsFunction| own.sketch_size))
+        .or(own.downcast_ref().map(|own: &MergeKeyStatistics| own.sketch_size));
+    (sketch_size.is_some() || own.is::<Reduction>())
+        .then(|| serde_json::json!([function.name(), sketch_size.flatten()]).to_string())
 }
 
 pub(super) fn aggregate_function(description: &str) -> Option<AggregateUDF> {
-    match Reduction::ALL.into_iter().find(|reduction| reduction.name() == description) {
-        Some(reduction) => Some(reduction.into()),
-        None => Some(KeyStatisticsFunction { sketch_size: Some(description.parse().ok()?) }.into()),
-    }
+    let (name, sketch_size): (String, Option<usize>) = serde_json::from_str(description).ok()?;
+    let statistics = [KeyStatisticsFunction { sketch_size }.into(), MergeKeyStatistics { sketch_size }.into()];
+    Reduction::ALL.into_iter().map(AggregateUDF::from).chain(statistics).find(|function| function.name() == name)
 }
 
 /// For the expressions inside a function, which hold no plan.

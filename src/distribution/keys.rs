@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::{ArrayData, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array};
 use datafusion::arrow::compute::{SortOptions, cast};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Field, Float16Type, Float32Type, Float64Type, Schema, SchemaRef,
+};
 use datafusion::arrow::row::Rows;
-use datafusion::common::utils::normalize_float_zero;
 use datafusion::common::{Result, plan_err};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::RowFormat;
 
-/// Encodes keys in SQL's order: -0.0 equals 0.0, and a dictionary is its values.
+/// Encodes keys in SQL's order: -0.0 equals 0.0, NaN is above every number, and a dictionary is its values.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct KeyEncoder(pub(super) RowFormat);
 
@@ -29,10 +30,14 @@ impl KeyEncoder {
         Ok(Self(RowFormat::new(keys)?))
     }
 
+    /// That of [normalized](Self::normalize) columns.
+    pub(crate) fn schema(&self) -> SchemaRef {
+        Arc::new(Schema::new(self.0.types.iter().map(|of| Field::new("key", of.clone(), true)).collect_vec()))
+    }
+
     /// The columns in the form in which equal keys have equal bits.
-    pub(super) fn normalize(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-        let plain = columns.iter().zip(&self.0.types).map(|(column, of)| cast(column, of));
-        Ok(plain.map_ok(|column| normalize_float_zero(&column)).try_collect()?)
+    pub(crate) fn normalize(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        columns.iter().zip(&self.0.types).map(|(column, of)| canonical_floats(&cast(column, of)?)).collect()
     }
 
     pub(crate) fn encode(&self, columns: &[ArrayRef]) -> Result<Rows> {
@@ -44,6 +49,44 @@ impl KeyEncoder {
         let parser = self.0.converter.parser();
         let columns = self.0.converter.convert_rows(keys.into_iter().map(|key| parser.parse(key)))?;
         Ok(columns.iter().zip(&self.0.types).map(|(column, of)| cast(column, of)).try_collect()?)
+    }
+}
+
+/// The values with one zero and one NaN, inside structs and lists too.
+pub(crate) fn canonical_floats(values: &ArrayRef) -> Result<ArrayRef> {
+    macro_rules! canonical {
+        ($arrow:ty) => {{
+            type Float = <$arrow as ArrowPrimitiveType>::Native;
+            let floats = values.as_primitive::<$arrow>();
+            let fixed = |value: Float| if value.is_nan() { Float::NAN } else { value + Float::default() };
+            // A check without an early exit runs in vector registers.
+            match floats.values().iter().fold(true, |all, value| all & (fixed(*value).to_bits() == value.to_bits())) {
+                true => Arc::clone(values),
+                false => Arc::new(floats.unary::<_, $arrow>(fixed)),
+            }
+        }};
+    }
+    Ok(match values.data_type() {
+        DataType::Float16 => canonical!(Float16Type),
+        DataType::Float32 => canonical!(Float32Type),
+        DataType::Float64 => canonical!(Float64Type),
+        of if has_floats(of) => {
+            let data = values.to_data();
+            let child = |child: &ArrayData| canonical_floats(&make_array(child.clone())).map(|own| own.to_data());
+            let children = data.child_data().iter().map(child).try_collect()?;
+            make_array(data.into_builder().child_data(children).build()?)
+        }
+        _ => Arc::clone(values),
+    })
+}
+
+fn has_floats(of: &DataType) -> bool {
+    match plain_type(of) {
+        DataType::Struct(fields) => fields.iter().any(|field| has_floats(field.data_type())),
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            has_floats(item.data_type())
+        }
+        other => other.is_floating(),
     }
 }
 

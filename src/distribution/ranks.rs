@@ -2,45 +2,12 @@
 
 use std::slice;
 
-use datafusion::arrow::array::{Array, ArrayRef};
+use datafusion::arrow::array::ArrayRef;
 use datafusion::common::Result;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Boundaries, KeyEncoder, range_bounds, sorted_keys};
-
-/// Upper-inclusive ranges of a column, as `range_partition_id` numbers them.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct RangeIds {
-    encoder: KeyEncoder,
-    bounds: Boundaries,
-}
-
-impl RangeIds {
-    pub(crate) fn from_bounds(bounds: &ArrayRef) -> Result<Self> {
-        let encoder = KeyEncoder::ascending([bounds.data_type()])?;
-        Ok(Self {
-            bounds: Boundaries::new(encoder.encode(slice::from_ref(bounds))?.iter().map(|key| key.data())),
-            encoder,
-        })
-    }
-
-    pub(crate) fn from_sample(sample: &ArrayRef, ranges: usize) -> Result<Self> {
-        let encoder = KeyEncoder::ascending([sample.data_type()])?;
-        let keys = encoder.encode(slice::from_ref(sample))?;
-        let present = (0..sample.len()).filter(|row| sample.is_valid(*row)).map(|row| keys.row(row).data());
-        let (counts, distinct): (Vec<_>, Vec<_>) =
-            sorted_keys(present).into_iter().dedup_with_count().map(|(n, key)| (n as u64, key)).unzip();
-        Ok(Self {
-            bounds: Boundaries::new(range_bounds(&counts, ranges).into_iter().map(|index| distinct[index])),
-            encoder,
-        })
-    }
-
-    pub(crate) fn of(&self, values: &ArrayRef) -> Result<Vec<u32>> {
-        Ok(self.bounds.slots(&self.encoder, slice::from_ref(values))?.into_iter().map(|slot| slot / 2).collect())
-    }
-}
+use super::{Boundaries, KeyEncoder, sorted_keys};
 
 /// Divides a column into slots: a slot is one common value, or all the values between two such.
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,22 +1,20 @@
 //! The distribution of a key: exact counts, or a weighted sample.
 
 use std::sync::Arc;
-use std::{fmt, iter};
+use std::{iter, slice};
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::{sort_to_indices, take_arrays};
 use datafusion::common::Result;
 
-use super::sketch::Sketch;
+use super::summary::MOST_KEYS_IN_AUTO_MAP;
 use super::tally::Tally;
-use super::{KeyEncoder, row_order};
+use super::{KeyEncoder, Sampler, Summary, entries_of, row_order};
 use crate::options::StatisticsType;
 
-const MOST_KEYS_IN_AUTO_MAP: usize = 10_000;
-
+/// For one group of many rows, which it counts a batch at a time.
 pub(crate) struct KeyStatistics {
-    mode: StatisticsType,
-    sketch_size: usize,
+    sampler: Sampler,
     encoder: Arc<KeyEncoder>,
     state: State,
 }
@@ -25,7 +23,7 @@ enum State {
     Counting(Tally),
     /// Reading a tally empties it, and only a window frame counts on after that.
     Counted(Entries),
-    Sampling(Sketch),
+    Sampling(Summary),
 }
 
 /// Distinct keys, as columns, with weights that sum to the number of rows.
@@ -36,12 +34,12 @@ pub(crate) struct Entries {
 }
 
 impl KeyStatistics {
-    pub(crate) fn new(mode: StatisticsType, sketch_size: usize, encoder: Arc<KeyEncoder>) -> Result<Self> {
-        let state = match mode {
-            StatisticsType::Sketch => State::Sampling(Sketch::new(sketch_size)),
+    pub(crate) fn new(sampler: Sampler, encoder: Arc<KeyEncoder>) -> Result<Self> {
+        let state = match sampler.mode {
+            StatisticsType::Sketch => State::Sampling(Summary::default()),
             _ => State::Counting(Tally::new(&encoder)?),
         };
-        Ok(Self { mode, sketch_size, encoder, state })
+        Ok(Self { sampler, encoder, state })
     }
 
     pub(crate) fn is_sketch(&self) -> bool {
@@ -60,7 +58,7 @@ impl KeyStatistics {
 
     pub(crate) fn observe(&mut self, columns: &[ArrayRef]) -> Result<()> {
         match &mut self.state {
-            State::Sampling(sketch) => sketch.observe(&self.encoder, columns),
+            State::Sampling(sketch) => sketch.observe_batch(columns, &self.encoder, &mut self.sampler),
             _ => self.count(columns, iter::repeat(1)),
         }
     }
@@ -70,7 +68,12 @@ impl KeyStatistics {
             self.start_sampling()?;
         }
         match &mut self.state {
-            State::Sampling(sketch) => sketch.merge(&self.encoder, entries),
+            State::Sampling(sketch) => {
+                for (key, weight) in self.encoder.encode(&entries.keys)?.iter().zip(&entries.weights) {
+                    sketch.add(key.data(), *weight, &mut self.sampler);
+                }
+                Ok(())
+            }
             _ => self.count(&entries.keys, entries.weights.iter().copied()),
         }
     }
@@ -78,7 +81,9 @@ impl KeyStatistics {
     /// In no particular order.
     pub(crate) fn entries(&mut self) -> Result<Entries> {
         let entries = match &mut self.state {
-            State::Sampling(sketch) => return sketch.entries(&self.encoder),
+            State::Sampling(sketch) => {
+                return Ok(entries_of(slice::from_ref(sketch), &self.encoder, &mut self.sampler)?.0);
+            }
             State::Counted(entries) => return Ok(entries.clone()),
             State::Counting(tally) => {
                 std::mem::replace(tally, Tally::new(&self.encoder)?).into_entries(&self.encoder)?
@@ -106,7 +111,7 @@ impl KeyStatistics {
         }
         if let State::Counting(tally) = &mut self.state {
             tally.add(&self.encoder, columns, weights)?;
-            if self.mode == StatisticsType::Auto && tally.len() > MOST_KEYS_IN_AUTO_MAP {
+            if self.sampler.mode == StatisticsType::Auto && tally.len() > MOST_KEYS_IN_AUTO_MAP {
                 self.start_sampling()?;
             }
         }
@@ -115,16 +120,11 @@ impl KeyStatistics {
 
     fn start_sampling(&mut self) -> Result<()> {
         if !self.is_sketch() {
-            let (counted, mut sketch) = (self.entries()?, Sketch::new(self.sketch_size));
-            sketch.merge(&self.encoder, &counted)?;
+            let (counted, mut sketch) = (self.entries()?, Summary::default());
+            sketch.become_sketch();
             self.state = State::Sampling(sketch);
+            self.merge(&counted, false)?;
         }
         Ok(())
-    }
-}
-
-impl fmt::Debug for KeyStatistics {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("KeyStatistics").field("mode", &self.mode).finish_non_exhaustive()
     }
 }

@@ -1,9 +1,6 @@
 //! Exact counts of keys, in the hash table of DataFusion's GROUP BY.
 
-use std::sync::Arc;
-
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::common::Result;
 use datafusion::logical_expr::EmitTo;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
@@ -21,8 +18,7 @@ pub(super) struct Tally {
 
 impl Tally {
     pub(super) fn new(encoder: &KeyEncoder) -> Result<Self> {
-        let fields: Vec<_> = encoder.0.types.iter().map(|of| Field::new("key", of.clone(), true)).collect();
-        let keys = new_group_values(Arc::new(Schema::new(fields)), &GroupOrdering::None)?;
+        let keys = new_group_values(encoder.schema(), &GroupOrdering::None)?;
         Ok(Self { keys: Mutex::new(keys), counts: vec![], places: vec![] })
     }
 
@@ -43,7 +39,9 @@ impl Tally {
         let keys = self.keys.get_mut();
         keys.intern(&encoder.normalize(columns)?, &mut self.places)?;
         self.counts.resize(keys.len(), 0);
-        self.places.iter().zip(weights).for_each(|(place, weight)| self.counts[*place] += weight);
+        for (place, weight) in self.places.iter().zip(weights) {
+            self.counts[*place] = self.counts[*place].saturating_add(weight);
+        }
         Ok(())
     }
 

@@ -47,25 +47,13 @@ impl Buffer {
         Ok(buffer)
     }
 
-    /// Reads the rows and keeps them.
-    pub(super) fn read(&self) -> Result<BoxStream<'_, Result<RecordBatch>>> {
-        match self {
-            Self::Kept(batches) => Ok(stream::iter(batches).then(load).boxed()),
-            Self::Replay(input, partition, context) => Ok(input.execute(*partition, Arc::clone(context))?.boxed()),
-        }
-    }
-
     /// Reads the rows and frees each batch as it goes.
     pub(super) fn drain(self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         match self {
-            Self::Kept(batches) => Ok(stream::iter(batches).then(|parked| async move { load(&parked).await }).boxed()),
+            Self::Kept(batches) => {
+                Ok(stream::iter(batches).then(|parked| async move { parked.load_in_turn().await }).boxed())
+            }
             Self::Replay(input, partition, context) => Ok(input.execute(partition, context)?.boxed()),
         }
     }
-}
-
-/// Yields first, so that a cancelled query stops here.
-async fn load(parked: &Parked) -> Result<RecordBatch> {
-    tokio::task::yield_now().await;
-    parked.load()
 }

@@ -134,7 +134,7 @@ impl Keying {
                 (FittedCurve::Balanced(ranks), vec![ascending(DataType::UInt64)])
             }
             Order::Curve { curve, ranges, .. } => {
-                let ids = columns.iter().map(|column| RangeIds::from_sample(column, *ranges as usize)).try_collect()?;
+                let ids = columns.iter().map(|column| RangeIds::from_values(column, *ranges as usize)).try_collect()?;
                 let bits = (*curve == Curve::Hilbert).then(|| ranges.ilog2() + 1);
                 let width = (bits.unwrap_or(u32::BITS) as usize * columns.len()).div_ceil(8);
                 (FittedCurve::OfRangeIds(ids, bits), vec![ascending(DataType::FixedSizeBinary(width as i32))])

@@ -15,7 +15,7 @@ use itertools::Itertools;
 
 use super::chunk_copy::CopiedChunk;
 use super::column_writer::{Chunk, ColumnWriter};
-use super::range_run::in_parallel;
+use super::parallel::in_parallel;
 use crate::encoding::ChunkEncoder;
 use crate::storage::{Object, Upload};
 use crate::table::{DataFile, FieldId, FileFormat, MetricsCollector};

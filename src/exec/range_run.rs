@@ -3,31 +3,30 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
-use datafusion::arrow::compute::concat;
+use datafusion::arrow::array::{ArrayRef, AsArray, Int32Array, RecordBatch, UInt64Array};
+use datafusion::arrow::compute::{cast, concat};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
-use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, SpillMetrics};
 use futures::TryStreamExt;
-use futures::future::try_join_all;
 use itertools::Itertools;
 
 use super::buckets::{self, BucketWriter, Buckets};
 use super::buffer::Buffer;
+use super::key_search::{KeySearch, KeyWriter, Keys};
 use super::layout::LayoutSpec;
 use super::memory::{require, reserve};
+use super::parallel::in_parallel;
 use super::samples::{Ordinals, Samples, range_bytes};
 use super::spill::Parked;
 use super::step::report;
-use crate::distribution::{Boundaries, Entries, KeyEncoder, KeyStatistics, RangeCuts, data_size, key_order};
-use crate::options::SeracOptions;
+use crate::distribution::{KeyEncoder, KeyStatistics, RangeCuts, Sampler, cut_places, data_size, key_order};
+use crate::options::{SeracOptions, StatisticsType};
 use crate::progress::Progress;
-use crate::storage::joined;
 
 /// The ranges of one output partition, in order.
 pub(super) type Output = Vec<Vec<Parked>>;
@@ -42,67 +41,74 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub(super) async fn into_even_ranges(self, keys: Arc<[PhysicalSortExpr]>) -> Result<Vec<Output>> {
-        let options = SeracOptions::of(self.context.session_config().options());
+    /// With `numbered`, the pieces have that schema, whose last column is their rows' range.
+    pub(super) async fn into_even_ranges(
+        self,
+        keys: Arc<[PhysicalSortExpr]>,
+        ranges: usize,
+        numbered: Option<SchemaRef>,
+    ) -> Result<Vec<Output>> {
         let types: Vec<_> = keys.iter().map(|key| key.expr.data_type(&self.input.schema())).try_collect()?;
         let encoder = Arc::new(KeyEncoder::new(types.iter().zip(keys.iter().map(|key| key.options)))?);
         let columns = move |batch: &RecordBatch| -> Result<Vec<ArrayRef>> {
             keys.iter().map(|key| key.expr.evaluate(batch)?.into_array(batch.num_rows())).collect()
         };
-        let start = || {
-            let statistics = KeyStatistics::new(
-                options.statistics_type,
-                options.sketch_size_for(self.outputs),
-                Arc::clone(&encoder),
-            );
-            Ok((statistics?, reserve(&self.context, "key statistics")))
+        let (buffers, cuts) = self.read_and_cut(&encoder, columns.clone(), ranges).await?;
+        report(&self.metrics, "split_keys", cuts.split_keys());
+
+        let (cuts, outputs) = (Arc::new(cuts), self.outputs as u64);
+        let route = move |batch: RecordBatch, _: &UInt64Array| {
+            let own = cuts.route(&encoder, &columns(&batch)?)?;
+            let Some(schema) = &numbered else { return Ok((own, batch)) };
+            let numbers: ArrayRef = Arc::new(Int32Array::from_iter_values(own.iter().map(|range| *range as i32)));
+            let outputs = own.into_iter().map(|range| (u64::from(range) * outputs / ranges as u64) as u32).collect();
+            Ok((outputs, RecordBatch::try_new(Arc::clone(schema), [batch.columns(), &[numbers]].concat())?))
         };
-        let own_columns = columns.clone();
-        let observe = move |(statistics, memory): &mut (KeyStatistics, MemoryReservation),
+        let mut pieces = self.scatter(buffers, route).await?;
+        Ok((0..self.outputs as u32).map(|output| pieces.remove(&output).into_iter().collect()).collect())
+    }
+
+    /// Counts every key while a map may hold them all, and else searches the keys for those at the cuts.
+    async fn read_and_cut(
+        &self,
+        encoder: &Arc<KeyEncoder>,
+        columns: impl Fn(&RecordBatch) -> Result<Vec<ArrayRef>> + Clone + Send + 'static,
+        ranges: usize,
+    ) -> Result<(Vec<Buffer>, RangeCuts)> {
+        let options = SeracOptions::of(self.context.session_config().options());
+        let (context, metrics) = (Arc::clone(&self.context), SpillMetrics::new(&self.metrics, 0));
+        let search = KeySearch { encoder: Arc::clone(encoder), context, metrics };
+        let start = || {
+            // Once it is no map any more, it is of no use.
+            let map = KeyStatistics::new(Sampler::new(options.statistics_type, 1, encoder)?, Arc::clone(encoder))?;
+            Ok((map, reserve(&self.context, "key statistics"), search.writer(self.partitions.len())))
+        };
+        let observe = move |(map, memory, writer): &mut (KeyStatistics, MemoryReservation, KeyWriter),
                             batch: &RecordBatch,
                             _: &UInt64Array| {
-            statistics.observe(&own_columns(batch)?)?;
-            require(memory, statistics.memory_size())
+            let columns = columns(batch)?;
+            if !map.is_sketch() {
+                map.observe(&columns)?;
+                require(memory, map.memory_size())?;
+            }
+            if options.statistics_type == StatisticsType::Map { Ok(()) } else { writer.push(&columns) }
         };
-        let (mut buffers, parts) = self.read_input(start, observe).await?;
-        let (mut statistics, memory) = start()?;
-        for (mut part, _memory) in parts {
-            statistics.merge(&part.entries()?, part.is_sketch())?;
-            require(&memory, 2 * statistics.memory_size())?;
+        let (buffers, parts) = self.read_input(start, observe).await?;
+        let ((mut map, memory, _), mut writers) = (start()?, vec![]);
+        for (mut part, _memory, writer) in parts {
+            map.merge(&part.entries()?, part.is_sketch())?;
+            require(&memory, 2 * map.memory_size())?;
+            writers.push(writer);
         }
-
-        let (is_sketch, Entries { keys, weights }) = (statistics.is_sketch(), statistics.sorted_entries()?);
-        let keys = Arc::new(Boundaries::new(encoder.encode(&keys)?.iter().map(|key| key.data())));
-        let mut counts = weights.into_iter().flat_map(|weight| [0, weight]).chain([0]).collect_vec();
-        if is_sketch {
-            // The sample only proposes cuts. Exact counts between its keys choose among them.
-            let count = |buffer: Buffer| {
-                let (keys, encoder, columns) = (Arc::clone(&keys), Arc::clone(&encoder), columns.clone());
-                let mut counts = vec![0; counts.len()];
-                async move {
-                    let mut batches = buffer.read()?;
-                    while let Some(batch) = batches.try_next().await? {
-                        keys.slots(&encoder, &columns(&batch)?)?
-                            .into_iter()
-                            .for_each(|slot| counts[slot as usize] += 1);
-                    }
-                    drop(batches);
-                    Ok((buffer, counts))
-                }
-            };
-            let exact: Vec<Vec<u64>>;
-            (buffers, exact) = in_parallel(buffers.into_iter().map(count)).await?.into_iter().unzip();
-            counts = (0..counts.len()).map(|slot| exact.iter().map(|part| part[slot]).sum()).collect();
+        if !map.is_sketch() {
+            let entries = map.entries()?;
+            report(&self.metrics, "map_keys", entries.weights.len());
+            return Ok((buffers, RangeCuts::from_entries(encoder, &entries, ranges, options.close_file_cost_percent)?));
         }
-        let key_cost = if is_sketch { 0.0 } else { options.close_file_cost_percent };
-        let cuts = Arc::new(RangeCuts::new(&keys, &counts, self.outputs, key_cost));
-        report(&self.metrics, if is_sketch { "sketch_keys" } else { "map_keys" }, keys.len());
-        report(&self.metrics, "split_keys", cuts.split_keys());
-        drop((statistics, memory));
-
-        let route = move |batch: RecordBatch, _: &UInt64Array| Ok((cuts.route(&encoder, &columns(&batch)?)?, batch));
-        let mut ranges = self.scatter(buffers, route).await?;
-        Ok((0..self.outputs as u32).map(|range| ranges.remove(&range).into_iter().collect()).collect())
+        let keys = Keys::from_iter(writers);
+        let rows = keys.rows;
+        report(&self.metrics, "searched_keys", rows as usize);
+        Ok((buffers, RangeCuts::from_runs(search.runs_at(keys, cut_places(rows, ranges)).await?, rows, ranges)))
     }
 
     /// The pieces have the columns of `output_schema`, then the rows' keys.
@@ -130,7 +136,8 @@ impl Run {
         let own_layout = Arc::clone(&layout);
         let route = move |batch: RecordBatch, ordinals: &UInt64Array| {
             let routed = own_layout.route(&spec.key_columns(&batch)?, ordinals)?;
-            let added: [ArrayRef; 2] = [Arc::new(routed.files), Arc::new(routed.keys)];
+            let files = cast(&routed.files, schema.field(batch.num_columns()).data_type())?;
+            let added: [ArrayRef; 2] = [files, Arc::new(routed.keys)];
             Ok((routed.ranges, RecordBatch::try_new(Arc::clone(&schema), [batch.columns(), &added].concat())?))
         };
         let mut outputs: Vec<Output> = (0..self.outputs).map(|_| vec![]).collect();
@@ -140,7 +147,7 @@ impl Run {
         Ok(outputs)
     }
 
-    async fn read_input<S: Send + 'static>(
+    pub(super) async fn read_input<S: Send + 'static>(
         &self,
         start: impl Fn() -> Result<S>,
         observe: impl Fn(&mut S, &RecordBatch, &UInt64Array) -> Result<()> + Clone + Send + 'static,
@@ -182,13 +189,6 @@ impl Run {
             in_parallel(buffers.into_iter().zip(self.partitions.clone()).map(scatter).collect_vec()).await?,
         ))
     }
-}
-
-/// Runs each piece of work as a task. The first error, or dropping the future, stops them all.
-pub(super) fn in_parallel<T: Send + 'static>(
-    work: impl IntoIterator<Item = impl Future<Output = Result<T>> + Send + 'static>,
-) -> impl Future<Output = Result<Vec<T>>> + Send + 'static {
-    try_join_all(work.into_iter().map(SpawnedTask::spawn).map(|task| async { joined(task).await? }).collect_vec())
 }
 
 /// The rows of a range in the order of their keys, which are its last column and are left out.

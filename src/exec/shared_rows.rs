@@ -113,8 +113,7 @@ impl ExecutionPlan for SharedRowsExec {
         let each = |rows: Arc<[Parked]>| {
             stream::iter(0..rows.len()).then(move |at| {
                 let rows = Arc::clone(&rows);
-                // A cancelled query stops here.
-                tokio::task::yield_now().map(move |()| rows[at].load())
+                async move { rows[at].load_in_turn().await }
             })
         };
         let (schema, columns) = (self.schema(), self.columns.clone());

@@ -20,8 +20,17 @@ const COMPRESSION_LEVEL: i32 = 1;
 
 /// A waiting batch. Dropping it frees its memory, or its part in keeping the file alive.
 pub(super) enum Parked {
-    Memory { batch: RecordBatch, _reservation: MemoryReservation },
-    Disk { file: Arc<dyn SpillFile>, offset: u64, length: usize, raw_length: usize },
+    Memory {
+        batch: RecordBatch,
+        reservation: MemoryReservation,
+    },
+    /// Without a `compressed_length`, it is not compressed.
+    Disk {
+        file: Arc<dyn SpillFile>,
+        offset: u64,
+        compressed_length: Option<usize>,
+        length: usize,
+    },
 }
 
 impl Parked {
@@ -29,23 +38,41 @@ impl Parked {
     pub(super) fn load_size(&self) -> usize {
         match self {
             Self::Memory { .. } => 0,
-            Self::Disk { raw_length, .. } => *raw_length,
+            Self::Disk { length, .. } => *length,
+        }
+    }
+
+    /// The memory that the batch takes once it is loaded.
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::Memory { reservation, .. } => reservation.size(),
+            Self::Disk { length, .. } => *length,
         }
     }
 
     pub(super) fn load(&self) -> Result<RecordBatch> {
-        let (file, offset, length, raw_length) = match self {
+        let (file, offset, compressed_length, length) = match self {
             Self::Memory { batch, .. } => return Ok(batch.clone()),
-            Self::Disk { file, offset, length, raw_length } => (file, *offset, *length, *raw_length),
+            Self::Disk { file, offset, compressed_length, length } => (file, *offset, *compressed_length, *length),
         };
         let mut file =
             std::fs::File::open(file.path().ok_or_else(|| exec_datafusion_err!("Serac spills only to local files"))?)?;
-        let mut compressed = vec![0; length];
         file.seek(SeekFrom::Start(offset))?;
-        file.read_exact(&mut compressed)?;
-        let raw = zstd::bulk::decompress(&compressed, raw_length)?;
-        let batch = StreamReader::try_new(raw.as_slice(), None)?.next();
+        let batch = match compressed_length {
+            None => StreamReader::try_new(file, None)?.next(),
+            Some(compressed_length) => {
+                let mut compressed = vec![0; compressed_length];
+                file.read_exact(&mut compressed)?;
+                StreamReader::try_new(zstd::bulk::decompress(&compressed, length)?.as_slice(), None)?.next()
+            }
+        };
         Ok(batch.ok_or_else(|| exec_datafusion_err!("a spill file is truncated"))??)
+    }
+
+    /// Yields first, so that a cancelled query stops here.
+    pub(super) async fn load_in_turn(&self) -> Result<RecordBatch> {
+        tokio::task::yield_now().await;
+        self.load()
     }
 }
 
@@ -53,6 +80,7 @@ pub(super) struct Parking {
     context: Arc<TaskContext>,
     reservation: MemoryReservation,
     bytes_left: usize,
+    compresses: bool,
     disk: Option<Disk>,
     metrics: SpillMetrics,
 }
@@ -70,9 +98,15 @@ impl Parking {
             context: Arc::clone(context),
             reservation: reserve(context, "waiting rows"),
             bytes_left: most_bytes,
+            compresses: true,
             disk: None,
             metrics,
         }
+    }
+
+    /// For narrow rows that are read several times.
+    pub(super) fn uncompressed(self) -> Self {
+        Self { compresses: false, ..self }
     }
 
     /// `None` if there is no room in memory.
@@ -80,7 +114,7 @@ impl Parking {
         let size = get_record_batch_memory_size(batch);
         let reservation = self.reservation.new_empty();
         self.bytes_left = self.bytes_left.checked_sub(size).filter(|_| reservation.try_grow(size).is_ok())?;
-        Some(Parked::Memory { batch: batch.clone(), _reservation: reservation })
+        Some(Parked::Memory { batch: batch.clone(), reservation })
     }
 
     pub(super) fn park(&mut self, batch: &RecordBatch) -> Result<Parked> {
@@ -100,13 +134,15 @@ impl Parking {
         let mut encoder = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
         encoder.write(&batch)?;
         let raw = encoder.into_inner()?;
-        let compressed = disk.compressor.compress(&raw)?;
-        disk.writer.write_all(&compressed)?;
+        let compressed = self.compresses.then(|| disk.compressor.compress(&raw)).transpose()?;
+        let stored = compressed.as_ref().unwrap_or(&raw);
+        disk.writer.write_all(stored)?;
         disk.writer.flush()?;
-        self.metrics.spilled_bytes.add(compressed.len());
+        self.metrics.spilled_bytes.add(stored.len());
         self.metrics.spilled_rows.add(batch.num_rows());
         let offset = disk.length;
-        disk.length += compressed.len() as u64;
-        Ok(Parked::Disk { file: Arc::clone(&disk.file), offset, length: compressed.len(), raw_length: raw.len() })
+        disk.length += stored.len() as u64;
+        let compressed_length = compressed.as_ref().map(Vec::len);
+        Ok(Parked::Disk { file: Arc::clone(&disk.file), offset, compressed_length, length: raw.len() })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::compute::{SortOptions, partition};
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::LexOrdering;
@@ -19,7 +19,7 @@ use uuid::Uuid;
 
 use super::file_changes::FileChanges;
 use super::memory::{Share, writer_count};
-use super::range_run::in_parallel;
+use super::parallel::in_parallel;
 use super::rolling_writer::RollingWriter;
 use super::step::{Step, report};
 use super::{FileCount, Key, LayoutSpec, Order, RangeRepartitionExec};
@@ -93,7 +93,8 @@ impl WriteTarget {
         input: Arc<dyn ExecutionPlan>,
         writers: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let arranged = RangeRepartitionExec::into_files(input, self.layout.clone(), "file", writers)?;
+        let file = Field::new("file", DataType::UInt32, false);
+        let arranged = RangeRepartitionExec::into_files(input, self.layout.clone(), file.into(), writers)?;
         Ok(Write { target: self.clone(), input: Input::Arranged { is_shuffled: writers.is_some() } }
             .over(vec![Arc::new(arranged)]))
     }

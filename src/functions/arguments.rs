@@ -23,6 +23,13 @@ pub(super) fn documentation(syntax: &str, description: &str) -> Documentation {
     .build()
 }
 
+/// For a function that is registered only so that the SQL of a plan runs. Listings leave its section out.
+pub(crate) fn only_for_plans(name: &str) -> Documentation {
+    let section = DocSection { include: false, label: "Serac's Plans", description: None };
+    Documentation::builder(section, "A part of Serac's plans, not meant to be written by hand.", format!("{name}(...)"))
+        .build()
+}
+
 /// An argument that must be the same integer for every row.
 pub(super) fn constant(
     function: &str,
@@ -30,7 +37,7 @@ pub(super) fn constant(
     value: Option<&ScalarValue>,
     valid: RangeInclusive<i64>,
 ) -> Result<i64> {
-    let expected = format!("{function} takes a literal integer from {} to {} as {what}", valid.start(), valid.end());
+    let expected = format!("{function} takes a constant integer from {} to {} as {what}", valid.start(), valid.end());
     let Some(value) = value else { return plan_err!("{expected}") };
     match value.cast_to(&DataType::Int64) {
         Ok(ScalarValue::Int64(Some(number))) if value.data_type().is_integer() && valid.contains(&number) => Ok(number),

@@ -62,7 +62,7 @@ impl ScalarUDFImpl for HilbertClusterKey {
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
-        let ranges = self.ranges(args.scalar_arguments.first().copied().flatten())?;
+        let ranges = args.scalar_arguments[0].map_or(Ok(1), |value| self.ranges(Some(value)))?;
         args.arg_fields.iter().try_for_each(|column| check_orderable(column.data_type()))?;
         Ok(index_field(self.name(), Hilbert::new(ranges.ilog2() + 1, args.arg_fields.len() - 1)?))
     }

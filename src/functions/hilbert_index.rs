@@ -20,7 +20,7 @@ pub fn hilbert_index(bits: u32, columns: Vec<Expr>) -> Expr {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct HilbertIndex;
+pub(crate) struct HilbertIndex;
 
 impl ScalarUDFImpl for HilbertIndex {
     fn name(&self) -> &str {
@@ -46,7 +46,8 @@ impl ScalarUDFImpl for HilbertIndex {
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
-        let bits = bits(self.name(), args.scalar_arguments.first().copied().flatten())?;
+        // A planning rule makes any other constant a literal, and the type is then found again.
+        let bits = args.scalar_arguments[0].map_or(Ok(1), |value| bits(self.name(), Some(value)))?;
         check_integers(self.name(), &args.arg_fields[1..])?;
         Ok(index_field(self.name(), Hilbert::new(bits, args.arg_fields.len() - 1)?))
     }

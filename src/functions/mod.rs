@@ -6,6 +6,7 @@ mod column_chunks;
 mod column_statistics;
 mod exact_cast;
 mod file_report;
+mod gathering;
 mod hilbert_cluster_key;
 mod hilbert_index;
 mod hilbert_point;
@@ -13,8 +14,10 @@ mod interleave_bits;
 #[cfg(feature = "ballista")]
 mod internal;
 mod key_statistics;
+mod merge_key_statistics;
 mod range_bounds;
 mod range_partition_id;
+mod range_windows;
 mod repartition_by_range;
 mod row_groups;
 mod source;
@@ -23,31 +26,35 @@ mod verify_statistics;
 use std::sync::Arc;
 
 use datafusion::catalog::TableFunction;
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 
-pub(crate) use arguments::{ANY_ARGUMENTS, on_arrays};
+pub(crate) use arguments::{ANY_ARGUMENTS, on_arrays, only_for_plans};
 pub use column_statistics::{ChunkBound, ChunkStatistics, column_statistics};
 pub(crate) use exact_cast::exact_cast;
 pub(crate) use hilbert_cluster_key::HilbertClusterKey;
 pub use hilbert_cluster_key::hilbert_cluster_key;
+pub(crate) use hilbert_index::HilbertIndex;
 pub use hilbert_index::hilbert_index;
 pub use hilbert_point::hilbert_point;
 pub use interleave_bits::interleave_bits;
 #[cfg(feature = "ballista")]
-pub(crate) use internal::{describe_internal, internal_function, plain_internal_functions};
+pub(crate) use internal::{describe_internal, internal_function};
 pub(crate) use key_statistics::KeyStatisticsFunction;
 pub use key_statistics::key_statistics;
+pub(crate) use merge_key_statistics::MergeKeyStatistics;
+pub use merge_key_statistics::merge_key_statistics;
 pub use range_bounds::range_bounds;
-pub use range_partition_id::range_partition_id;
-pub(crate) use range_partition_id::{RangePartitionId, range_of};
-pub(crate) use repartition_by_range::{Arrangement, RangedRows};
+pub(crate) use range_partition_id::RangePartitionId;
+pub use range_partition_id::{range_partition_id, range_partition_id_in};
+pub(crate) use range_windows::RangeWindow;
+pub(crate) use repartition_by_range::arranged;
 
 pub(crate) fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     let functions = [
         ScalarUDF::from(hilbert_index::HilbertIndex),
         hilbert_point::HilbertPoint.into(),
         interleave_bits::InterleaveBits.into(),
-        RangePartitionId.into(),
+        RangePartitionId::default().into(),
         HilbertClusterKey.into(),
         range_bounds::RangeBounds.into(),
     ];
@@ -55,7 +62,12 @@ pub(crate) fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
 }
 
 pub(crate) fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
-    vec![Arc::new(KeyStatisticsFunction::default().into())]
+    vec![Arc::new(KeyStatisticsFunction::default().into()), Arc::new(MergeKeyStatistics::default().into())]
+}
+
+/// They are registered so that a plan's SQL runs.
+pub(crate) fn window_functions() -> Vec<Arc<WindowUDF>> {
+    RangeWindow::ALL.map(|window| Arc::new(window.into())).into()
 }
 
 pub(crate) fn table_functions() -> Vec<TableFunction> {

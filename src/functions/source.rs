@@ -10,6 +10,8 @@ use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 use object_store::ObjectMeta;
 
+use crate::load::{self, FileOptions};
+use crate::options::SeracOptions;
 use crate::scan::IcebergTable;
 use crate::storage::{Object, files_at, is_glob, listed};
 use crate::table::{DataFile, Predicate, Table};
@@ -41,6 +43,20 @@ pub(super) async fn find_table(state: &SessionState, name: &str) -> Result<Optio
         }
     }
     Ok(None)
+}
+
+/// A table, or else files. Other formats than Parquet are read only where `FROM 'path'` may read them.
+pub(super) async fn rows_of(state: &SessionState, source: &str) -> Result<Arc<dyn TableProvider>> {
+    match find_table(state, source).await? {
+        Some(table) => Ok(table),
+        None if files_at(state, source).await?.files.is_empty() => {
+            plan_err!("there is no table {source}, and no file at that path")
+        }
+        None if SeracOptions::of(state.config_options()).file_tables => {
+            load::open(state, source, FileOptions::default()).await
+        }
+        None => load::open_parquet(state, source).await,
+    }
 }
 
 /// In order of their names.

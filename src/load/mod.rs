@@ -32,6 +32,25 @@ const PARQUET_MAGIC: &[u8] = b"PAR1";
 
 /// `path` is a file, a folder or a glob.
 pub(crate) async fn open(state: &SessionState, path: &str, options: FileOptions) -> Result<Arc<dyn TableProvider>> {
+    let (files, format) = find(state, path, &options).await?;
+    options.check_for(format)?;
+    if format == Format::Parquet {
+        return Ok(Arc::new(ParquetFiles::open(state, path, files).await?));
+    }
+    let text_file = |(object, _): (Object, _)| TextFile::new(kind_of(&object).1, object, &options);
+    let files = files.into_iter().map(text_file).collect();
+    Ok(Arc::new(TextTable::open(files, format, options).await?))
+}
+
+pub(crate) async fn open_parquet(state: &SessionState, path: &str) -> Result<Arc<dyn TableProvider>> {
+    match find(state, path, &FileOptions::default()).await? {
+        (files, Format::Parquet) => Ok(Arc::new(ParquetFiles::open(state, path, files).await?)),
+        _ => plan_err!("'{path}' is not Parquet, and other files are read only where serac.file_tables is true"),
+    }
+}
+
+/// The data files at `path`, and the format that they all have.
+async fn find(state: &SessionState, path: &str, options: &FileOptions) -> Result<(Vec<(Object, ObjectMeta)>, Format)> {
     let Found { mut files, folder } = files_at(state, path).await?;
     let has_several = files.len() > 1;
     files.retain(|(_, meta)| meta.size > 0 || !has_several);
@@ -51,20 +70,11 @@ pub(crate) async fn open(state: &SessionState, path: &str, options: FileOptions)
         );
     }
     let files = files.into_iter().zip(&formats).filter_map(|(file, format)| format.map(|_| file)).collect_vec();
-    let format = match formats.into_iter().flatten().all_equal_value().map_err(|error| error.0) {
-        Ok(format) => format,
-        Err(None) => return plan_err!("there is no Parquet, CSV or JSON file at '{path}'"),
-        Err(Some(_)) => {
-            return plan_err!("'{path}' holds files of several formats; choose with a glob such as '*.parquet'");
-        }
-    };
-    options.check_for(format)?;
-    if format == Format::Parquet {
-        return Ok(Arc::new(ParquetFiles::open(state, path, files).await?));
+    match formats.into_iter().flatten().all_equal_value().map_err(|error| error.0) {
+        Ok(format) => Ok((files, format)),
+        Err(None) => plan_err!("there is no Parquet, CSV or JSON file at '{path}'"),
+        Err(Some(_)) => plan_err!("'{path}' holds files of several formats; choose with a glob such as '*.parquet'"),
     }
-    let text_file = |(object, _): (Object, _)| TextFile::new(kind_of(&object).1, object, &options);
-    let files = files.into_iter().map(text_file).collect();
-    Ok(Arc::new(TextTable::open(files, format, options).await?))
 }
 
 /// Hive and Trino give Parquet files no ending.

@@ -12,7 +12,6 @@ use super::sink::Sink;
 use super::statement::can_be_read_again;
 use super::subqueries::SharedRows;
 use super::tree::map_nodes;
-use crate::functions::RangedRows;
 use crate::scan::{Binding, IcebergTable};
 
 /// Gives all the uses of a table one fresh binding. A plan is analyzed each time it is executed,
@@ -66,8 +65,6 @@ impl Tables<'_> {
             Arc::new((self.change)(table))
         } else if let Some(sink) = provider.downcast_ref::<Sink>() {
             Arc::new(Sink { table: (self.change)(&sink.table), repeatable: None, ..sink.clone() })
-        } else if let Some(rows) = provider.downcast_ref::<RangedRows>() {
-            Arc::new(rows.with_input(self.plan(rows.input.clone())?))
         } else if let Some((_, new)) = self.shared.iter().find(|(old, _)| Arc::ptr_eq(old, &provider)) {
             Arc::clone(new)
         } else if let Some(rows) = provider.downcast_ref::<SharedRows>() {

@@ -1,7 +1,7 @@
 //! The rules that turn statements on Iceberg tables into plans.
 //!
 //! Whether a plan is a Serac statement is decided at its root. If it is, it passes through these steps, and
-//! any other plan through none but the rewrite of `range_partition_id`:
+//! any other plan through none but what `ranges` does for Serac's functions:
 //!
 //! 1. [`LowerStatements`], before DataFusion's analyzer: DML becomes a query under a sink, and values get their types.
 //! 2. [`LowerExpressions`], after it: subqueries become joins, and expressions get their checks and guards.
@@ -14,7 +14,7 @@ mod dml;
 mod door;
 mod foreign_dml;
 mod kernel;
-mod range_ids;
+mod ranges;
 mod sink;
 mod statement;
 mod subqueries;
@@ -37,11 +37,11 @@ pub(crate) use create_table::{NewTable, create_table};
 pub(crate) use dml::{EVERY_COLUMN, assignable, from_syntax};
 pub(crate) use door::{Door, check_view, constant_value, from_serac_sql};
 pub(crate) use foreign_dml::GuardForeignDml;
+pub(crate) use ranges::PlanRangeOperators;
 pub(crate) use upkeep::{Upkeep, plan_upkeep};
 
 use self::statement::is_serac_statement;
 use self::workarounds::{Simplifier, ignored_clauses, misread};
-use crate::options::SeracOptions;
 
 /// Runs before every other rule, while a statement still has the shape that SQL gave it.
 ///
@@ -58,12 +58,16 @@ fn lower_statement(plan: LogicalPlan, config: &ConfigOptions, door: Door) -> Res
     if door == Door::Plain {
         misread::refuse(&plan)?;
     }
-    workarounds::settle_types(tree::map_nodes(plan, |node| dml::from_plan(node, door))?, config, door)
+    let plan = tree::map_nodes(with_plain_calls(plan, config)?, |node| dml::from_plan(node, door))?;
+    workarounds::settle_types(plan, config, door)
 }
 
-fn lower_functions(plan: LogicalPlan, config: &ConfigOptions) -> Result<Transformed<LogicalPlan>> {
-    let options = SeracOptions::of(config);
-    plan.transform_up_with_subqueries(|node| range_ids::gather_statistics(ignored_clauses::unmarked(node), &options))
+fn with_plain_calls(plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+    ranges::settle_index_types(workarounds::without_spellings(plan)?, config)
+}
+
+fn lower_functions(plan: LogicalPlan, config: &ConfigOptions, is_serac_statement: bool) -> Result<LogicalPlan> {
+    ranges::lower_range_ids(ranges::give_sketch_size(plan, config)?, config, is_serac_statement)
 }
 
 impl AnalyzerRule for LowerStatements {
@@ -73,11 +77,12 @@ impl AnalyzerRule for LowerStatements {
 
     fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
         if !is_serac_statement(&plan, config) {
-            return Ok(lower_functions(plan, config)?.data);
+            let plan = with_plain_calls(ignored_clauses::unmarked(plan)?.data, config)?;
+            return lower_functions(plan, config, false);
         }
         let door = Door::of(&plan);
         let plan = workarounds::guard_parquet_sources(lower_statement(plan, config, door)?)?;
-        binding::bind_tables(lower_functions(plan, config)?.data)
+        binding::bind_tables(lower_functions(plan, config, true)?)
     }
 }
 
@@ -87,8 +92,11 @@ impl OptimizerRule for LowerStatements {
     }
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let config = config.options();
-        if is_serac_statement(&plan, &config) { Ok(Transformed::no(plan)) } else { lower_functions(plan, &config) }
+        if is_serac_statement(&plan, &config.options()) {
+            Ok(Transformed::no(plan))
+        } else {
+            ignored_clauses::unmarked(plan)
+        }
     }
 }
 

@@ -19,7 +19,6 @@ use super::sink::Sink;
 use super::subqueries::SharedRows;
 use super::tree::{any_node, columns_of, map_inputs, project_as};
 use crate::exec::{Commit, SharedRowsExec, Step};
-use crate::functions::RangedRows;
 use crate::load::{ParquetFiles, ParquetFilesExec, TextTable};
 use crate::scan::{IcebergScanExec, IcebergTable, MetadataTable};
 
@@ -43,7 +42,6 @@ pub(super) fn is_serac_statement(plan: &LogicalPlan, config: &ConfigOptions) -> 
             || table.is::<TextTable>()
             || table.is::<ParquetFiles>()
             || table.is::<SharedRows>()
-            || table.downcast_ref::<RangedRows>().is_some_and(|rows| is_serac_statement(&rows.input, config))
     };
     config.extensions.get::<PartOfStatement>().is_some()
         || any_node(plan, |node| match node {
@@ -102,7 +100,6 @@ pub(super) fn can_be_read_again(plan: &LogicalPlan) -> bool {
             || table.is::<GenerateSeriesTable>()
             || table.is::<CteWorkTable>()
             || table.is::<SharedRows>()
-            || table.downcast_ref::<RangedRows>().is_some_and(|rows| can_be_read_again(&rows.input))
     };
     !any_node(plan, |node| match node {
         LogicalPlan::TableScan(_) => !provider_of(node).is_some_and(is_stored),

@@ -226,3 +226,16 @@ pub(super) fn arguments_of<'a>(expr: &'a Expr, name: &str) -> Option<&'a [Expr]>
 pub(super) fn text_of(expr: &Expr) -> Option<&str> {
     expr.as_literal()?.try_as_str()?
 }
+
+/// Rewrites the parts of expressions that are wanted. A plan without one stays untouched.
+pub(super) fn rewrite_parts(
+    plan: LogicalPlan,
+    is_wanted: impl Fn(&Expr) -> bool,
+    rewrite: impl Fn(Expr) -> Result<Expr>,
+) -> Result<LogicalPlan> {
+    if !any_node(&plan, |node| any_expression(node, |expr| any_part(expr, &is_wanted))) {
+        return Ok(plan);
+    }
+    let part = |part| if is_wanted(&part) { rewrite(part).map(Transformed::yes) } else { Ok(Transformed::no(part)) };
+    map_nodes(plan, |node| map_expressions(node, |expr| Ok(expr.transform_up(part)?.data)))
+}

@@ -1,44 +1,60 @@
 //! The methods that Serac adds to a `DataFrame`.
 
-use std::sync::Arc;
-
 use datafusion::common::Result;
-use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::expr_rewriter::{normalize_cols, normalize_sorts};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr, UNNAMED_TABLE};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::{Expr, SortExpr, lit};
 use datafusion::prelude::DataFrame;
+use futures::future::BoxFuture;
 
-use crate::functions::{Arrangement, RangedRows};
+use super::SeracSessionBuilder;
+use crate::exec::write_plain_files;
+use crate::functions::{RangeWindow, arranged};
+use crate::planner::PlanRangeOperators;
 
-/// Serac's methods on a [`DataFrame`].
+/// Serac's methods on a [`DataFrame`]. A key may be any expression that [`DataFrame::sort_by`] takes.
 pub trait SeracDataFrame {
     /// Divides the rows into `partitions` even ranges of `keys`, in key order. A key that is too
     /// heavy for one partition is split over neighbours.
     ///
-    /// Call it last: DataFusion may deal the rows out anew for a filter or an expression after it.
+    /// Call it last: DataFusion may deal the rows out anew for what comes after it, and
+    /// `write_parquet` does. [`Self::write_clustered_parquet`] writes a file for each range.
     fn repartition_by_range(self, partitions: usize, keys: Vec<SortExpr>) -> Result<DataFrame>;
 
     /// Gives the rows the layout of a table that is clustered by `columns` into `files` files.
-    ///
-    /// The added column `_partition` numbers the files from 0. To write one Parquet file for
-    /// each, partition the output by it.
+    /// The added column `_partition` numbers the files from 0.
     fn cluster_by(self, files: usize, columns: Vec<Expr>) -> Result<DataFrame>;
+
+    /// Writes the rows as plain Parquet into the folder `path`: a file for each of the cells of
+    /// [`Self::cluster_by`], which for one key are ranges. Gives the files' locations, in order.
+    ///
+    /// There are fewer files than `files` only if there are too few rows. The session's Parquet options apply.
+    /// Files that are in the folder stay, and a write that fails or is dropped leaves none of its own.
+    fn write_clustered_parquet(self, path: &str, files: usize, keys: Vec<Expr>) -> BoxFuture<'_, Result<Vec<String>>>;
 }
 
 impl SeracDataFrame for DataFrame {
     fn repartition_by_range(self, partitions: usize, keys: Vec<SortExpr>) -> Result<DataFrame> {
-        let keys = normalize_sorts(keys, self.logical_plan())?;
-        arrange(self, Arrangement::Ranges { keys, is_numbered: false }, partitions)
+        arrange(self, RangeWindow::Partition, partitions, keys)
     }
 
     fn cluster_by(self, files: usize, columns: Vec<Expr>) -> Result<DataFrame> {
-        let columns = normalize_cols(columns, self.logical_plan())?;
-        arrange(self, Arrangement::Cells(columns), files)
+        arrange(self, RangeWindow::Cell, files, columns.into_iter().map(|column| column.sort(true, true)).collect())
+    }
+
+    fn write_clustered_parquet(self, path: &str, files: usize, keys: Vec<Expr>) -> BoxFuture<'_, Result<Vec<String>>> {
+        Box::pin(async move {
+            let (state, plan) = self.cluster_by(files, keys)?.into_parts();
+            let plan = state.create_physical_plan(&plan).await?;
+            write_plain_files(plan, path, state.default_table_options().parquet, state.task_ctx()).await
+        })
     }
 }
 
-fn arrange(rows: DataFrame, arrangement: Arrangement, partitions: usize) -> Result<DataFrame> {
-    let (state, input): (_, LogicalPlan) = rows.into_parts();
-    let arranged = provider_as_source(Arc::new(RangedRows::new(input, arrangement, partitions)?));
-    Ok(DataFrame::new(state, LogicalPlanBuilder::scan(UNNAMED_TABLE, arranged, None)?.build()?))
+fn arrange(rows: DataFrame, kind: RangeWindow, count: usize, keys: Vec<SortExpr>) -> Result<DataFrame> {
+    let (mut state, input) = rows.into_parts();
+    // The frame may come from a session without Serac.
+    if state.physical_optimizers().iter().all(|rule| rule.name() != PlanRangeOperators::NAME) {
+        state = SessionStateBuilder::new_from_existing(state).with_serac().build();
+    }
+    Ok(DataFrame::new(state, arranged(input, kind, lit(count as u64), keys)?))
 }

@@ -8,8 +8,8 @@ use datafusion::prelude::SessionContext;
 use crate::functions;
 use crate::options::SeracOptions;
 use crate::planner::workarounds::ignored_clauses::MarkIgnoredClauses;
-use crate::planner::workarounds::{mend_logical_rules, mend_physical_rules};
-use crate::planner::{GuardForeignDml, IcebergTableFactory, LowerExpressions, LowerStatements};
+use crate::planner::workarounds::{kernel_spellings, mend_logical_rules, mend_physical_rules};
+use crate::planner::{GuardForeignDml, IcebergTableFactory, LowerExpressions, LowerStatements, PlanRangeOperators};
 
 /// Adds Serac to a [`SessionStateBuilder`].
 pub trait SeracSessionBuilder {
@@ -37,11 +37,18 @@ impl SeracSessionBuilder for SessionStateBuilder {
             mend_logical_rules(optimizer);
             optimizer.insert(0, Arc::new(LowerStatements));
             optimizer.push(Arc::new(GuardForeignDml));
-            mend_physical_rules(&mut self.physical_optimizers().get_or_insert_default().rules);
+        }
+        let physical = &mut self.physical_optimizers().get_or_insert_default().rules;
+        if physical.iter().all(|rule| rule.name() != PlanRangeOperators::NAME) {
+            mend_physical_rules(physical);
+            physical.insert(0, Arc::new(PlanRangeOperators));
         }
         // Of two functions with one name, the later is kept.
-        self.scalar_functions().get_or_insert_default().splice(..0, functions::scalar_functions());
+        self.scalar_functions()
+            .get_or_insert_default()
+            .splice(..0, functions::scalar_functions().into_iter().chain(kernel_spellings()));
         self.aggregate_functions().get_or_insert_default().splice(..0, functions::aggregate_functions());
+        self.window_functions().get_or_insert_default().splice(..0, functions::window_functions());
         for function in functions::table_functions() {
             self.table_functions().get_or_insert_default().entry(function.name().into()).or_insert(Arc::new(function));
         }

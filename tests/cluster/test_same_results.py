@@ -33,3 +33,8 @@ def test_tables_that_spark_wrote(cluster, tests):
 def test_random_statements(cluster):
     with cluster.all_working("edit files"):
         run_rust_tests(cluster, "model::")
+
+
+def test_range_ids_and_merged_statistics(cluster):
+    with cluster.all_working("scan"):
+        run_rust_tests(cluster, "range_model::")

@@ -298,3 +298,19 @@ fn a_false_record_count_sizes_no_allocation() {
         }
     }
 }
+
+#[test]
+fn test_files_each_get_an_empty_warehouse_unless_one_is_named() {
+    let shell = Shell::new();
+    shell.write("good.slt", format!("statement ok\n{CREATE}\n\nstatement count 2\nDELETE FROM orders WHERE id < 2\n"));
+    shell.write("bad.slt", "query I\nSELECT count(*) FROM orders\n----\n3\n");
+    assert_eq!(shell.succeed(&["test", "good.slt", "good.slt"]).output, "good.slt passed\ngood.slt passed\n");
+    assert!(!shell.0.path().join("warehouse").exists());
+
+    let outcome = shell.feed(&["-w", "kept", "test", "absent.slt", "good.slt", "bad.slt"], b"");
+    assert_eq!((outcome.status, &*outcome.output), (Some(1), "absent.slt failed\ngood.slt passed\nbad.slt failed\n"));
+    for words in ["cannot read absent.slt", "bad.slt:1", "-   3\n+   2", "2 of 3 files failed"] {
+        assert!(outcome.messages.contains(words), "{}", outcome.messages);
+    }
+    shell.succeed(&["-c", "CREATE TABLE orders AS SELECT * FROM range(3)", "test", "bad.slt"]);
+}

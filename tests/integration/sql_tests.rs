@@ -15,22 +15,22 @@
 
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 use std::{env, fs};
 
-use async_trait::async_trait;
 use datafusion_serac::SeracContext;
-use datafusion_serac::datafusion::error::DataFusionError;
+use datafusion_serac::datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
+use datafusion_serac::datafusion::error::{DataFusionError, Result};
+use datafusion_serac::slt::sqllogictest::{self, QueryExpect, Record, StatementExpect, TestErrorKind};
+use datafusion_serac::slt::{SqlTests, all_rows};
 use futures::FutureExt;
 use parking_lot::Mutex;
-use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, QueryExpect, Record, Runner, StatementExpect, TestErrorKind};
 
-use crate::support::{Lake, as_text, fixture, scheduler};
+use crate::support::{Lake, fixture, scheduler};
 
 const SEMANTICS: &str = "sql-tests/semantics";
-
-type Rows = Vec<Vec<String>>;
 
 /// How a statement's text reaches the session.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,7 +55,7 @@ struct Session {
 }
 
 impl Session {
-    async fn run(&self, sql: &str) -> Result<Rows, DataFusionError> {
+    async fn run(&self, sql: &str) -> Result<RecordBatch> {
         let door = *self.door.lock();
         if door != Door::SeracSql {
             match self.watched(self.plain_rows(door, sql)).await {
@@ -66,10 +66,7 @@ impl Session {
         self.watched(self.rows(sql)).await
     }
 
-    async fn watched(
-        &self,
-        statement: impl Future<Output = Result<Rows, DataFusionError>>,
-    ) -> Result<Rows, DataFusionError> {
+    async fn watched(&self, statement: impl Future<Output = Result<RecordBatch>>) -> Result<RecordBatch> {
         let versions = || self.watches_commits.then(|| metadata_files(self.lake.folder.path()));
         let before = versions();
         // A panic fails its record, and the rest still run.
@@ -83,8 +80,8 @@ impl Session {
         outcome
     }
 
-    async fn plain_rows(&self, door: Door, sql: &str) -> Result<Rows, DataFusionError> {
-        let run = async |sql: &str| as_text(self.lake.context.sql(sql).await?).await;
+    async fn plain_rows(&self, door: Door, sql: &str) -> Result<RecordBatch> {
+        let run = async |sql: &str| all_rows(self.lake.context.sql(sql).await?).await;
         if door == Door::PlainSql {
             return run(sql).await;
         }
@@ -93,12 +90,12 @@ impl Session {
         run(&format!("EXECUTE {name}")).await
     }
 
-    async fn rows(&self, sql: &str) -> Result<Rows, DataFusionError> {
+    async fn rows(&self, sql: &str) -> Result<RecordBatch> {
         if let Some(sql) = sql.strip_prefix("-- plain\n") {
             return self.plain_rows(Door::PlainSql, sql).await;
         }
         let Some((names, sql)) = sql.strip_prefix("-- show: ").and_then(|rest| rest.split_once('\n')) else {
-            return self.lake.rows(sql).await;
+            return all_rows(self.lake.context.serac_sql(sql).await?).await;
         };
         let schema = self.lake.context.serac_sql(sql).await?.schema().clone();
         let rows = self.lake.rows(sql).await?;
@@ -106,7 +103,8 @@ impl Session {
             Some(column) => rows.iter().map(|row| row[column].as_str()).collect::<Vec<_>>().join(" "),
             None => values_in_plan(&rows, name),
         };
-        Ok(vec![names.split(", ").map(part).collect()])
+        let parts = names.split(", ").map(|name| (name, Arc::new(StringArray::from(vec![part(name)])) as ArrayRef));
+        Ok(RecordBatch::try_from_iter(parts)?)
     }
 }
 
@@ -122,24 +120,6 @@ fn values_in_plan(rows: &[Vec<String>], name: &str) -> String {
     let own = lines.filter(|line| line.starts_with("Iceberg") || line.starts_with("RowLevelExec"));
     let details = own.flat_map(|line| line.split([' ', ',', '[', ']']));
     details.filter_map(|detail| detail.strip_prefix(name)?.strip_prefix('=')).collect::<Vec<_>>().join(" ")
-}
-
-struct Database<'a>(&'a Session);
-
-#[async_trait]
-impl AsyncDB for Database<'_> {
-    type Error = DataFusionError;
-    type ColumnType = DefaultColumnType;
-
-    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, DataFusionError> {
-        let mut rows = self.0.run(sql).await?;
-        for value in rows.iter_mut().flatten().filter(|value| value.is_empty()) {
-            value.push_str("(empty)");
-        }
-        Ok(DBOutput::Rows { types: vec![DefaultColumnType::Any; rows.first().map_or(0, Vec::len)], rows })
-    }
-
-    async fn shutdown(&mut self) {}
 }
 
 #[derive(Default)]
@@ -164,24 +144,28 @@ async fn run_file(path: &Path, door: Door, mode: &str, version: u8, report: &mut
         Err(error) => return report.failures.push(error.to_string()),
     };
     let is_semantics = path.parent().is_some_and(|folder| folder.ends_with(SEMANTICS));
-    let session = Session {
+    let session = Arc::new(Session {
         lake,
         door: Mutex::new(door),
         refusal: Mutex::default(),
         fault: Mutex::default(),
         watches_commits: is_semantics,
         prepared: AtomicUsize::new(0),
-    };
+    });
     // One mode is enough for the queries of `semantics/`, but for those that check the statement before them.
     let runs_only_changes = is_semantics && door == Door::SeracSql && mode != "copy-on-write";
     let mut follows_change = false;
-    let mut runner = Runner::new(|| async { Ok(Database(&session)) });
+    let own = Arc::clone(&session);
+    let mut runner = SqlTests::through(move |sql| {
+        let session = Arc::clone(&own);
+        Box::pin(async move { session.run(&sql).await })
+    });
     if scheduler().is_some() {
         runner.add_label("ballista");
     }
     for record in records {
         let (Record::Statement { loc, sql, .. } | Record::Query { loc, sql, .. }) = record.clone() else {
-            report.failures.extend(runner.run_async(record).await.err().map(|error| error.display(false).to_string()));
+            report.failures.extend(runner.run_record(record).await.err().map(|error| error.display(false).to_string()));
             continue;
         };
         let is_query = sql.starts_with("SELECT") || sql.starts_with("--");
@@ -194,7 +178,7 @@ async fn run_file(path: &Path, door: Door, mode: &str, version: u8, report: &mut
         let is_counted =
             matches!(record, Record::Query { expected: QueryExpect::Results { .. }, .. }) && !may_be_refused;
         *session.door.lock() = if is_set_up { Door::SeracSql } else { door };
-        match runner.run_async(record).await {
+        match runner.run_record(record).await {
             Err(error) if may_be_refused && matches!(error.kind(), TestErrorKind::Fail { .. }) => {}
             Err(error) => report.failures.push(error.display(false).to_string()),
             Ok(_) => {}

@@ -16,9 +16,9 @@ use crate::output::Format;
 #[derive(Parser)]
 #[command(name = "serac", version)]
 pub(crate) struct Arguments {
-    /// The folder or URL that holds the tables
-    #[arg(short, long, default_value = "./warehouse", global = true)]
-    pub(crate) warehouse: String,
+    /// The folder or URL that holds the tables [default: ./warehouse]
+    #[arg(short, long, global = true)]
+    pub(crate) warehouse: Option<String>,
 
     /// Run these statements
     #[arg(short = 'c', long = "command", value_name = "SQL", allow_hyphen_values = true)]
@@ -65,6 +65,12 @@ pub(crate) enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
     },
+    /// Run sqllogictest files, each in a new session and, without -w, on an empty warehouse
+    Test {
+        /// The .slt files
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
     /// Run a Ballista scheduler
     #[cfg(feature = "ballista")]
     Scheduler(crate::cluster::Scheduler),
@@ -82,7 +88,7 @@ pub(crate) enum Script {
 
 impl Arguments {
     pub(crate) fn is_server(&self) -> bool {
-        !matches!(self.command, None | Some(Command::Plot { .. } | Command::Completions { .. }))
+        !matches!(self.command, None | Some(Command::Plot { .. } | Command::Test { .. } | Command::Completions { .. }))
     }
 
     pub(crate) fn from_command_line() -> Self {

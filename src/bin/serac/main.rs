@@ -13,6 +13,7 @@ mod plot;
 mod prompt;
 mod shell;
 mod status;
+mod test_files;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -27,6 +28,7 @@ use self::shell::Shell;
 /// Planning recurses over the expressions of a statement.
 const STACK_BYTES: usize = 64 << 20;
 const FILE_THREADS_PER_CORE: usize = 2;
+const USUAL_WAREHOUSE: &str = "./warehouse";
 
 fn main() -> ExitCode {
     let arguments = Arguments::from_command_line();
@@ -62,7 +64,7 @@ fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> Result<(), Failure> {
-    let shell = Shell::new(&arguments)?;
+    let shell = || Shell::new(&arguments, arguments.warehouse.as_deref().unwrap_or(USUAL_WAREHOUSE));
     match &arguments.command {
         #[cfg(feature = "ballista")]
         Some(Command::Scheduler(scheduler)) => Ok(scheduler.run().await?),
@@ -70,18 +72,18 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
         Some(Command::Executor(executor)) => {
             Ok(executor.run(arguments.memory_limit.or_else(shell::default_memory_limit)).await?)
         }
-        Some(Command::Plot { table, columns, output }) => Ok(plot::plot(&shell.context, table, columns, output).await?),
+        Some(Command::Plot { table, columns, output }) => {
+            let shell = shell()?;
+            shell.run_scripts(&arguments.scripts).await?;
+            Ok(plot::plot(&shell.context, table, columns, output).await?)
+        }
+        Some(Command::Test { files }) => test_files::run(&arguments, files).await,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Arguments::command(), "serac", &mut script);
             Ok(std::io::stdout().write_all(&script).map_err(DataFusionError::from)?)
         }
-        None if arguments.scripts.is_empty() => shell.run_standard_input().await,
-        None => {
-            for script in &arguments.scripts {
-                shell.run_script(script).await?;
-            }
-            Ok(())
-        }
+        None if arguments.scripts.is_empty() => shell()?.run_standard_input().await,
+        None => shell()?.run_scripts(&arguments.scripts).await,
     }
 }

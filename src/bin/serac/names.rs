@@ -16,10 +16,18 @@ pub(crate) fn keywords() -> impl Iterator<Item = &'static str> {
     KEYWORDS.split_whitespace()
 }
 
+/// Without those that only plans call.
 pub(crate) fn functions(context: &SessionContext) -> Vec<String> {
     let state = context.state();
-    let names = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
-    names.chain(state.window_functions().keys()).chain(state.table_functions().keys()).cloned().collect()
+    let scalars = state.scalar_functions().iter().map(|(name, own)| (name, own.documentation()));
+    let windows = state.window_functions().iter().map(|(name, own)| (name, own.documentation()));
+    let listed = scalars.chain(windows).filter(|(_, text)| text.is_none_or(|text| text.doc_section.include));
+    listed
+        .map(|(name, _)| name)
+        .chain(state.aggregate_functions().keys())
+        .chain(state.table_functions().keys())
+        .cloned()
+        .collect()
 }
 
 /// Those of the default schema.

@@ -34,7 +34,7 @@ pub(crate) struct Shell {
 }
 
 impl Shell {
-    pub(crate) fn new(arguments: &Arguments) -> Result<Self> {
+    pub(crate) fn new(arguments: &Arguments, warehouse: &str) -> Result<Self> {
         let mut runtime = RuntimeEnvBuilder::new();
         if let Some(limit) = arguments.memory_limit.or_else(default_memory_limit) {
             runtime = runtime.with_memory_pool(Arc::new(GreedyMemoryPool::new(limit)));
@@ -54,9 +54,16 @@ impl Shell {
         let mut state = builder.build();
         state.config_mut().options_mut().set("serac.file_tables", "true")?;
         let context = SessionContext::new_with_state(state);
-        context.register_warehouse(CATALOG, &arguments.warehouse)?;
+        context.register_warehouse(CATALOG, warehouse)?;
         let is_interrupted = LazyLock::new(watch_ctrl_c as fn() -> _);
         Ok(Self { context, progress, is_interrupted, format: arguments.format, is_quiet: arguments.quiet })
+    }
+
+    pub(crate) async fn run_scripts(&self, scripts: &[Script]) -> Result<(), Failure> {
+        for script in scripts {
+            self.run_script(script).await?;
+        }
+        Ok(())
     }
 
     /// Stops at the first error, or at `quit`.

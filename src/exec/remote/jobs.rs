@@ -34,7 +34,7 @@ use super::{Cluster, cluster_of, partition_count};
 use crate::distribution::data_size;
 use crate::exec::commit::receive;
 use crate::exec::file_changes::FileChanges;
-use crate::exec::range_run::in_parallel;
+use crate::exec::parallel::in_parallel;
 use crate::exec::row_level::nullable_schema;
 use crate::exec::samples::{Samples, key_schema};
 use crate::exec::write::Input;

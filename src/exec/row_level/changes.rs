@@ -18,7 +18,7 @@ use roaring::RoaringTreemap;
 use super::RowLevel;
 use crate::exec::buckets::{self, BucketWriter, Buckets};
 use crate::exec::memory::{Share, require, reserve};
-use crate::exec::range_run::in_parallel;
+use crate::exec::parallel::in_parallel;
 use crate::exec::spill::{Parked, Parking};
 use crate::table::FileId;
 

@@ -18,7 +18,7 @@ use super::zones::is_utc;
 use crate::functions::on_arrays;
 use crate::planner::kernel::{Kernel, Run, as_last};
 
-/// The last argument of these two is a NULL of the type to cast to.
+/// These two take a value, the name of the type to cast to, which a plan's SQL needs, and a NULL of that type.
 pub(super) const CAST: Kernel =
     Kernel { name: "cast_as", returns: as_last, run: Run::OnValues(|values| convert(values, false)), may_fail: true };
 pub(super) const TRY_CAST: Kernel = Kernel {
@@ -33,7 +33,7 @@ pub(super) fn null_of(of: &DataType) -> Result<Expr> {
 }
 
 fn convert(values: &[ColumnarValue], is_safe: bool) -> Result<ColumnarValue> {
-    match (values[0].data_type(), values[1].data_type()) {
+    match (values[0].data_type(), values[2].data_type()) {
         (DataType::Float32 | DataType::Float64, DataType::Decimal128(precision, scale @ 0..)) => {
             on_arrays(&values[..1], |floats| to_decimals(&floats[0], precision, scale, is_safe))
         }
@@ -51,8 +51,8 @@ pub(super) fn lower(value: Expr, to: &DataType, is_try: bool, schema: &DFSchema)
         () if keeps_values(&from, to) => cast(value, to.clone()),
         () if to.is_nested() && is_try => try_cast(value, to.clone()),
         () if to.is_nested() => cast(value, to.clone()),
-        () if is_try || !may_fail(&from, to) => TRY_CAST.call([value, null_of(to)?]),
-        () => CAST.call([value, null_of(to)?]),
+        () if is_try || !may_fail(&from, to) => TRY_CAST.call([value, lit(to.to_string()), null_of(to)?]),
+        () => CAST.call([value, lit(to.to_string()), null_of(to)?]),
     })
 }
 

@@ -4,20 +4,18 @@
 //! And a NaN with its sign set, which is what `0.0 / 0.0` gives on x86, is below every number, not above.
 //! So whatever compares floats gets them with one zero and one NaN.
 
-use std::sync::Arc;
-
-use datafusion::arrow::array::{Array, ArrayRef, AsArray};
-use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{Expr, ExprSchemable};
 
+use crate::distribution::canonical_floats;
 use crate::planner::kernel::{Kernel, Run, as_first};
 use crate::scan::CANONICAL_FLOAT;
 
 pub(in crate::planner) const CANONICAL: Kernel = Kernel {
     name: CANONICAL_FLOAT,
     returns: as_first,
-    run: Run::OnArrays(|values| canonical(&values[0])),
+    run: Run::OnArrays(|values| canonical_floats(&values[0])),
     may_fail: false,
 };
 
@@ -35,24 +33,6 @@ pub(super) fn as_key_in(value: Expr, schema: &DFSchema) -> Result<Expr> {
         }
         _ => value.get_type(schema).map(|of| as_key(value, &of)),
     }
-}
-
-fn canonical(values: &ArrayRef) -> Result<ArrayRef> {
-    macro_rules! canonical {
-        ($arrow:ty, $native:ty) => {{
-            let floats = values.as_primitive::<$arrow>();
-            let fixed = |value: $native| if value.is_nan() { <$native>::NAN } else { value + 0.0 };
-            // A check without an early exit runs in vector registers.
-            match floats.values().iter().fold(true, |all, value| all & (fixed(*value).to_bits() == value.to_bits())) {
-                true => Arc::clone(values),
-                false => Arc::new(floats.unary::<_, $arrow>(fixed)),
-            }
-        }};
-    }
-    Ok(match values.data_type() {
-        DataType::Float32 => canonical!(Float32Type, f32),
-        _ => canonical!(Float64Type, f64),
-    })
 }
 
 #[test]

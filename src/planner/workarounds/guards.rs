@@ -76,7 +76,7 @@ pub(in crate::planner) fn is_movable(expr: &Expr, schema: &DFSchema) -> bool {
     !may_fail(expr, schema) && !expr.is_volatile()
 }
 
-pub(super) fn may_fail(expr: &Expr, schema: &DFSchema) -> bool {
+pub(in crate::planner) fn may_fail(expr: &Expr, schema: &DFSchema) -> bool {
     may_fail_outside(expr, schema, |_| false)
 }
 

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result, not_impl_err};
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::logical_expr::{LogicalPlan, lit};
@@ -104,8 +105,10 @@ pub(in crate::planner) fn refuse(plan: &LogicalPlan) -> Result<()> {
     found.map_or(Ok(()), |clause| not_impl_err!("{clause} is not supported"))
 }
 
-pub(in crate::planner) fn unmarked(node: LogicalPlan) -> LogicalPlan {
-    if clause_of(&node).is_some() { node.inputs()[0].clone() } else { node }
+pub(in crate::planner) fn unmarked(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    plan.transform_up_with_subqueries(|node| {
+        Ok(if clause_of(&node).is_some() { Transformed::yes(node.inputs()[0].clone()) } else { Transformed::no(node) })
+    })
 }
 
 #[test]

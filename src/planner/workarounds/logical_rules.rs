@@ -14,6 +14,7 @@ use recursive::recursive;
 use super::false_keys::{has_keys, without_keys};
 use super::simplify::Simplifier;
 use super::{guards, null_safe_joins};
+use crate::planner::ranges::needs_its_clause;
 use crate::planner::statement::{is_serac_statement, marked};
 use crate::planner::tree::{
     all, any_node, columns_of, conjuncts, map_inputs, map_nodes, project, project_as, with_fresh_schema,
@@ -38,12 +39,13 @@ impl OptimizerRule for Mended {
 
     /// It has no order of its own, so that it gets the root, and decides once for the whole plan.
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        if !is_serac_statement(&plan, &config.options()) {
-            return apply(self.0.as_ref(), plan, config);
-        }
+        let is_ours = is_serac_statement(&plan, &config.options());
         // Only `PREPARE` has no start time. It optimizes without analyzing, and `EXECUTE` does both anyway.
-        if config.query_execution_start_time().is_none() {
+        if config.query_execution_start_time().is_none() && (is_ours || needs_its_clause(&plan)) {
             return Ok(Transformed::no(plan));
+        }
+        if !is_ours {
+            return apply(self.0.as_ref(), plan, config);
         }
         marked(self.mended(plan, config)?, &config.options()).map(Transformed::yes)
     }
@@ -68,9 +70,9 @@ impl Mended {
             }
             "optimize_projections" => whole(map_nodes(plan, |node| without_dependencies(with_fresh_names(node)?))?),
             "replace_distinct_aggregate" => whole(map_nodes(plan, distinct_as_aggregate)?),
-            // It makes a sum of sums, whose type has more digits than the plan says.
+            // It makes a sum of sums, whose type has more digits than the plan says, and whose parts may overflow.
             "single_distinct_aggregation_to_group_by" => {
-                map_nodes(plan, |node| if sums_decimals(&node) { Ok(node) } else { at_node(node) })
+                map_nodes(plan, |node| if has_exact_sum(&node) { Ok(node) } else { at_node(node) })
             }
             "optimize_unions" => whole(plan.transform_down_with_subqueries(with_flat_union)?.data),
             "eliminate_filter"
@@ -186,11 +188,13 @@ fn without_dependencies(node: LogicalPlan) -> Result<LogicalPlan> {
     }
 }
 
-fn sums_decimals(node: &LogicalPlan) -> bool {
+fn has_exact_sum(node: &LogicalPlan) -> bool {
     let LogicalPlan::Aggregate(own) = node else { return false };
-    let is_sum = |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.func.name() == "sum" && !call.params.distinct);
     let mut results = own.aggr_expr.iter().rev().zip(own.schema.fields().iter().rev());
-    results.any(|(call, field)| is_sum(call) && field.data_type().is_decimal())
+    results.any(|(call, field)| {
+        matches!(call, Expr::AggregateFunction(call) if call.func.name() == "sum" && !call.params.distinct)
+            && !field.data_type().is_floating()
+    })
 }
 
 /// DataFusion flattens a chain of unions from below, and so handles each input again at every level.

@@ -36,11 +36,12 @@ impl Reduction {
 }
 
 impl AggregateUDFImpl for Reduction {
+    /// That of the aggregate that it replaces, so that a plan's SQL runs.
     fn name(&self) -> &str {
         match self {
-            Self::Sum => "checked_sum",
-            Self::Least => "least_float",
-            Self::Greatest => "greatest_float",
+            Self::Sum => "sum",
+            Self::Least => "min",
+            Self::Greatest => "max",
         }
     }
 

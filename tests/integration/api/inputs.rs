@@ -23,7 +23,7 @@ pub(super) const BATCH_ROWS: usize = 1000;
 
 pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-fn schema() -> SchemaRef {
+pub(super) fn schema() -> SchemaRef {
     Arc::new(Schema::new(vec![Field::new("id", DataType::Int64, false), Field::new("k", DataType::Int64, true)]))
 }
 
@@ -54,7 +54,7 @@ pub(super) fn range_plan(partitions: Vec<Batches>, ranges: usize) -> Result<Arc<
     Ok(Arc::new(RangeRepartitionExec::try_new(Arc::new(input), vec![key], ranges)?))
 }
 
-fn read_once(partitions: Vec<Batches>) -> Vec<Arc<dyn PartitionStream>> {
+pub(super) fn read_once(partitions: Vec<Batches>) -> Vec<Arc<dyn PartitionStream>> {
     partitions.into_iter().map(|batches| Arc::new(ReadOnce(schema(), Mutex::new(Some(batches)))) as _).collect()
 }
 

@@ -3,7 +3,7 @@
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{Result, exec_err};
 use datafusion::physical_plan::{collect_partitioned, displayable};
-use datafusion::prelude::{col, random};
+use datafusion::prelude::col;
 use datafusion_serac::{RangeRepartitionExec, SeracDataFrame, StatisticsType};
 use futures::{StreamExt, stream};
 use itertools::Itertools;
@@ -32,7 +32,7 @@ fn assert_even_and_in_order(partitions: &[Vec<RecordBatch>], statistics: Statist
     let keys = partitions.iter().map(|batches| nullable_integers(batches, "k")).collect_vec();
     assert!(keys.iter().tuple_windows().all(|(left, right)| left.iter().max() <= right.iter().min()));
     let sizes = keys.iter().map(Vec::len).collect_vec();
-    let allowed = if statistics == StatisticsType::Map { 1.005 } else { 1.02 } * ROWS as f64 / sizes.len() as f64;
+    let allowed = 1.002 * ROWS as f64 / sizes.len() as f64;
     assert!(sizes.iter().all(|size| *size as f64 <= allowed), "{statistics}: {sizes:?}");
 }
 
@@ -56,7 +56,7 @@ async fn heavy_keys_are_split_over_neighbours_and_counted() -> Result<()> {
         1 => scattered(id),
         _ => Some(500_000),
     };
-    for (statistics, metric) in [(StatisticsType::Map, "map_keys"), (StatisticsType::Sketch, "sketch_keys")] {
+    for (statistics, metric) in [(StatisticsType::Map, "map_keys"), (StatisticsType::Sketch, "searched_keys")] {
         let plan = range_plan(input(key_of), 10)?;
         let partitions = collect_partitioned(plan.clone(), lake_with(statistics).await.context.task_ctx()).await?;
         assert_even_and_in_order(&partitions, statistics);
@@ -129,7 +129,7 @@ async fn bad_arguments_are_named() -> Result<()> {
     assert_mentions(range_plan(vec![], 0), "from 1 to");
     assert_mentions(RangeRepartitionExec::try_new(range_plan(vec![], 1)?, vec![], 2), "at least one key");
     let input = Lake::new().context.sql("SELECT 1 AS id, MAP {'a': 1} AS m").await?;
-    for (key, words) in [(col("m"), "order"), (col("absent"), "absent"), (random(), "volatile")] {
+    for (key, words) in [(col("m"), "order"), (col("absent"), "absent")] {
         let run = async { input.clone().repartition_by_range(2, vec![key.sort(true, true)])?.collect().await };
         assert_mentions(run.await, words);
     }
