@@ -59,15 +59,16 @@ def compare_groups(warehouse: Warehouse, groups: int, keys: int, rows: int, roun
     count = "SELECT sum(cardinality(entries)) FROM (SELECT {} AS entries FROM grouped GROUP BY g)"
     own_query = count.format("key_statistics('auto', k)['entries']")
     peer_query = count.format("array_agg(DISTINCT k)")
-    runs = [(warehouse.run(own_query, limit=LIMIT), warehouse.run(peer_query)) for _ in range(rounds)]
-    if runs[0][0].rows != runs[0][1].rows:
-        sys.exit(f"{runs[0][0].rows} entries, and {runs[0][1].rows} distinct keys")
+    runs = [(warehouse.run(own_query), warehouse.run(peer_query)) for _ in range(rounds)]
+    limited = warehouse.run(own_query, limit=LIMIT)
+    if not runs[0][0].rows == runs[0][1].rows == limited.rows:
+        sys.exit(f"{runs[0][0].rows} and {limited.rows} entries, for {runs[0][1].rows} distinct keys")
     own, peer = (statistics.median(pair[side].seconds for pair in runs) for side in (0, 1))
-    peak = max(run.peak_bytes for run, _ in runs) // MIB
+    peak = limited.peak_bytes // MIB
     report(
         f"{groups:9,} groups of {keys:4} keys {own:5.2f} s, array_agg {peer:5.2f} s: {own / peer:.2f} "
-        f"{verdict(own / peer <= MOST_OF_ARRAY_AGG, str(MOST_OF_ARRAY_AGG))}, "
-        f"{peak} MiB {verdict(peak < MOST_PEAK_MIB, str(MOST_PEAK_MIB))}"
+        f"{verdict(own / peer <= MOST_OF_ARRAY_AGG, str(MOST_OF_ARRAY_AGG))}; "
+        f"under {LIMIT} {limited.seconds:5.2f} s, {peak} MiB {verdict(peak < MOST_PEAK_MIB, str(MOST_PEAK_MIB))}"
     )
     warehouse.drop("grouped")
 

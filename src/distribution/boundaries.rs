@@ -11,6 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::KeyEncoder;
 use super::integer_search::IntegerSearch;
 use super::key_order::word_at;
+use super::word_search::WordSearch;
+
+/// Among fewer boundaries, searching for one key at a time is as quick.
+const LEAST_FOR_BATCHES: usize = 64;
 
 /// Distinct keys in order. A search compares machine words, and whole keys only where those tie.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -20,6 +24,8 @@ pub(crate) struct Boundaries {
     prefix: Box<[u8]>,
     /// What follows the prefix in those keys.
     words: Vec<u64>,
+    #[serde(skip)]
+    word_search: OnceLock<WordSearch>,
     #[serde(skip)]
     integers: OnceLock<IntegerSearch>,
     /// 1 if the first boundary is NULL, and the others as plain text.
@@ -37,7 +43,7 @@ impl Boundaries {
             _ => Box::default(),
         };
         let words = keys.iter().skip(1).map(|key| word_at(key, prefix.len())).collect();
-        Self { keys, prefix, words, integers: OnceLock::new(), text: OnceLock::new() }
+        Self { keys, prefix, words, word_search: OnceLock::new(), integers: OnceLock::new(), text: OnceLock::new() }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -51,7 +57,8 @@ impl Boundaries {
     /// The [slot](Self::slot) of each row. The boundaries must have come from `encoder`.
     pub(crate) fn slots(&self, encoder: &KeyEncoder, columns: &[ArrayRef]) -> Result<Vec<u32>> {
         let encoded_slots = |columns: &[ArrayRef]| -> Result<Vec<u32>> {
-            Ok(encoder.encode(columns)?.iter().map(|key| self.slot(key.data()) as u32).collect())
+            let keys = encoder.encode(columns)?;
+            Ok(self.slots_of(|| keys.iter().map(|key| key.data()), 0))
         };
         let ([column], false) = (columns, encoder.0.options[0].descending) else { return encoded_slots(columns) };
         let mut slots = match column.as_string_view_opt() {
@@ -79,7 +86,18 @@ impl Boundaries {
                 self.text.get_or_init(|| (nulls_before, Box::new(plain)))
             }
         };
-        Ok(column.bytes_iter().map(|text| (2 * nulls_before + plain.slot(text)) as u32).collect())
+        Ok(plain.slots_of(|| column.bytes_iter(), 2 * nulls_before))
+    }
+
+    /// Slots are numbered from `first`.
+    fn slots_of<'a, I: Iterator<Item = &'a [u8]>>(&self, keys: impl Fn() -> I, first: usize) -> Vec<u32> {
+        if self.len() < LEAST_FOR_BATCHES {
+            return keys().map(|key| (first + self.slot(key)) as u32).collect();
+        }
+        let words: Vec<_> = keys().map(|key| word_at(key, self.prefix.len())).collect();
+        let search = self.word_search.get_or_init(|| WordSearch::new(self.words.clone()));
+        let below = search.search(&words, |word| word, |_, below| below as u32);
+        keys().zip(below).map(|(key, below)| (first + self.slot_by(key, |_| below as usize)) as u32).collect()
     }
 
     /// How many boundaries are less than or equal to `key`.
@@ -90,11 +108,16 @@ impl Boundaries {
     /// `2 × i + 1` for boundary `i` itself, and `2 × i` for the keys just below it.
     #[inline]
     fn slot(&self, key: &[u8]) -> usize {
+        self.slot_by(key, |word| self.words.partition_point(|other| *other < word))
+    }
+
+    #[inline]
+    fn slot_by(&self, key: &[u8], words_below: impl FnOnce(u64) -> usize) -> usize {
         let candidates = match key.iter().zip(&self.prefix).find(|(a, b)| a != b) {
             Some((byte, shared)) if byte > shared => return 2 * self.len(),
             None if key.len() >= self.prefix.len() => {
                 let word = word_at(key, self.prefix.len());
-                let below = self.words.partition_point(|other| *other < word);
+                let below = words_below(word);
                 let tied = match self.words.get(below) == Some(&word) {
                     true if self.words.get(below + 1) != Some(&word) => 1,
                     true => self.words[below..].partition_point(|other| *other == word),
@@ -143,7 +166,7 @@ mod tests {
             let encoder = KeyEncoder::new([(column.data_type(), SortOptions::new(round % 7 == 0, round % 11 < 6))])?;
             let columns = [column.slice(3, 97)];
             let keys = encoder.encode(&columns)?;
-            let boundaries = Boundaries::new(keys.iter().take(round % 41).map(|key| key.data()).sorted().dedup());
+            let boundaries = Boundaries::new(keys.iter().take(round % 97).map(|key| key.data()).sorted().dedup());
             let expected = keys.iter().map(|key| boundaries.slot(key.data()) as u32).collect_vec();
             assert_eq!(boundaries.slots(&encoder, &columns)?, expected, "round {round}");
         }

@@ -17,6 +17,7 @@ mod stored;
 mod summary;
 mod tally;
 mod weighted_keys;
+mod word_search;
 
 pub(crate) use boundaries::Boundaries;
 pub(crate) use cells::Cells;

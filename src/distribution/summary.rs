@@ -87,10 +87,12 @@ impl Summary {
         self.has_sample = true;
     }
 
+    #[inline]
     pub(crate) fn memory_size(&self) -> usize {
         self.keys.memory_size()
     }
 
+    #[inline]
     pub(crate) fn add(&mut self, key: &[u8], weight: u64, sampler: &mut Sampler) {
         if sampler.is_null(key) {
             self.nulls = self.nulls.saturating_add(weight);
@@ -106,6 +108,7 @@ impl Summary {
         self.has_sample |= sampler.mode == StatisticsType::Auto && keys > MOST_KEYS_IN_AUTO_MAP;
     }
 
+    #[inline]
     pub(crate) fn observe_row(&mut self, key: &[u8], sampler: &mut Sampler) {
         match self.stretch {
             _ if sampler.is_null(key) => self.add(key, 1, sampler),

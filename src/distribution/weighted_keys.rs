@@ -6,18 +6,48 @@ use std::sync::LazyLock;
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use super::key_order;
+use super::key_order::word_at;
 
 /// Up to this many keys are searched one by one.
-const MOST_UNINDEXED: usize = 8;
+const MOST_UNINDEXED: usize = 12;
+/// A key of up to this many bytes lies in its entry, which ends with its length.
+const MOST_INLINE: usize = 15;
+/// In the place of that length, for a longer key.
+const IS_LONG: u8 = u8::MAX;
 
 static HASHER: LazyLock<DefaultHashBuilder> = LazyLock::new(DefaultHashBuilder::default);
 
 #[derive(Default)]
 pub(super) struct WeightedKeys {
-    bytes: Vec<u8>,
-    /// Where each key ends in `bytes`, and its weight.
-    entries: Vec<(usize, u64)>,
+    entries: Vec<Entry>,
+    long_keys: Vec<u8>,
     index: HashTable<u32>,
+}
+
+struct Entry {
+    /// A short key, or else a long one's start and length in `long_keys`.
+    head: [u8; 16],
+    weight: u64,
+}
+
+fn head(first: u64, rest: u64, last_byte: u8) -> [u8; 16] {
+    (u128::from(first) << 64 | u128::from(rest) | u128::from(last_byte)).to_be_bytes()
+}
+
+impl Entry {
+    fn key<'a>(&'a self, long_keys: &'a [u8]) -> &'a [u8] {
+        match self.head[MOST_INLINE] {
+            IS_LONG => &long_keys[word_at(&self.head, 0) as usize..][..(word_at(&self.head, 8) >> 8) as usize],
+            length => &self.head[..length.into()],
+        }
+    }
+
+    fn hash(&self, long_keys: &[u8]) -> u64 {
+        match self.head[MOST_INLINE] {
+            IS_LONG => HASHER.hash_one(self.key(long_keys)),
+            _ => HASHER.hash_one(u128::from_be_bytes(self.head)),
+        }
+    }
 }
 
 impl WeightedKeys {
@@ -25,43 +55,58 @@ impl WeightedKeys {
         self.entries.len()
     }
 
+    #[inline]
     pub(super) fn memory_size(&self) -> usize {
         // A bucket has a control byte, and one in eight stays empty.
-        self.bytes.capacity() + self.entries.capacity() * size_of::<(usize, u64)>() + self.index.capacity() * 6
+        self.entries.capacity() * size_of::<Entry>() + self.long_keys.capacity() + self.index.capacity() * 6
     }
 
     /// The key's place, where it is put with no weight if it is new.
+    #[inline]
     pub(super) fn place_of(&mut self, key: &[u8]) -> usize {
-        let Self { bytes, entries, index } = self;
-        let found = match index.is_empty() {
-            true => (0..entries.len()).find(|at| key_at(bytes, entries, *at) == key),
-            false => index
-                .find(HASHER.hash_one(key), |at| key_at(bytes, entries, *at as usize) == key)
-                .map(|at| *at as usize),
-        };
-        found.unwrap_or_else(|| {
-            bytes.extend_from_slice(key);
-            entries.push((bytes.len(), 0));
-            if entries.len() > MOST_UNINDEXED {
-                let hash = |at: &u32| HASHER.hash_one(key_at(bytes, entries, *at as usize));
-                for at in index.len() as u32..entries.len() as u32 {
-                    index.insert_unique(hash(&at), at, hash);
-                }
-            }
-            entries.len() - 1
+        if key.len() > MOST_INLINE {
+            return self.place_of_long(key);
+        }
+        let head = head(word_at(key, 0), word_at(key, 8), key.len() as u8);
+        let found = self.find(|| HASHER.hash_one(u128::from_be_bytes(head)), |entry| entry.head == head);
+        found.unwrap_or_else(|| self.insert(head))
+    }
+
+    fn place_of_long(&mut self, key: &[u8]) -> usize {
+        self.find(|| HASHER.hash_one(key), |entry| entry.key(&self.long_keys) == key).unwrap_or_else(|| {
+            let start = self.long_keys.len();
+            self.long_keys.extend_from_slice(key);
+            self.insert(head(start as u64, (key.len() as u64) << 8, IS_LONG))
         })
     }
 
+    #[inline(always)]
+    fn find(&self, hash: impl FnOnce() -> u64, is_it: impl Fn(&Entry) -> bool) -> Option<usize> {
+        match self.index.is_empty() {
+            true => self.entries.iter().position(is_it),
+            false => self.index.find(hash(), |at| is_it(&self.entries[*at as usize])).map(|at| *at as usize),
+        }
+    }
+
+    fn insert(&mut self, head: [u8; 16]) -> usize {
+        let Self { entries, long_keys, index } = self;
+        entries.push(Entry { head, weight: 0 });
+        if entries.len() > MOST_UNINDEXED {
+            let hash = |at: &u32| entries[*at as usize].hash(long_keys);
+            for at in index.len() as u32..entries.len() as u32 {
+                index.insert_unique(hash(&at), at, hash);
+            }
+        }
+        entries.len() - 1
+    }
+
+    #[inline]
     pub(super) fn add_at(&mut self, place: usize, weight: u64) {
-        self.entries[place].1 = self.entries[place].1.saturating_add(weight);
+        self.entries[place].weight = self.entries[place].weight.saturating_add(weight);
     }
 
     pub(super) fn sorted(&self) -> Vec<(&[u8], u64)> {
-        let key = |at| key_at(&self.bytes, &self.entries, at);
-        key_order(self.len(), key).into_iter().map(|at| (key(at as usize), self.entries[at as usize].1)).collect()
+        let key = |at: usize| self.entries[at].key(&self.long_keys);
+        key_order(self.len(), key).into_iter().map(|at| (key(at as usize), self.entries[at as usize].weight)).collect()
     }
-}
-
-fn key_at<'a>(bytes: &'a [u8], entries: &[(usize, u64)], at: usize) -> &'a [u8] {
-    &bytes[at.checked_sub(1).map_or(0, |before| entries[before].0)..entries[at].0]
 }

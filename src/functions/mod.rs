@@ -48,6 +48,7 @@ pub(crate) use range_partition_id::RangePartitionId;
 pub use range_partition_id::{range_partition_id, range_partition_id_in};
 pub(crate) use range_windows::RangeWindow;
 pub(crate) use repartition_by_range::arranged;
+pub(crate) use source::table_in_folder;
 
 pub(crate) fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     let functions = [

@@ -10,10 +10,11 @@ use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 use object_store::ObjectMeta;
 
+use crate::catalog::table_at;
 use crate::load::{self, FileOptions};
 use crate::options::SeracOptions;
 use crate::scan::IcebergTable;
-use crate::storage::{Object, files_at, is_glob, listed};
+use crate::storage::{Object, Storage, files_at, is_glob, listed};
 use crate::table::{DataFile, Predicate, Table};
 
 pub(super) struct SourceFile {
@@ -47,7 +48,10 @@ pub(super) async fn find_table(state: &SessionState, name: &str) -> Result<Optio
 
 /// A table, or else files. Other formats than Parquet are read only where `FROM 'path'` may read them.
 pub(super) async fn rows_of(state: &SessionState, source: &str) -> Result<Arc<dyn TableProvider>> {
-    match find_table(state, source).await? {
+    if let Some(table) = find_table(state, source).await? {
+        return Ok(table);
+    }
+    match table_in_folder(state, source).await? {
         Some(table) => Ok(table),
         None if files_at(state, source).await?.files.is_empty() => {
             plan_err!("there is no table {source}, and no file at that path")
@@ -57,6 +61,12 @@ pub(super) async fn rows_of(state: &SessionState, source: &str) -> Result<Arc<dy
         }
         None => load::open_parquet(state, source).await,
     }
+}
+
+pub(crate) async fn table_in_folder(state: &SessionState, path: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+    let Ok(home) = table_at(Storage::of(state.runtime_env()), path) else { return Ok(None) };
+    let Some(table) = home.find(None).await? else { return Ok(None) };
+    Ok(Some(Arc::new(IcebergTable::new(path, home, table)?)))
 }
 
 /// In order of their names.

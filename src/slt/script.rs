@@ -6,6 +6,7 @@ use std::path::Path;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use glob::{Pattern, glob};
+use itertools::Itertools;
 use sqllogictest::{Record, parse_with_name};
 
 use super::ColumnKind;
@@ -27,6 +28,8 @@ fn read(path: &Path, depth: usize, all: &mut Vec<Record<ColumnKind>>) -> Result<
             std::io::read_to_string(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file))
         })
         .map_err(|error| exec_datafusion_err!("cannot read {name}: {error}"))?;
+    // The parser would not know a blank line or `----` with a space after it.
+    let text = text.lines().map(|line| if matches!(line.trim(), "" | "----") { line.trim() } else { line }).join("\n");
     for record in parse_with_name(&text, name.as_ref()).map_err(|error| exec_datafusion_err!("{error}"))? {
         let Record::Include { filename, loc } = record else {
             all.push(record);

@@ -16,11 +16,9 @@ use datafusion::sql::sqlparser::ast::{
 use itertools::Itertools;
 
 use super::parser::{SqlParser, dialect, tokenize};
-use crate::catalog::table_at;
+use crate::functions::table_in_folder;
 use crate::load::{self, FileOptions};
 use crate::options::SeracOptions;
-use crate::scan::IcebergTable;
-use crate::storage::Storage;
 
 /// A path and its options.
 type Source = (String, Vec<FunctionArg>);
@@ -109,10 +107,9 @@ fn options(state: &SessionState, arguments: &[FunctionArg]) -> Result<FileOption
 
 async fn open(state: &SessionState, path: &str, options: FileOptions) -> Result<Arc<dyn TableProvider>> {
     if options.is_empty()
-        && let Ok(home) = table_at(Storage::of(state.runtime_env()), path)
-        && let Some(table) = home.find(None).await?
+        && let Some(table) = table_in_folder(state, path).await?
     {
-        return Ok(Arc::new(IcebergTable::new(path, home, table)?));
+        return Ok(table);
     }
     load::open(state, path, options).await
 }

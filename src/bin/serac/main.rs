@@ -33,6 +33,8 @@ const USUAL_WAREHOUSE: &str = "./warehouse";
 fn main() -> ExitCode {
     let arguments = Arguments::from_command_line();
     allocator::fit_to(arguments.memory_limit);
+    // Each spill file stays open until it is read.
+    let _ = rlimit::increase_nofile_limit(u64::MAX);
     let warnings = "datafusion_serac=warn,serac=warn,ballista_scheduler=warn,ballista_executor=warn";
     env_logger::init_from_env(env_logger::Env::new().default_filter_or(warnings));
     let run = || {

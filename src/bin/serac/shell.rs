@@ -52,7 +52,10 @@ impl Shell {
             None => builder,
         };
         let mut state = builder.build();
-        state.config_mut().options_mut().set("serac.file_tables", "true")?;
+        let options = state.config_mut().options_mut();
+        options.set("serac.file_tables", "true")?;
+        // DataFusion 55's exchange can wait for ever on a spill file that is still open, so each batch gets its own.
+        options.set("datafusion.execution.max_spill_file_size_bytes", "1")?;
         let context = SessionContext::new_with_state(state);
         context.register_warehouse(CATALOG, warehouse)?;
         let is_interrupted = LazyLock::new(watch_ctrl_c as fn() -> _);

@@ -1,12 +1,15 @@
 //! Statistics of many groups at once.
 
 use datafusion::arrow::array::{Array, ArrayRef, BooleanArray};
+use datafusion::arrow::compute::concat;
 use datafusion::common::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use itertools::Itertools;
 
 use super::{Gathering, Input};
 use crate::distribution::{Sampler, StoredStatistics, Summary};
+
+const BYTES_AT_ONCE: usize = 1 << 20;
 
 struct Groups {
     gathering: Gathering,
@@ -22,6 +25,7 @@ impl Gathering {
 }
 
 impl Groups {
+    #[inline]
     fn change(&mut self, group: usize, change: impl FnOnce(&mut Summary, &mut Sampler)) {
         let summary = &mut self.summaries[group];
         let before = summary.memory_size();
@@ -74,7 +78,18 @@ impl GroupsAccumulator for Groups {
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
         let summaries = emit_to.take_needed(&mut self.summaries);
         self.bytes -= summaries.iter().map(Summary::memory_size).sum::<usize>();
-        self.gathering.results_of(&summaries)
+        // A few at a time, so that they are freed as the result grows.
+        let (mut rest, mut results) = (summaries.into_iter(), vec![]);
+        while results.is_empty() || rest.len() > 0 {
+            let mut bytes = 0;
+            let has_room = |summary: &Summary| {
+                bytes += size_of::<Summary>() + summary.memory_size();
+                bytes < BYTES_AT_ONCE
+            };
+            results.push(self.gathering.results_of(&rest.by_ref().take_while_inclusive(has_room).collect_vec())?);
+        }
+        drop(rest);
+        Ok(concat(&results.iter().map(AsRef::as_ref).collect_vec())?)
     }
 
     fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {

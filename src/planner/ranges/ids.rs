@@ -13,7 +13,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{DFSchema, Result, ScalarValue, not_impl_err};
 use datafusion::logical_expr::{
-    BinaryExpr, Case, Distinct, Expr, ExprSchemable, LogicalPlan, Operator, Window, cast, ident, lit,
+    BinaryExpr, Case, Distinct, Expr, ExprSchemable, LogicalPlan, Operator, Window, cast, ident, lit, when,
 };
 use itertools::Itertools;
 use recursive::recursive;
@@ -21,8 +21,8 @@ use recursive::recursive;
 use super::folded;
 use crate::functions::{HilbertClusterKey, RangePartitionId, RangeWindow};
 use crate::planner::tree::{
-    all, any_expression, any_node, any_part, chain, columns_of, extend, has_subquery, map_children, map_expressions,
-    map_inputs, map_nodes, operands, project, scope_of, with_fresh_schema,
+    all, any_expression, any_node, any_part, arguments_of, chain, columns_of, extend, has_subquery, map_children,
+    map_expressions, map_inputs, map_nodes, operands, project, scope_of, with_fresh_schema,
 };
 use crate::planner::workarounds::guards::may_fail;
 
@@ -138,24 +138,43 @@ impl Clause<'_> {
             Expr::Case(case) => self.case(case)?,
             Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }) => {
                 let parts = operands(expr, op);
-                let guards = parts.iter().filter(|part| self.is_repeatable(part) && !has_subquery(part)).cloned();
+                let guards = parts.iter().filter(|part| self.can_guard(part)).cloned();
                 let leaves_open = |guard: Expr| if op == Operator::And { guard } else { guard.is_not_true() };
                 self.beside.extend(guards.map(leaves_open).collect_vec());
                 chain(op, parts.into_iter().map(|part| self.lower(part)).collect::<Result<Vec<_>>>()?)
             }
-            Expr::AggregateFunction(mut call) if call.params.filter.is_some() => {
-                let filter =
-                    call.params.filter.take().map(|filter| self.condition(*filter, Expr::is_not_true)).transpose()?;
-                call.params.args = call.params.args.into_iter().map(|own| self.lower(own)).try_collect()?;
-                self.unreached.truncate(unreached);
-                call.params.filter = filter.map(Box::new);
+            Expr::ScalarFunction(mut call) if matches!(call.name(), "coalesce" | "nvl") => {
+                call.args = call.args.into_iter().map(|own| self.condition(own, Expr::is_not_null)).try_collect()?;
+                Expr::ScalarFunction(call)
+            }
+            _ if let Some([test, present, absent]) = arguments_of(&expr, "nvl2") => {
+                self.lower(when(test.clone().is_not_null(), present.clone()).otherwise(absent.clone())?)?
+            }
+            Expr::AggregateFunction(mut call) => {
+                self.filtered(&mut call.params.args, &mut call.params.filter)?;
                 map_children(Expr::AggregateFunction(call), |child| self.lower(child))?
+            }
+            Expr::WindowFunction(mut call) => {
+                self.filtered(&mut call.params.args, &mut call.params.filter)?;
+                map_children(Expr::WindowFunction(call), |child| self.lower(child))?
             }
             other => map_children(other, |child| self.lower(child))?,
         };
         self.unreached.truncate(unreached);
         self.beside.truncate(beside);
         Ok(lowered)
+    }
+
+    fn filtered(&mut self, arguments: &mut [Expr], filter: &mut Option<Box<Expr>>) -> Result<()> {
+        let unreached = self.unreached.len();
+        if let Some(filter) = filter {
+            **filter = self.condition(std::mem::take(filter), Expr::is_not_true)?;
+        }
+        for argument in arguments {
+            *argument = self.lower(std::mem::take(argument))?;
+        }
+        self.unreached.truncate(unreached);
+        Ok(())
     }
 
     fn case(&mut self, Case { expr, when_then_expr, else_expr }: Case) -> Result<Expr> {
@@ -189,8 +208,13 @@ impl Clause<'_> {
         Ok(test)
     }
 
-    fn is_repeatable(&self, expr: &Expr) -> bool {
-        !expr.is_volatile() && !has_call(expr, &self.scope)
+    /// Whether the operator can compute it again, from its input alone.
+    fn can_guard(&self, condition: &Expr) -> bool {
+        let is_foreign = |part: &Expr| matches!(part, Expr::OuterReferenceColumn(..) | Expr::LambdaVariable(_));
+        !(condition.is_volatile()
+            || has_subquery(condition)
+            || any_part(condition, is_foreign)
+            || has_call(condition, &self.scope))
     }
 
     fn drawn_once(&mut self, value: Expr) -> Result<Expr> {

@@ -82,7 +82,7 @@ async fn a_wrong_record_fails_with_its_line() {
 
 #[tokio::test]
 async fn a_file_may_be_saved_as_on_windows() -> Result<()> {
-    let text = format!("\u{feff}{SET_UP}query T\nSELECT 'é'\n----\né\n").replace('\n', "\r\n");
+    let text = format!("\u{feff}{SET_UP}query T\nSELECT 'é'\n----\né\n").replace('\n', " \r\n");
     run(&text).await?;
     run(text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).await?;
     assert_mentions(run(b"query T\nSELECT '\xe9'").await, "cannot read");
