@@ -1,11 +1,12 @@
 //! Writing numbered rows as plain Parquet, a file for each number.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::Int32Type;
-use datafusion::common::Result;
 use datafusion::common::config::TableParquetOptions;
+use datafusion::common::{Result, exec_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_writer::ArrowWriterOptions;
@@ -13,6 +14,7 @@ use datafusion::parquet::file::properties::WriterPropertiesBuilder;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
 use itertools::Itertools;
+use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::memory::{Share, require, reserve, writer_count};
@@ -31,6 +33,7 @@ pub(crate) async fn write_plain_files(
         location: absolute_location(folder)?,
         run: Uuid::new_v4(),
         options,
+        numbers: Mutex::default(),
         files: NewFiles::default(),
         context: Arc::clone(&context),
     });
@@ -49,6 +52,8 @@ struct Folder {
     /// In each name, so that no earlier file is replaced.
     run: Uuid,
     options: TableParquetOptions,
+    /// Those of the files that have been opened.
+    numbers: Mutex<HashSet<i32>>,
     files: NewFiles,
     context: Arc<TaskContext>,
 }
@@ -102,6 +107,11 @@ impl Folder {
     }
 
     fn open(&self, number: i32, first: &RecordBatch, locations: &mut Vec<String>) -> Result<OpenFile> {
+        if !self.numbers.lock().insert(number) {
+            return exec_err!(
+                "a rule of the session has dealt out the rows of file {number} anew, so it would lose some"
+            );
+        }
         let location = format!("{}/part-{number:05}-{}.parquet", self.location, self.run);
         let object = self.files.add(Storage::of(&self.context.runtime_env()).object(&location)?);
         locations.push(location);

@@ -43,7 +43,9 @@ impl SeracDataFrame for DataFrame {
 
     fn write_clustered_parquet(self, path: &str, files: usize, keys: Vec<Expr>) -> BoxFuture<'_, Result<Vec<String>>> {
         Box::pin(async move {
-            let (state, plan) = self.cluster_by(files, keys)?.into_parts();
+            let (mut state, plan) = self.cluster_by(files, keys)?.into_parts();
+            // Its casts would have DataFusion deal the rows out anew.
+            state.config_mut().options_mut().optimizer.expand_views_at_output = false;
             let plan = state.create_physical_plan(&plan).await?;
             write_plain_files(plan, path, state.default_table_options().parquet, state.task_ctx()).await
         })

@@ -13,7 +13,7 @@ pub(super) use self::ids::{lower_range_ids, needs_its_clause};
 pub(crate) use self::operators::PlanRangeOperators;
 use super::constant_value;
 use super::tree::{any_part, has_subquery, rewrite_parts};
-use crate::functions::{HilbertClusterKey, HilbertIndex, KeyStatisticsFunction, MergeKeyStatistics};
+use crate::functions::{HilbertClusterKey, HilbertIndex, KeyStatisticsFunction, MergeKeyStatistics, RangeWindow};
 use crate::options::SeracOptions;
 
 /// The type of a Hilbert index depends on its first argument, so that is computed before any other type is settled.
@@ -57,6 +57,14 @@ pub(super) fn give_sketch_size(plan: LogicalPlan, config: &ConfigOptions) -> Res
         function.into_iter().for_each(|function| *function = sized(function).map_or(Arc::clone(function), Arc::new));
         Ok(part)
     })
+}
+
+pub(super) fn is_range_window(node: &LogicalPlan) -> bool {
+    let is_ours = |part: &Expr| {
+        matches!(part, Expr::WindowFunction(call)
+            if matches!(&call.fun, WindowFunctionDefinition::WindowUDF(function) if function.inner().is::<RangeWindow>()))
+    };
+    matches!(node, LogicalPlan::Window(own) if own.window_expr.iter().any(|call| any_part(call, is_ours)))
 }
 
 /// `value` as a literal if it is a constant, and else as it is.

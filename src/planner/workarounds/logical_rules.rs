@@ -1,4 +1,5 @@
-//! DataFusion's optimizer rules, as a Serac statement gets them. Any other plan gets them as they are.
+//! DataFusion's optimizer rules, as a Serac statement gets them. Any other plan gets them as they are,
+//! but for what would change the rows that Serac's range functions see.
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use recursive::recursive;
 use super::false_keys::{has_keys, without_keys};
 use super::simplify::Simplifier;
 use super::{guards, null_safe_joins};
-use crate::planner::ranges::needs_its_clause;
+use crate::planner::ranges::{is_range_window, needs_its_clause};
 use crate::planner::statement::{is_serac_statement, marked};
 use crate::planner::tree::{
     all, any_node, columns_of, conjuncts, map_inputs, map_nodes, project, project_as, with_fresh_schema,
@@ -43,6 +44,12 @@ impl OptimizerRule for Mended {
         // Only `PREPARE` has no start time. It optimizes without analyzing, and `EXECUTE` does both anyway.
         if config.query_execution_start_time().is_none() && (is_ours || needs_its_clause(&plan)) {
             return Ok(Transformed::no(plan));
+        }
+        if !is_ours && self.name() == "push_down_filter" && any_node(&plan, is_range_window) {
+            return plan.transform_down_with_subqueries(|node| match draws_above_ranges(&node) {
+                true => Ok(Transformed::no(node)),
+                false => self.0.rewrite(node, config),
+            });
         }
         if !is_ours {
             return apply(self.0.as_ref(), plan, config);
@@ -84,6 +91,15 @@ impl Mended {
             _ => Ok(plan),
         }
     }
+}
+
+/// DataFusion takes a condition without columns below a window, also `random() < 0.5`, which would move the cuts.
+fn draws_above_ranges(mut node: &LogicalPlan) -> bool {
+    let mut draws = false;
+    while let LogicalPlan::Filter(own) = node {
+        (node, draws) = (&own.input, draws || own.predicate.is_volatile());
+    }
+    draws && is_range_window(node)
 }
 
 /// Runs a rule over a plan, as the optimizer would.

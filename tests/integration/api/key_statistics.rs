@@ -90,3 +90,16 @@ async fn a_map_is_charged_to_the_pool_and_a_sketch_stays_small() -> Result<()> {
     small.assert_all_is_freed().await;
     Ok(())
 }
+
+#[tokio::test]
+async fn groups_take_little_memory_and_spill() -> Result<()> {
+    let statistics = "SELECT key_statistics('map', value::TEXT) AS s FROM range(200000) GROUP BY value % 20000";
+    let sql = format!("SELECT count(*), sum(s['row_count']), max(cardinality(s['entries'])) FROM ({statistics})");
+    for (bytes, peak) in [(256 * MIB, 200_000 * 24..40 * MIB), (4 * MIB, MIB..4 * MIB + 1)] {
+        let small = SmallPool::of(bytes)?;
+        assert_eq!(small.lake().run(&sql).await, "20000 200000 10");
+        assert!(peak.contains(&small.pool.max_reserved()), "{} bytes", small.pool.max_reserved());
+        small.assert_all_is_freed().await;
+    }
+    Ok(())
+}

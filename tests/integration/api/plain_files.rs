@@ -12,7 +12,8 @@ use crate::support::Lake;
 async fn one_key_gives_files_that_do_not_overlap() -> Result<()> {
     let lake = Lake::new();
     lake.run("SET datafusion.execution.parquet.compression = 'snappy'").await;
-    for files in [16, 100] {
+    lake.run("SET datafusion.optimizer.expand_views_at_output = true").await;
+    for files in [2, 16, 100] {
         let folder = lake.folder.path().join(format!("a [b] 100% é {files}"));
         let rows = lake.context.sql("SELECT value * 7919 % 1600 AS k, 'row ' || value AS s FROM range(1600)").await?;
         let written = rows.write_clustered_parquet(&folder.to_string_lossy(), files, vec![col("k")]).await?;

@@ -1,15 +1,18 @@
-//! `RangeRepartitionExec` on an input that is larger than the memory pool.
+//! The range operators on an input that is larger than the memory pool.
 
 use std::sync::Arc;
 
 use datafusion::common::Result;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::{ExecutionPlan, collect_partitioned};
+use datafusion::physical_plan::{ExecutionPlan, collect, collect_partitioned};
+use datafusion::prelude::col;
+use datafusion_serac::functions::range_partition_id;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::oneshot;
 
-use super::inputs::{Batches, assert_each_id_once, range_plan, rows, scattered};
+use super::inputs::{Batches, assert_each_id_once, integers, range_plan, read_once_table, rows, scattered};
 use super::small_pool::{MIB, SmallPool};
 
 /// Of 16 bytes each, so three times the pool.
@@ -99,6 +102,20 @@ async fn dropping_the_streams_while_the_input_is_read_stops_the_reading() -> Res
         _ = all_is_read => assert!(small.pool.reserved() > 0 && small.spill_files() > 0),
     }
     drop(streams);
+    small.assert_all_is_freed().await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn range_ids_read_their_input_once_and_spill() -> Result<()> {
+    let small = SmallPool::of(MIB)?;
+    let context = small.lake().context;
+    let ids = context.read_table(read_once_table(input())?)?.with_column("r", range_partition_id(col("id"), 1000))?;
+    let plan = ids.create_physical_plan().await?;
+    let batches = collect(Arc::clone(&plan), context.task_ctx()).await?;
+    assert!(integers(&batches, "id").into_iter().map(|id| id / (ROWS / 1000)).eq(integers(&batches, "r")));
+    assert_each_id_once(&[batches], ROWS);
+    assert!(plan.exists(|node| Ok(node.metrics().and_then(|own| own.spilled_rows()) > Some(ROWS as usize)))?);
     small.assert_all_is_freed().await;
     Ok(())
 }
