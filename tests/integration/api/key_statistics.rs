@@ -97,7 +97,9 @@ async fn groups_take_little_memory_and_spill() -> Result<()> {
     let sql = format!("SELECT count(*), sum(s['row_count']), max(cardinality(s['entries'])) FROM ({statistics})");
     for (bytes, peak) in [(256 * MIB, 200_000 * 24..40 * MIB), (4 * MIB, MIB..4 * MIB + 1)] {
         let small = SmallPool::of(bytes)?;
-        assert_eq!(small.lake().run(&sql).await, "20000 200000 10");
+        // In so small a pool, one partition can leave another too little to merge what it has spilled.
+        let lake = Lake::with(SmallPool::config().with_target_partitions(1), small.runtime.clone());
+        assert_eq!(lake.run(&sql).await, "20000 200000 10");
         assert!(peak.contains(&small.pool.max_reserved()), "{} bytes", small.pool.max_reserved());
         small.assert_all_is_freed().await;
     }
