@@ -45,7 +45,7 @@ impl KeyEncoder {
     }
 
     /// `keys` must have come from [`Self::encode`].
-    pub(super) fn decode<'a>(&self, keys: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<ArrayRef>> {
+    pub(crate) fn decode<'a>(&self, keys: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<ArrayRef>> {
         let parser = self.0.converter.parser();
         let columns = self.0.converter.convert_rows(keys.into_iter().map(|key| parser.parse(key)))?;
         Ok(columns.iter().zip(&self.0.types).map(|(column, of)| cast(column, of)).try_collect()?)

@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 use std::slice;
+use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, Int32Array};
 use datafusion::common::Result;
@@ -62,7 +63,7 @@ pub(crate) fn range_bounds(weights: &[u64], ranges: usize) -> Vec<usize> {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct RangeIds {
-    encoder: KeyEncoder,
+    encoder: Arc<KeyEncoder>,
     keys: Boundaries,
     /// That of each [slot](Boundaries::slots).
     ids: Vec<u32>,
@@ -71,7 +72,7 @@ pub(crate) struct RangeIds {
 impl RangeIds {
     /// `runs` are in order, and include those at the [`cut_places`] of all `rows` that are not NULL.
     pub(crate) fn from_runs(
-        encoder: KeyEncoder,
+        encoder: Arc<KeyEncoder>,
         runs: impl IntoIterator<Item = KeyRun>,
         rows: u64,
         ranges: usize,
@@ -96,13 +97,13 @@ impl RangeIds {
             end += count as u64;
             KeyRun { key: (*key).into(), rows: end - count as u64..end }
         });
-        Ok(Self::from_runs(encoder, runs, sorted.len() as u64, ranges))
+        Ok(Self::from_runs(encoder.into(), runs, sorted.len() as u64, ranges))
     }
 
     /// `bounds` are increasing and upper-inclusive, and came from `encoder`.
     pub(crate) fn from_bounds<'a>(encoder: KeyEncoder, bounds: impl IntoIterator<Item = &'a [u8]>) -> Self {
         let keys = Boundaries::new(bounds);
-        Self { encoder, ids: (0..=2 * keys.len() as u32).map(|slot| slot / 2).collect(), keys }
+        Self { encoder: encoder.into(), ids: (0..=2 * keys.len() as u32).map(|slot| slot / 2).collect(), keys }
     }
 
     pub(crate) fn of(&self, values: &ArrayRef) -> Result<Vec<u32>> {

@@ -11,7 +11,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use super::weighted_keys::WeightedKeys;
-use super::{Entries, KeyEncoder};
+use super::{Entries, KeyEncoder, pack};
 use crate::options::StatisticsType;
 
 pub(super) const MOST_KEYS_IN_AUTO_MAP: usize = 10_000;
@@ -37,6 +37,11 @@ impl Sampler {
         Ok(Self { mode, size, null, rng: SmallRng::seed_from_u64(0) })
     }
 
+    pub(crate) fn always_samples(&self) -> bool {
+        self.mode == StatisticsType::Sketch
+    }
+
+    #[inline]
     fn is_null(&self, key: &[u8]) -> bool {
         // The first byte says whether a value is there.
         self.null.as_ref().is_some_and(|null| null.first() == key.first())
@@ -48,9 +53,10 @@ impl Sampler {
         if sorted.len() <= size {
             return sorted;
         }
+        let together = |a: u64, b: u64, most: u64| a.checked_add(b).filter(|both| *both <= most);
         let stretches = |most: u64| {
             let weights = sorted.iter().map(|(_, weight)| *weight);
-            weights.coalesce(|a, b| a.checked_add(b).filter(|both| *both <= most).ok_or((a, b))).count()
+            weights.coalesce(|a, b| together(a, b, most).ok_or((a, b))).count()
         };
         // Two neighbouring stretches together weigh more than the most, so this much is enough.
         let (mut too_light, mut most) = (0, (total / size as u64).saturating_mul(2).saturating_add(2));
@@ -58,7 +64,7 @@ impl Sampler {
             let middle = too_light.midpoint(most);
             *(if stretches(middle) <= size { &mut most } else { &mut too_light }) = middle;
         }
-        let joined = sorted.into_iter().coalesce(|a, b| match a.1.checked_add(b.1).filter(|both| *both <= most) {
+        let joined = sorted.into_iter().coalesce(|a, b| match together(a.1, b.1, most) {
             Some(both) => Ok((if self.rng.random_range(0..both) < a.1 { a.0 } else { b.0 }, both)),
             None => Err((a, b)),
         });
@@ -79,7 +85,7 @@ pub(crate) struct Summary {
 
 impl Summary {
     pub(crate) fn is_sketch(&self, sampler: &Sampler) -> bool {
-        self.has_sample || sampler.mode == StatisticsType::Sketch
+        self.has_sample || sampler.always_samples()
     }
 
     /// For when the entries of a sketch are added.
@@ -92,7 +98,7 @@ impl Summary {
         self.keys.memory_size()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, key: &[u8], weight: u64, sampler: &mut Sampler) {
         if sampler.is_null(key) {
             self.nulls = self.nulls.saturating_add(weight);
@@ -108,7 +114,7 @@ impl Summary {
         self.has_sample |= sampler.mode == StatisticsType::Auto && keys > MOST_KEYS_IN_AUTO_MAP;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn observe_row(&mut self, key: &[u8], sampler: &mut Sampler) {
         match self.stretch {
             _ if sampler.is_null(key) => self.add(key, 1, sampler),
@@ -146,6 +152,12 @@ impl Summary {
         Ok(())
     }
 
+    /// Appends it in the form that [`unpack`](super::unpack) reads.
+    pub(crate) fn pack(&self, sampler: &Sampler, packed: &mut Vec<u8>) {
+        let nulls = sampler.null.as_deref().filter(|_| self.nulls > 0).map(|null| (null, self.nulls));
+        pack(self.is_sketch(sampler), self.keys.iter().chain(nulls), packed);
+    }
+
     /// In key order.
     fn entries<'a>(&'a self, sampler: &mut Sampler, null: &'a [u8]) -> Vec<(&'a [u8], u64)> {
         let mut entries = self.keys.sorted();
@@ -163,6 +175,7 @@ impl Summary {
         (self.rows / (sampler.size as u64 * ROWS_PER_KEY)).clamp(1, 1 << 30) as u32
     }
 
+    #[cold]
     fn thin(&mut self, sampler: &mut Sampler) {
         let all = std::mem::take(&mut self.keys);
         for (key, weight) in sampler.thinned(all.sorted(), self.rows, sampler.size) {

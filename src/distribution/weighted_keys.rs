@@ -30,8 +30,9 @@ struct Entry {
     weight: u64,
 }
 
-fn head(first: u64, rest: u64, last_byte: u8) -> [u8; 16] {
-    (u128::from(first) << 64 | u128::from(rest) | u128::from(last_byte)).to_be_bytes()
+/// A head as a number, which is compared and hashed in registers.
+fn head(first: u64, rest: u64, last_byte: u8) -> u128 {
+    u128::from_ne_bytes((u128::from(first) << 64 | u128::from(rest) | u128::from(last_byte)).to_be_bytes())
 }
 
 impl Entry {
@@ -45,7 +46,7 @@ impl Entry {
     fn hash(&self, long_keys: &[u8]) -> u64 {
         match self.head[MOST_INLINE] {
             IS_LONG => HASHER.hash_one(self.key(long_keys)),
-            _ => HASHER.hash_one(u128::from_be_bytes(self.head)),
+            _ => HASHER.hash_one(u128::from_ne_bytes(self.head)),
         }
     }
 }
@@ -62,13 +63,13 @@ impl WeightedKeys {
     }
 
     /// The key's place, where it is put with no weight if it is new.
-    #[inline]
+    #[inline(always)]
     pub(super) fn place_of(&mut self, key: &[u8]) -> usize {
         if key.len() > MOST_INLINE {
             return self.place_of_long(key);
         }
         let head = head(word_at(key, 0), word_at(key, 8), key.len() as u8);
-        let found = self.find(|| HASHER.hash_one(u128::from_be_bytes(head)), |entry| entry.head == head);
+        let found = self.find(|| HASHER.hash_one(head), |entry| u128::from_ne_bytes(entry.head) == head);
         found.unwrap_or_else(|| self.insert(head))
     }
 
@@ -88,9 +89,10 @@ impl WeightedKeys {
         }
     }
 
-    fn insert(&mut self, head: [u8; 16]) -> usize {
+    #[inline(never)]
+    fn insert(&mut self, head: u128) -> usize {
         let Self { entries, long_keys, index } = self;
-        entries.push(Entry { head, weight: 0 });
+        entries.push(Entry { head: head.to_ne_bytes(), weight: 0 });
         if entries.len() > MOST_UNINDEXED {
             let hash = |at: &u32| entries[*at as usize].hash(long_keys);
             for at in index.len() as u32..entries.len() as u32 {
@@ -103,6 +105,10 @@ impl WeightedKeys {
     #[inline]
     pub(super) fn add_at(&mut self, place: usize, weight: u64) {
         self.entries[place].weight = self.entries[place].weight.saturating_add(weight);
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&[u8], u64)> {
+        self.entries.iter().map(|entry| (entry.key(&self.long_keys), entry.weight))
     }
 
     pub(super) fn sorted(&self) -> Vec<(&[u8], u64)> {

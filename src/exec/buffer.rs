@@ -22,12 +22,13 @@ pub(super) enum Buffer {
 }
 
 impl Buffer {
+    /// Where `observe` has parked the very same columns, it gives them back, and they are not kept twice.
     pub(super) async fn fill(
         input: Arc<dyn ExecutionPlan>,
         partition: usize,
         context: Arc<TaskContext>,
         metrics: SpillMetrics,
-        mut observe: impl FnMut(&RecordBatch) -> Result<()>,
+        mut observe: impl FnMut(&RecordBatch) -> Result<Option<Parked>>,
     ) -> Result<Self> {
         let can_replay = input.downcast_ref::<IcebergScanExec>().is_some_and(IcebergScanExec::is_repeatable);
         let most_bytes = Share::Waiting.bytes(&context, input.properties().partitioning.partition_count());
@@ -35,9 +36,9 @@ impl Buffer {
         let mut batches = input.execute(partition, Arc::clone(&context))?;
         let mut buffer = Self::Kept(vec![]);
         while let Some(batch) = batches.try_next().await? {
-            observe(&batch)?;
+            let same = observe(&batch)?;
             if let (Self::Kept(kept), 1..) = (&mut buffer, batch.num_rows()) {
-                match parking.in_memory(&batch) {
+                match same.or_else(|| parking.in_memory(&batch)) {
                     Some(parked) => kept.push(parked),
                     None if can_replay => buffer = Self::Replay(Arc::clone(&input), partition, Arc::clone(&context)),
                     None => kept.push(parking.park(&batch)?),

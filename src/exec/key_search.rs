@@ -3,9 +3,10 @@
 //! A sample divides the keys into slots, and a count of each slot says which ones hold a place. The rows of those
 //! go into buckets, which are searched in the same way until they are small enough to sort.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::{concat_batches, take_record_batch};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
@@ -59,13 +60,18 @@ pub(super) struct KeyWriter {
 }
 
 impl KeyWriter {
-    pub(super) fn push(&mut self, columns: &[ArrayRef]) -> Result<()> {
+    /// Gives the parked keys back where they are `columns` unchanged.
+    pub(super) fn push(&mut self, columns: &[ArrayRef]) -> Result<Option<Parked>> {
         let batch = RecordBatch::try_new(Arc::clone(&self.schema), self.encoder.normalize(columns)?)?;
-        if batch.num_rows() > 0 {
-            self.keys.rows += batch.num_rows() as u64;
-            self.keys.pieces.push(self.parking.park(&batch)?);
+        if batch.num_rows() == 0 {
+            return Ok(None);
         }
-        Ok(())
+        let piece = self.parking.park(&batch)?;
+        self.keys.rows += batch.num_rows() as u64;
+        self.keys.pieces.push(piece.clone());
+        let is_unchanged =
+            batch.columns().iter().zip(columns).all(|(own, given)| own.to_data().ptr_eq(&given.to_data()));
+        Ok(is_unchanged.then_some(piece))
     }
 }
 
@@ -87,7 +93,7 @@ struct Bucket {
 }
 
 impl KeySearch {
-    /// One of `writers` that run at once. The rows of the keys wait too, and need the other half of the share.
+    /// One of `writers` that run at once. It takes half of its share, as the whole rows wait too.
     pub(super) fn writer(&self, writers: usize) -> KeyWriter {
         let most_bytes = Share::Waiting.bytes(&self.context, 2 * writers);
         let parking = Parking::new(&self.context, most_bytes, self.metrics.clone()).uncompressed();
@@ -117,14 +123,21 @@ impl KeySearch {
                 (SAMPLED_PER_PLACE * places.len() as u64).clamp(SAMPLE_KEYS.0, SAMPLE_KEYS.1).min(most_sorted / 2);
             require(&memory, (size * (row_bytes + 2 * size_of::<u64>() as u64 * workers as u64)) as usize)?;
 
-            let pieces = Arc::from(pieces);
+            let pieces: Arc<[Parked]> = pieces.into();
             let sample = Arc::new(self.sample(&pieces, rows / size, workers).await?);
-            let counts = self.count(&pieces, &sample, workers).await?;
+            let (counts, spans) = self.count(&pieces, &sample, workers).await?;
             let (mut runs, buckets, bucket_of_slot) = narrow(&sample, &counts, &places, most_sorted);
             if buckets.is_empty() {
                 return Ok(runs);
             }
-            let mut pieces = self.scatter(pieces, sample, bucket_of_slot, workers).await?;
+            // In a table that is sorted or clustered, most pieces have no row for any bucket.
+            let open = bucket_of_slot.iter().positions(|bucket| *bucket != NO_BUCKET).collect_vec();
+            let is_needed = |span: &Range<usize>| {
+                open.get(open.partition_point(|slot| *slot < span.start)).is_some_and(|slot| span.contains(slot))
+            };
+            let needed = spans.iter().filter(|(_, span)| is_needed(span)).map(|(at, _)| pieces[*at].clone()).collect();
+            drop(pieces);
+            let mut pieces = self.scatter(needed, sample, bucket_of_slot, workers).await?;
             drop(memory);
 
             let searches = buckets.into_iter().zip(0..).map(|(bucket, number)| {
@@ -154,7 +167,7 @@ impl KeySearch {
     async fn sample(&self, pieces: &Arc<[Parked]>, stride: u64, workers: usize) -> Result<Boundaries> {
         let encoder = Arc::clone(&self.encoder);
         let start = |worker: usize| (SmallRng::seed_from_u64(worker as u64), 0, vec![]);
-        let pick = move |(rng, next, keys): &mut (SmallRng, u64, Vec<Box<[u8]>>), batch: RecordBatch| {
+        let pick = move |(rng, next, keys): &mut (SmallRng, u64, Vec<Box<[u8]>>), _, batch: RecordBatch| {
             let (rows, mut picks) = (batch.num_rows() as u64, vec![]);
             while *next < rows {
                 picks.push(*next as u32);
@@ -170,14 +183,26 @@ impl KeySearch {
         Ok(Boundaries::new(sorted_keys(keys).into_iter().dedup()))
     }
 
-    async fn count(&self, pieces: &Arc<[Parked]>, sample: &Arc<Boundaries>, workers: usize) -> Result<Vec<u64>> {
+    /// The rows in each slot, and the number of each piece with the slots that it spans.
+    async fn count(
+        &self,
+        pieces: &Arc<[Parked]>,
+        sample: &Arc<Boundaries>,
+        workers: usize,
+    ) -> Result<(Vec<u64>, Vec<(usize, Range<usize>)>)> {
         let (encoder, sample, slots) = (Arc::clone(&self.encoder), Arc::clone(sample), 2 * sample.len() + 1);
-        let count = move |counts: &mut Vec<u64>, batch: RecordBatch| {
-            sample.slots(&encoder, batch.columns())?.into_iter().for_each(|slot| counts[slot as usize] += 1);
+        let count = move |(counts, spans): &mut (Vec<u64>, Vec<_>), piece: usize, batch: RecordBatch| {
+            let (mut least, mut greatest) = (u32::MAX, 0);
+            for slot in sample.slots(&encoder, batch.columns())? {
+                counts[slot as usize] += 1;
+                (least, greatest) = (least.min(slot), greatest.max(slot));
+            }
+            spans.push((piece, least as usize..greatest as usize + 1));
             Ok(())
         };
-        let parts = visit(pieces, workers, |_| vec![0; slots], count).await?;
-        Ok((0..slots).map(|slot| parts.iter().map(|part| part[slot]).sum()).collect())
+        let parts = visit(pieces, workers, |_| (vec![0; slots], vec![]), count).await?;
+        let counts = (0..slots).map(|slot| parts.iter().map(|(counts, _)| counts[slot]).sum()).collect();
+        Ok((counts, parts.into_iter().flat_map(|(_, spans)| spans).collect()))
     }
 
     async fn scatter(
@@ -189,7 +214,7 @@ impl KeySearch {
     ) -> Result<buckets::Buckets<u32>> {
         let (encoder, at_once) = (Arc::clone(&self.encoder), self.context.session_config().target_partitions());
         let start = |_| BucketWriter::new(&self.context, 2 * at_once, self.metrics.clone());
-        let scatter = move |writer: &mut BucketWriter<u32>, batch: RecordBatch| {
+        let scatter = move |writer: &mut BucketWriter<u32>, _, batch: RecordBatch| {
             let buckets =
                 sample.slots(&encoder, batch.columns())?.into_iter().map(|slot| bucket_of_slot[slot as usize]);
             let (buckets, rows): (Vec<_>, Vec<u32>) = buckets.zip(0..).filter(|(own, _)| *own != NO_BUCKET).unzip();
@@ -239,19 +264,19 @@ fn among_all(KeyRun { key, rows }: KeyRun, starts: &[(u64, u64)]) -> KeyRun {
     KeyRun { key, rows: rows.start - own + all..rows.end - own + all }
 }
 
-/// Shows each piece to one of `workers` states.
+/// Shows each piece, with its number, to one of `workers` states.
 fn visit<S: Send + 'static>(
     pieces: &Arc<[Parked]>,
     workers: usize,
     start: impl Fn(usize) -> S,
-    visit: impl Fn(&mut S, RecordBatch) -> Result<()> + Clone + Send + 'static,
+    visit: impl Fn(&mut S, usize, RecordBatch) -> Result<()> + Clone + Send + 'static,
 ) -> BoxFuture<'static, Result<Vec<S>>> {
     let work = |worker: usize| {
         let (pieces, visit, mut state) = (Arc::clone(pieces), visit.clone(), start(worker));
         async move {
             for at in (worker..pieces.len()).step_by(workers) {
                 let batch = pieces[at].load_in_turn().await?;
-                visit(&mut state, batch)?;
+                visit(&mut state, at, batch)?;
             }
             Ok(state)
         }

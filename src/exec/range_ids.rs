@@ -100,19 +100,24 @@ impl RangeIdsExec {
 }
 
 async fn find_ranges(run: Run, calls: Arc<[RangeIdCall]>) -> Result<Arc<Found>> {
-    let encoder = |call: &RangeIdCall| KeyEncoder::ascending([&call.key.data_type(&run.input.schema())?]);
-    let search = |call| {
-        let (context, metrics) = (Arc::clone(&run.context), SpillMetrics::new(&run.metrics, 0));
-        encoder(call).map(|encoder| KeySearch { encoder: encoder.into(), context, metrics })
+    let search = |call: &RangeIdCall| -> Result<_> {
+        let encoder = KeyEncoder::ascending([&call.key.data_type(&run.input.schema())?])?.into();
+        Ok(KeySearch { encoder, context: Arc::clone(&run.context), metrics: SpillMetrics::new(&run.metrics, 0) })
     };
     let searches: Vec<_> = calls.iter().map(search).try_collect()?;
     let start = || Ok(searches.iter().map(|search| search.writer(run.partitions.len() * calls.len())).collect_vec());
     let own_calls = Arc::clone(&calls);
     let keep = move |writers: &mut Vec<KeyWriter>, batch: &RecordBatch, _: &UInt64Array| {
-        own_calls.iter().zip(writers).try_for_each(|(call, writer)| match call.keys(batch)? {
-            keys if keys.logical_null_count() == 0 => writer.push(&[keys]),
-            keys => writer.push(&[filter(&keys, &is_not_null(&keys)?)?]),
-        })
+        let mut same = None;
+        for (call, writer) in own_calls.iter().zip(writers) {
+            let mut keys = call.keys(batch)?;
+            if keys.logical_null_count() > 0 {
+                keys = filter(&keys, &is_not_null(&keys)?)?;
+            }
+            let is_whole_batch = matches!(batch.columns(), [only] if Arc::ptr_eq(only, &keys));
+            same = writer.push(&[keys])?.filter(|_| is_whole_batch).or(same);
+        }
+        Ok(same)
     };
     let (rows, writers) = run.read_input(start, keep).await?;
 
@@ -123,7 +128,7 @@ async fn find_ranges(run: Run, calls: Arc<[RangeIdCall]>) -> Result<Arc<Found>> 
         let count = keys.rows;
         let runs = search.runs_at(keys, cut_places(count, call.ranges)).await?;
         require(&memory, memory.size() + runs.iter().map(|run| run.key.len() + BYTES_PER_BOUND).sum::<usize>())?;
-        ranges.push(RangeIds::from_runs(encoder(call)?, runs, count, call.ranges));
+        ranges.push(RangeIds::from_runs(Arc::clone(&search.encoder), runs, count, call.ranges));
     }
     Ok(Arc::new(Found { ranges, rows: Mutex::new(rows.into_iter().map(Some).collect()), _memory: memory }))
 }

@@ -91,7 +91,10 @@ impl Run {
                 map.observe(&columns)?;
                 require(memory, map.memory_size())?;
             }
-            if options.statistics_type == StatisticsType::Map { Ok(()) } else { writer.push(&columns) }
+            if options.statistics_type != StatisticsType::Map {
+                writer.push(&columns)?;
+            }
+            Ok(None)
         };
         let (buffers, parts) = self.read_input(start, observe).await?;
         let ((mut map, memory, _), mut writers) = (start()?, vec![]);
@@ -117,7 +120,7 @@ impl Run {
         let start = || Samples::new(&self.context, workers, workers);
         let own_spec = Arc::clone(&spec);
         let observe = move |samples: &mut Samples, batch: &RecordBatch, ordinals: &UInt64Array| {
-            samples.observe(&own_spec, batch, ordinals)
+            samples.observe(&own_spec, batch, ordinals).map(|()| None)
         };
         let (buffers, parts) = self.read_input(|| Ok(start()), observe).await?;
         let samples = parts.into_iter().try_fold(start(), Samples::merge)?;
@@ -150,7 +153,7 @@ impl Run {
     pub(super) async fn read_input<S: Send + 'static>(
         &self,
         start: impl Fn() -> Result<S>,
-        observe: impl Fn(&mut S, &RecordBatch, &UInt64Array) -> Result<()> + Clone + Send + 'static,
+        observe: impl Fn(&mut S, &RecordBatch, &UInt64Array) -> Result<Option<Parked>> + Clone + Send + 'static,
     ) -> Result<(Vec<Buffer>, Vec<S>)> {
         let read = |partition: usize| {
             let (run, state, observe) = (self.clone(), start(), observe.clone());

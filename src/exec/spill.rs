@@ -19,10 +19,11 @@ use crate::distribution::compact;
 const COMPRESSION_LEVEL: i32 = 1;
 
 /// A waiting batch. Dropping it frees its memory, or its part in keeping the file alive.
+#[derive(Clone)]
 pub(super) enum Parked {
     Memory {
         batch: RecordBatch,
-        reservation: MemoryReservation,
+        reservation: Arc<MemoryReservation>,
     },
     /// Without a `compressed_length`, it is not compressed.
     Disk {
@@ -58,15 +59,10 @@ impl Parked {
         let mut file =
             std::fs::File::open(file.path().ok_or_else(|| exec_datafusion_err!("Serac spills only to local files"))?)?;
         file.seek(SeekFrom::Start(offset))?;
-        let batch = match compressed_length {
-            None => StreamReader::try_new(file, None)?.next(),
-            Some(compressed_length) => {
-                let mut compressed = vec![0; compressed_length];
-                file.read_exact(&mut compressed)?;
-                StreamReader::try_new(zstd::bulk::decompress(&compressed, length)?.as_slice(), None)?.next()
-            }
-        };
-        Ok(batch.ok_or_else(|| exec_datafusion_err!("a spill file is truncated"))??)
+        let Some(compressed_length) = compressed_length else { return decode(file) };
+        let mut compressed = vec![0; compressed_length];
+        file.read_exact(&mut compressed)?;
+        decode(zstd::bulk::decompress(&compressed, length)?.as_slice())
     }
 
     /// Yields first, so that a cancelled query stops here.
@@ -74,6 +70,12 @@ impl Parked {
         tokio::task::yield_now().await;
         self.load()
     }
+}
+
+fn decode(stream: impl Read) -> Result<RecordBatch> {
+    // SAFETY: this process wrote the stream from a valid batch, into a temporary file of its own.
+    let mut batches = unsafe { StreamReader::try_new(stream, None)?.with_skip_validation(true) };
+    Ok(batches.next().ok_or_else(|| exec_datafusion_err!("a spill file is truncated"))??)
 }
 
 pub(super) struct Parking {
@@ -114,7 +116,7 @@ impl Parking {
         let size = get_record_batch_memory_size(batch);
         let reservation = self.reservation.new_empty();
         self.bytes_left = self.bytes_left.checked_sub(size).filter(|_| reservation.try_grow(size).is_ok())?;
-        Some(Parked::Memory { batch: batch.clone(), reservation })
+        Some(Parked::Memory { batch: batch.clone(), reservation: reservation.into() })
     }
 
     pub(super) fn park(&mut self, batch: &RecordBatch) -> Result<Parked> {

@@ -239,3 +239,8 @@ pub(super) fn rewrite_parts(
     let part = |part| if is_wanted(&part) { rewrite(part).map(Transformed::yes) } else { Ok(Transformed::no(part)) };
     map_nodes(plan, |node| map_expressions(node, |expr| Ok(expr.transform_up(part)?.data)))
 }
+
+/// Only the columns of `schema`.
+pub(super) fn restricted(plan: LogicalPlan, schema: &DFSchema) -> Result<LogicalPlan> {
+    if plan.schema().fields().len() == schema.fields().len() { Ok(plan) } else { project(plan, columns_of(schema)) }
+}

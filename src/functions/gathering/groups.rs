@@ -1,13 +1,16 @@
 //! Statistics of many groups at once.
 
-use datafusion::arrow::array::{Array, ArrayRef, BooleanArray};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, LargeBinaryArray};
+use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::concat;
 use datafusion::common::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use itertools::Itertools;
 
 use super::{Gathering, Input};
-use crate::distribution::{Sampler, StoredStatistics, Summary};
+use crate::distribution::{Sampler, StoredStatistics, Summary, pack, unpack};
 
 const BYTES_AT_ONCE: usize = 1 << 20;
 
@@ -25,18 +28,25 @@ impl Gathering {
 }
 
 impl Groups {
-    #[inline]
-    fn change(&mut self, group: usize, change: impl FnOnce(&mut Summary, &mut Sampler)) {
+    #[inline(always)]
+    fn change<T>(&mut self, group: usize, change: impl FnOnce(&mut Summary, &mut Sampler) -> T) -> T {
         let summary = &mut self.summaries[group];
         let before = summary.memory_size();
-        change(summary, &mut self.gathering.sampler);
+        let result = change(summary, &mut self.gathering.sampler);
         self.bytes = self.bytes + summary.memory_size() - before;
+        result
+    }
+
+    fn take(&mut self, emit_to: EmitTo) -> Vec<Summary> {
+        let summaries = emit_to.take_needed(&mut self.summaries);
+        self.bytes -= summaries.iter().map(Summary::memory_size).sum::<usize>();
+        summaries
     }
 
     /// `rows` are the places of the statistics to add, with their groups.
     fn merge(&mut self, statistics: &ArrayRef, rows: impl Iterator<Item = (usize, usize)>) -> Result<()> {
         let StoredStatistics { keys, weights, values } = StoredStatistics::read(statistics)?;
-        let keys = self.gathering.encoder.encode(&self.gathering.columns(keys))?;
+        let keys = self.gathering.encoder.encode(&[keys])?;
         for (value, group) in rows.filter_map(|(row, group)| Some((values[row].as_ref()?, group))) {
             self.change(group, |summary, sampler| {
                 if value.is_sketch {
@@ -58,8 +68,7 @@ impl GroupsAccumulator for Groups {
         group_count: usize,
     ) -> Result<()> {
         self.summaries.resize_with(group_count, Summary::default);
-        let passes = |row: usize| filter.is_none_or(|filter| filter.is_valid(row) && filter.value(row));
-        let rows = groups.iter().copied().enumerate().filter(|(row, _)| passes(*row));
+        let rows = groups.iter().copied().enumerate().filter(|(row, _)| passes(filter, *row));
         if self.gathering.input == Input::Statistics {
             return self.merge(&values[0], rows);
         }
@@ -72,14 +81,21 @@ impl GroupsAccumulator for Groups {
 
     fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
         self.summaries.resize_with(group_count, Summary::default);
-        self.merge(&states[0], groups.iter().copied().enumerate())
+        for (state, group) in states[0].as_binary::<i64>().iter().zip(groups) {
+            let (is_sketch, mut entries) = unpack(state.unwrap_or_default());
+            self.change(*group, |summary, sampler| {
+                if is_sketch {
+                    summary.become_sketch();
+                }
+                entries.try_for_each(|entry| entry.map(|(key, weight)| summary.add(key, weight, sampler)))
+            })?;
+        }
+        Ok(())
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
-        let summaries = emit_to.take_needed(&mut self.summaries);
-        self.bytes -= summaries.iter().map(Summary::memory_size).sum::<usize>();
         // A few at a time, so that they are freed as the result grows.
-        let (mut rest, mut results) = (summaries.into_iter(), vec![]);
+        let (mut rest, mut results) = (self.take(emit_to).into_iter(), vec![]);
         while results.is_empty() || rest.len() > 0 {
             let mut bytes = 0;
             let has_room = |summary: &Summary| {
@@ -93,10 +109,17 @@ impl GroupsAccumulator for Groups {
     }
 
     fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
-        Ok(vec![self.evaluate(emit_to)?])
+        Ok(states(self.take(emit_to), |summary, packed| summary.pack(&self.gathering.sampler, packed)))
     }
 
     fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+        if self.gathering.input != Input::Statistics {
+            let (keys, is_sketch) =
+                (self.gathering.encoder.encode(&values[1..])?, self.gathering.sampler.always_samples());
+            return Ok(states(keys.iter().enumerate(), |(row, key), packed| {
+                pack(is_sketch, passes(filter, row).then_some((key.data(), 1)), packed)
+            }));
+        }
         let (mut each, rows) = (self.gathering.clone().of_groups(), (0..values[0].len()).collect_vec());
         each.update_batch(values, &rows, filter, rows.len())?;
         each.state(EmitTo::All)
@@ -105,4 +128,19 @@ impl GroupsAccumulator for Groups {
     fn size(&self) -> usize {
         self.summaries.capacity() * size_of::<Summary>() + self.bytes
     }
+}
+
+#[inline]
+fn passes(filter: Option<&BooleanArray>, row: usize) -> bool {
+    filter.is_none_or(|filter| filter.is_valid(row) && filter.value(row))
+}
+
+fn states<T>(items: impl IntoIterator<Item = T>, pack: impl Fn(T, &mut Vec<u8>)) -> Vec<ArrayRef> {
+    let (mut packed, mut ends) = (vec![], vec![0]);
+    for item in items {
+        pack(item, &mut packed);
+        ends.push(packed.len() as i64);
+    }
+    packed.shrink_to_fit();
+    vec![Arc::new(LargeBinaryArray::new(OffsetBuffer::new(ends.into()), packed.into(), None))]
 }

@@ -6,7 +6,7 @@ mod whole;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, StructArray, new_empty_array};
+use datafusion::arrow::array::{ArrayRef, StructArray, new_empty_array};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result, ScalarValue, internal_datafusion_err, not_impl_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
@@ -30,9 +30,9 @@ pub(super) struct Gathering {
     sampler: Sampler,
 }
 
-/// The state is a result that is merged like any other.
+/// The state is [packed](crate::distribution::pack).
 pub(super) fn state_fields(args: StateFieldsArgs) -> Vec<FieldRef> {
-    vec![Arc::new(Field::new(format!("{}[state]", args.name), args.return_type().clone(), true))]
+    vec![Arc::new(Field::new(format!("{}[state]", args.name), DataType::LargeBinary, true))]
 }
 
 impl Gathering {
@@ -56,11 +56,6 @@ impl Gathering {
         };
         let sampler = Sampler::new(mode, sketch_size.unwrap_or(USUAL_SKETCH_SIZE), &encoder)?;
         Ok(Self { input, key_type, encoder: encoder.into(), sampler })
-    }
-
-    /// The columns that the encoder takes, from the keys of a result.
-    fn columns(&self, keys: ArrayRef) -> Vec<ArrayRef> {
-        if matches!(self.input, Input::Keys(2..)) { keys.as_struct().columns().to_vec() } else { vec![keys] }
     }
 
     /// `parts` say of each result whether it is a sketch, and how many of the entries it has.

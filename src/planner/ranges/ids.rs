@@ -21,8 +21,8 @@ use recursive::recursive;
 use super::folded;
 use crate::functions::{HilbertClusterKey, RangePartitionId, RangeWindow};
 use crate::planner::tree::{
-    all, any_expression, any_node, any_part, arguments_of, chain, columns_of, extend, has_subquery, map_children,
-    map_expressions, map_inputs, map_nodes, operands, project, scope_of, with_fresh_schema,
+    all, any_expression, any_node, any_part, arguments_of, chain, extend, has_subquery, map_children, map_expressions,
+    map_inputs, map_nodes, operands, restricted, scope_of, with_fresh_schema,
 };
 use crate::planner::workarounds::guards::may_fail;
 
@@ -93,11 +93,7 @@ pub(in crate::planner) fn lower_range_ids(
         let (rows, mut lowered) = (clause.into_rows()?, lowered.into_iter());
         let node = map_inputs(node, |_| Ok(rows.clone()))?;
         let node = with_fresh_schema(map_expressions(node, |expr| Ok(lowered.next().unwrap_or(expr)))?)?;
-        if node.schema().fields().len() == schema.fields().len() {
-            Ok(node)
-        } else {
-            project(node, columns_of(&schema))
-        }
+        restricted(node, &schema)
     })
 }
 

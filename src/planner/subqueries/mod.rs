@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{Column, DFSchema, JoinType, Result, not_impl_err, plan_err};
+use datafusion::common::{Column, JoinType, Result, not_impl_err, plan_err};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, Filter, Join, LogicalPlan, LogicalPlanBuilder, Union, Values, lit};
@@ -44,8 +44,8 @@ pub(super) use self::outer::free_columns;
 pub(super) use self::push::numbered;
 pub(super) use self::shared::SharedRows;
 use super::tree::{
-    all, any_expression, any_node, any_part, columns_of, conjuncts, filter, has_subquery, join, map_children,
-    map_expressions, map_inputs, project, project_as, subquery_of, with_fresh_schema,
+    all, any_expression, any_node, any_part, conjuncts, filter, has_subquery, join, map_children, map_expressions,
+    map_inputs, project, project_as, restricted, subquery_of, with_fresh_schema,
 };
 use super::workarounds::Simplifier;
 use super::workarounds::guards::{is_join_key, is_movable};
@@ -261,11 +261,6 @@ fn used_columns(expr: &Expr) -> Result<Vec<Column>> {
         used.extend(free_columns(&subquery.subquery)?);
     }
     Ok(used.into_iter().sorted().dedup().collect())
-}
-
-/// Only the columns of `schema`.
-fn restricted(plan: LogicalPlan, schema: &DFSchema) -> Result<LogicalPlan> {
-    if plan.schema().fields().len() == schema.fields().len() { Ok(plan) } else { project(plan, columns_of(schema)) }
 }
 
 /// `VALUES` computes its rows while it is planned, so it can hold neither a subquery nor an outer value.
