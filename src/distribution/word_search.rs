@@ -32,7 +32,11 @@ struct Table {
 fn distance(value: u64, least: u64, is_logarithmic: bool) -> u64 {
     let distance = value.saturating_sub(least);
     // The bits of a float are its exponent and then its leading digits.
-    if is_logarithmic { ((distance >> 1 | 1) as i64 as f64).to_bits() - 1f64.to_bits() } else { distance }
+    if is_logarithmic {
+        (distance.clamp(1, i64::MAX as u64) as i64 as f64).to_bits() - 1f64.to_bits()
+    } else {
+        distance
+    }
 }
 
 impl Table {
@@ -57,8 +61,10 @@ impl Table {
         let bucket = bucket.min(self.starts.len() as u64 - 2) as usize;
         let (start, end) = (self.starts[bucket] as usize, self.starts[bucket + 1] as usize);
         match end - start {
-            // Without a branch on whether the bucket is empty, which the processor could not foresee.
-            0 | 1 => start + usize::from(words.get(start).is_some_and(|own| *own < value)),
+            // Without a branch on how many words the bucket has, which the processor could not foresee.
+            0..=2 if let Some([first, second]) = words[start..].first_chunk() => {
+                start + usize::from(*first < value) + usize::from(*second < value)
+            }
             _ => start + words[start..end].partition_point(|own| *own < value),
         }
     }

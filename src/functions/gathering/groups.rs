@@ -13,6 +13,8 @@ use super::{Gathering, Input};
 use crate::distribution::{Sampler, StoredStatistics, Summary, pack, unpack};
 
 const BYTES_AT_ONCE: usize = 1 << 20;
+/// An allocator rounds many small blocks up, and keeps some of those that they have outgrown.
+const ALLOCATOR_SLACK_DIVISOR: usize = 3;
 
 struct Groups {
     gathering: Gathering,
@@ -126,7 +128,7 @@ impl GroupsAccumulator for Groups {
     }
 
     fn size(&self) -> usize {
-        self.summaries.capacity() * size_of::<Summary>() + self.bytes
+        self.summaries.capacity() * size_of::<Summary>() + self.bytes + self.bytes / ALLOCATOR_SLACK_DIVISOR
     }
 }
 
