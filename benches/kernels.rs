@@ -1,7 +1,7 @@
 //! Times the Hilbert kernel, range routing and key statistics against their baselines, and checks
 //! that each gives its baseline's result: `cargo bench --bench kernels`.
 
-#[path = "../src/curve/definition.rs"]
+#[path = "../src/layout/curve/definition.rs"]
 mod definition;
 
 use std::hint::black_box;

@@ -1,35 +1,36 @@
 #![doc = include_str!("../README.md")]
+#![cfg_attr(
+    not(all(feature = "ballista", feature = "rest", feature = "shell", feature = "sql-catalog")),
+    allow(dead_code, unused_imports, reason = "the build with every feature is the one that finds unused code")
+)]
 
+mod api;
 #[cfg(feature = "ballista")]
 pub mod ballista;
-mod boxed;
 mod catalog;
-pub mod curve;
-mod distribution;
-mod encoding;
-mod exec;
-mod footer;
 pub mod functions;
+mod iceberg;
+mod layout;
 mod load;
-mod options;
+mod ops;
+mod parquet;
 mod planner;
-mod progress;
+mod runtime;
 mod scan;
-mod session;
+#[cfg(feature = "shell")]
+pub mod shell;
 #[cfg(feature = "slt")]
 pub mod slt;
 mod sql;
 mod storage;
-mod table;
+mod transaction;
 
 pub use datafusion;
 
-pub use exec::RangeRepartitionExec;
-pub use options::{RowLevelOperationMode, StatisticsType};
-pub use progress::{Progress, ProgressReport};
-pub use session::{SeracContext, SeracDataFrame, SeracSessionBuilder, register};
+pub use api::{SeracContext, SeracDataFrame, SeracSessionBuilder, register};
+pub use layout::{RangeRepartitionExec, curve};
+pub use runtime::{CommitConflict, Progress, ProgressReport, RowLevelOperationMode, StatisticsType};
 pub use sql::split_statements;
-pub use table::CommitConflict;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]

@@ -21,8 +21,9 @@ use datafusion_proto::protobuf;
 use prost::Message;
 
 use super::functions::{STOCK, aggregate_function, describe_aggregate, describe_scalar, scalar_function};
-use crate::exec::remote::{ScanFilter, TaskExec};
-use crate::planner::workarounds::kernels;
+use super::task::TaskExec;
+use super::ticket::ScanFilter;
+use crate::planner::kernels;
 
 /// Starts everything that we encode. No protocol buffer starts with a zero byte.
 const MARK: &[u8] = b"\0serac ";
@@ -189,3 +190,6 @@ pub(super) fn with_stock_functions(own: Option<&BallistaFunctionRegistry>) -> Ba
         higher_order_functions: beneath(&own.higher_order_functions, all.higher_order_functions),
     }
 }
+
+/// A scan's plan lists its files, and a writer's report describes them.
+pub(super) const MOST_MESSAGE_BYTES: u32 = 1 << 30;

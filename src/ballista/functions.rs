@@ -14,9 +14,9 @@ use datafusion_proto::logical_plan::to_proto::serialize_exprs;
 use datafusion_proto::protobuf;
 use prost::Message;
 
-use crate::SeracSessionBuilder;
+use crate::api::SeracSessionBuilder;
 use crate::functions::{KeyStatisticsFunction, MergeKeyStatistics, describe_internal, internal_function};
-use crate::planner::workarounds::{Form, InTurn, Reduction, kernels};
+use crate::planner::{Form, InTurn, Reduction, kernels};
 
 const IN_TURN: &str = "in turn ";
 const MOST_BYTES: usize = 1 << 20;

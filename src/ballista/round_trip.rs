@@ -25,7 +25,7 @@ use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode};
 
 use super::codec::Codec;
 use super::functions::needs_more_than_a_name;
-use crate::planner::workarounds::window_calls;
+use crate::planner::window_calls;
 
 /// What the encoding of a window call leaves out. Only its `Debug` shows these.
 const UNSENT: [&str; 3] = ["filter: Some(", "ignore_nulls: true", "is_reversed: true"];

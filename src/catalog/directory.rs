@@ -6,9 +6,9 @@ use async_trait::async_trait;
 use datafusion::common::{DataFusionError, Result, plan_err};
 
 use super::folder::TableFolder;
-use super::{Catalog, DEFAULT_NAMESPACE, TableHome, check_folder_name};
+use super::home::{CatalogBackend, DEFAULT_NAMESPACE, TableHome, check_folder_name};
+use crate::iceberg::{TableMetadata, TableVersion};
 use crate::storage::{Object, Storage, absolute_location};
-use crate::table::{Table, TableMetadata};
 
 /// An object store has no empty folders, so this file stands for one.
 const NAMESPACE_MARKER: &str = ".namespace";
@@ -48,7 +48,7 @@ impl DirectoryCatalog {
 }
 
 #[async_trait]
-impl Catalog for DirectoryCatalog {
+impl CatalogBackend for DirectoryCatalog {
     async fn namespaces(&self) -> Result<Vec<String>> {
         let mut names = self.folders_in(&[]).await?;
         names.retain(|name| name != DEFAULT_NAMESPACE && !name.starts_with('.'));
@@ -125,7 +125,7 @@ impl Catalog for DirectoryCatalog {
 }
 
 /// Whether any branch or tag has a data file.
-async fn holds_rows(table: &Table) -> Result<bool> {
+async fn holds_rows(table: &TableVersion) -> Result<bool> {
     let named = table.metadata.refs.values().map(|named| named.snapshot_id);
     for snapshot_id in named.chain(table.metadata.current_snapshot_id) {
         let metadata =

@@ -7,10 +7,11 @@ use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result, exec_err, plan_err};
 use itertools::Itertools;
 
-use super::commit::{after, outcome_unknown};
-use super::{Pinned, Swap, TableHome};
+use super::home::{Swap, TableHome};
+use super::pinned::Pinned;
+use crate::iceberg::{TableMetadata, TableVersion};
+use crate::runtime::{after, outcome_unknown};
 use crate::storage::{Object, Storage, absolute_location, delete_all, same_location};
-use crate::table::{Table, TableMetadata};
 
 const HINT_FILE: &str = "version-hint.text";
 /// Longest first.
@@ -24,7 +25,6 @@ pub(crate) fn table_at(storage: Storage, location: &str) -> Result<Arc<dyn Table
     })
 }
 
-#[cfg(feature = "sql-catalog")]
 pub(super) fn version_number(metadata_location: &str) -> Option<u64> {
     Version::parse(metadata_location).map(|version| version.number)
 }
@@ -37,7 +37,7 @@ pub(super) struct TableFolder {
 
 /// A metadata file's name, in order of age.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Version {
+pub(crate) struct Version {
     /// Named `00003-<uuid>`, as catalogs with a server or database name them.
     is_foreign: bool,
     number: u64,
@@ -136,7 +136,7 @@ impl TableFolder {
         self.storage.object(&self.metadata_file(name))
     }
 
-    pub(super) fn check_not_foreign(&self, table: &Table) -> Result<()> {
+    pub(super) fn check_not_foreign(&self, table: &TableVersion) -> Result<()> {
         let here = &self.location;
         if let Some(version) =
             table.metadata_location.as_deref().and_then(Version::parse).filter(|version| version.is_foreign)
@@ -212,7 +212,7 @@ impl TableFolder {
         let Some(before) = versions.iter().find(|version| version.number + 1 == ours.number) else {
             return Ok(ours.number == 1);
         };
-        match Table::open(&self.storage, self.metadata_file(&before.name), None).await {
+        match TableVersion::open(&self.storage, self.metadata_file(&before.name), None).await {
             // Clean-up after a newer commit removed it.
             Err(_) if self.object(&before.name)?.is_gone().await => Box::pin(self.is_in_history(ours, metadata)).await,
             before => {
@@ -244,7 +244,7 @@ impl TableHome for TableFolder {
         self.location.clone()
     }
 
-    async fn find(&self, known: Option<&Arc<Table>>) -> Result<Option<Arc<Table>>> {
+    async fn find(&self, known: Option<&Arc<TableVersion>>) -> Result<Option<Arc<TableVersion>>> {
         let mut vanished = None;
         loop {
             let newest = match self.complete_versions().await?.as_slice() {
@@ -259,7 +259,7 @@ impl TableHome for TableFolder {
                 }
                 [.., newest] => self.metadata_file(&newest.name),
             };
-            match Table::open(&self.storage, newest.clone(), known).await {
+            match TableVersion::open(&self.storage, newest.clone(), known).await {
                 // Clean-up after newer commits removed it.
                 Err(DataFusionError::ObjectStore(_)) if vanished.as_ref() != Some(&newest) => vanished = Some(newest),
                 opened => return opened.map(Some),
@@ -267,15 +267,15 @@ impl TableHome for TableFolder {
         }
     }
 
-    async fn stage(&self, metadata: TableMetadata) -> Result<Table> {
-        Ok(Table::new(TableMetadata { location: self.location.clone(), ..metadata }, None, self.storage.clone()))
+    async fn stage(&self, metadata: TableMetadata) -> Result<TableVersion> {
+        Ok(TableVersion::new(TableMetadata { location: self.location.clone(), ..metadata }, None, self.storage.clone()))
     }
 
     async fn check_store(&self) -> Result<()> {
         self.storage.check_put_if_absent(&self.object(HINT_FILE)?).await
     }
 
-    fn check_owns(&self, table: &Table) -> Result<()> {
+    fn check_owns(&self, table: &TableVersion) -> Result<()> {
         let (here, recorded) = (&self.location, &table.metadata.location);
         self.check_not_foreign(table)?;
         if !same_location(here, recorded) {
@@ -286,7 +286,7 @@ impl TableHome for TableFolder {
         Ok(())
     }
 
-    async fn swap(&self, base: &Table, mut next: TableMetadata) -> Result<Swap> {
+    async fn swap(&self, base: &TableVersion, mut next: TableMetadata) -> Result<Swap> {
         let previous = base.metadata_location.as_deref().and_then(Version::parse);
         if self.versions().await?.pop() != previous {
             return Ok(Swap::Lost);

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::common::{Result, plan_err};
 
-use super::{Swap, TableHome};
+use super::home::{Swap, TableHome};
+use crate::iceberg::{TableMetadata, TableVersion};
 use crate::storage::Storage;
-use crate::table::{Table, TableMetadata};
 
 #[derive(Debug)]
 pub(crate) enum Pinned {
     MetadataFile(Storage, String),
-    Snapshot(Arc<Table>),
+    Snapshot(Arc<TableVersion>),
 }
 
 impl Pinned {
@@ -35,22 +35,24 @@ impl TableHome for Pinned {
         }
     }
 
-    async fn find(&self, known: Option<&Arc<Table>>) -> Result<Option<Arc<Table>>> {
+    async fn find(&self, known: Option<&Arc<TableVersion>>) -> Result<Option<Arc<TableVersion>>> {
         match self {
-            Self::MetadataFile(storage, location) => Table::open(storage, location.clone(), known).await.map(Some),
+            Self::MetadataFile(storage, location) => {
+                TableVersion::open(storage, location.clone(), known).await.map(Some)
+            }
             Self::Snapshot(table) => Ok(Some(Arc::clone(table))),
         }
     }
 
-    async fn stage(&self, _metadata: TableMetadata) -> Result<Table> {
+    async fn stage(&self, _metadata: TableMetadata) -> Result<TableVersion> {
         self.read_only()
     }
 
-    fn check_owns(&self, _table: &Table) -> Result<()> {
+    fn check_owns(&self, _table: &TableVersion) -> Result<()> {
         self.read_only()
     }
 
-    async fn swap(&self, _base: &Table, _next: TableMetadata) -> Result<Swap> {
+    async fn swap(&self, _base: &TableVersion, _next: TableMetadata) -> Result<Swap> {
         self.read_only()
     }
 }

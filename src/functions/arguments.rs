@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::{DataType, FieldRef, Int64Type};
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, plan_err};
 use datafusion::logical_expr::{ColumnarValue, DocSection, Documentation, Signature, Volatility};
 
-use crate::distribution::{MAX_RANGES, plain_type};
+use crate::layout::{MAX_RANGES, plain_type};
 
 /// The functions check their own arguments, so that an error can name the cause.
 pub(crate) static ANY_ARGUMENTS: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));

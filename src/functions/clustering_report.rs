@@ -13,9 +13,9 @@ use itertools::Itertools;
 
 use super::file_report::{schema_of, to_batch};
 use super::source::{find_table, state_of, text_argument};
-use crate::boxed::scan_by_plan_scan;
-use crate::scan::IcebergTable;
-use crate::table::{Axis, FieldPath, Predicate, Pruner};
+use crate::iceberg::{Axis, FieldPath, Predicate, Pruner};
+use crate::runtime::scan_by_plan_scan;
+use crate::scan::IcebergProvider;
 
 #[derive(Debug)]
 pub(super) struct ClusteringReport;
@@ -43,7 +43,7 @@ impl Report {
         _filters: &[Expr],
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let provider = find_table(state_of(session)?, &self.table).await?;
-        let Some(iceberg) = provider.as_ref().and_then(|provider| provider.downcast_ref::<IcebergTable>()) else {
+        let Some(iceberg) = provider.as_ref().and_then(|provider| provider.downcast_ref::<IcebergProvider>()) else {
             return plan_err!("'{}' is not an Iceberg table", self.table);
         };
         let table = iceberg.current().await?;

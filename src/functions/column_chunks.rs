@@ -4,7 +4,7 @@ use datafusion::arrow::datatypes::DataType::{Boolean, Int64, Utf8};
 use datafusion::common::ScalarValue;
 
 use super::file_report::{FileReport, Row};
-use crate::footer::{Chunk, Column};
+use crate::parquet::{Chunk, Column};
 
 pub(super) const REPORT: FileReport = FileReport {
     name: "column_chunks",

@@ -7,8 +7,8 @@ use datafusion::prelude::SessionContext;
 
 use super::file_report::{FileReport, Row};
 use super::source::parquet_files;
-use crate::footer::{Bound, Column, Footer};
-use crate::storage::unreadable;
+use crate::parquet::{Bound, Column, Footer};
+use crate::runtime::unreadable;
 
 /// What a Parquet footer claims about one column chunk.
 #[derive(Clone, Debug, PartialEq)]

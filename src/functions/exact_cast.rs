@@ -6,7 +6,7 @@ use datafusion::common::{Result, exec_err};
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, cast};
 
 use super::arguments::{ANY_ARGUMENTS, on_arrays};
-use crate::distribution::plain_type;
+use crate::layout::plain_type;
 
 pub(crate) fn exact_cast(value: Expr, column: &str, from: &DataType, to: &DataType) -> Expr {
     match from == to || !may_lose(from) {

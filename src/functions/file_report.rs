@@ -18,9 +18,8 @@ use futures::{StreamExt, stream};
 use itertools::Itertools;
 
 use super::source::{SourceFile, parquet_files, state_of, text_argument};
-use crate::boxed::scan_by_plan_scan;
-use crate::footer::Footer;
-use crate::storage::unreadable;
+use crate::parquet::Footer;
+use crate::runtime::{scan_by_plan_scan, unreadable};
 
 const CONCURRENT_FILES: usize = 8;
 const ORDER: [&str; 5] = ["file", "row_group", "column", "path", "statistic"];

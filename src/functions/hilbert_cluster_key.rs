@@ -9,11 +9,9 @@ use datafusion::logical_expr::{
 };
 
 use super::arguments::{ANY_ARGUMENTS, documentation, range_count};
-use super::hilbert_index::index_field;
-use super::range_partition_id::not_planned;
-use super::{hilbert_index, range_partition_id};
-use crate::curve::Hilbert;
-use crate::distribution::check_orderable;
+use super::hilbert_index::{hilbert_index, index_field};
+use super::range_partition_id::{not_planned, range_partition_id};
+use crate::layout::{Hilbert, check_orderable};
 
 /// The Hilbert index of each column's [`range_partition_id`].
 pub fn hilbert_cluster_key(ranges: usize, columns: Vec<Expr>) -> Expr {

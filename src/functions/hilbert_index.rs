@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 
 use super::arguments::{ANY_ARGUMENTS, check_integers, constant, coordinates, documentation, on_arrays, scalar};
-use crate::curve::Hilbert;
+use crate::layout::Hilbert;
 
 /// The position on the Hilbert curve of 2 to 9 integers of `bits` bits each.
 pub fn hilbert_index(bits: u32, columns: Vec<Expr>) -> Expr {

@@ -12,8 +12,7 @@ use datafusion::logical_expr::{
 
 use super::arguments::{ANY_ARGUMENTS, constant, documentation, on_arrays, scalar};
 use super::hilbert_index::bits;
-use crate::curve::{Hilbert, MAX_DIMENSIONS};
-use crate::distribution::plain_type;
+use crate::layout::{Hilbert, MAX_DIMENSIONS, plain_type};
 
 /// The coordinates at a position on the Hilbert curve, as a list.
 pub fn hilbert_point(bits: u32, dimensions: usize, index: Expr) -> Expr {

@@ -55,7 +55,7 @@ impl ScalarUDFImpl for InterleaveBits {
                 .map(|column| coordinates(self.name(), column, i32::MIN.into()..=u32::MAX.into()))
                 .try_collect()?;
             equal_width_binary(
-                crate::curve::interleave_bits(&columns.iter().map(Vec::as_slice).collect_vec())?,
+                crate::layout::interleave_bits(&columns.iter().map(Vec::as_slice).collect_vec())?,
                 4 * columns.len(),
             )
         })

@@ -14,8 +14,8 @@ use itertools::Itertools;
 
 use super::arguments::{ANY_ARGUMENTS, documentation};
 use super::gathering::{Gathering, Input, no_rows, state_fields};
-use crate::distribution::{StoredStatistics, check_orderable, plain_type};
-use crate::options::StatisticsType;
+use crate::layout::{StoredStatistics, check_orderable, plain_type};
+use crate::runtime::StatisticsType;
 
 /// An aggregate that gives the distribution of a key: exact counts, or a weighted sample.
 pub fn key_statistics(mode: StatisticsType, keys: Vec<Expr>) -> Expr {

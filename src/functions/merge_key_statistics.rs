@@ -12,8 +12,8 @@ use datafusion::logical_expr::{
 
 use super::arguments::{ANY_ARGUMENTS, documentation};
 use super::gathering::{Gathering, Input, no_rows, state_fields};
-use crate::distribution::{StoredStatistics, check_orderable};
-use crate::options::StatisticsType;
+use crate::layout::{StoredStatistics, check_orderable};
+use crate::runtime::StatisticsType;
 
 /// An aggregate that makes one of several results of [`key_statistics`](super::key_statistics).
 pub fn merge_key_statistics(statistics: Expr) -> Expr {

@@ -11,7 +11,6 @@ mod hilbert_cluster_key;
 mod hilbert_index;
 mod hilbert_point;
 mod interleave_bits;
-#[cfg(feature = "ballista")]
 mod internal;
 mod key_statistics;
 mod merge_key_statistics;
@@ -28,27 +27,26 @@ use std::sync::Arc;
 use datafusion::catalog::TableFunction;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 
-pub(crate) use arguments::{ANY_ARGUMENTS, on_arrays, only_for_plans};
-pub use column_statistics::{ChunkBound, ChunkStatistics, column_statistics};
-pub(crate) use exact_cast::exact_cast;
-pub(crate) use hilbert_cluster_key::HilbertClusterKey;
-pub use hilbert_cluster_key::hilbert_cluster_key;
-pub(crate) use hilbert_index::HilbertIndex;
-pub use hilbert_index::hilbert_index;
-pub use hilbert_point::hilbert_point;
-pub use interleave_bits::interleave_bits;
-#[cfg(feature = "ballista")]
-pub(crate) use internal::{describe_internal, internal_function};
-pub(crate) use key_statistics::KeyStatisticsFunction;
-pub use key_statistics::key_statistics;
-pub(crate) use merge_key_statistics::MergeKeyStatistics;
-pub use merge_key_statistics::merge_key_statistics;
-pub use range_bounds::range_bounds;
-pub(crate) use range_partition_id::RangePartitionId;
-pub use range_partition_id::{range_partition_id, range_partition_id_in};
-pub(crate) use range_windows::RangeWindow;
-pub(crate) use repartition_by_range::arranged;
-pub(crate) use source::table_in_folder;
+pub(crate) use self::arguments::{ANY_ARGUMENTS, on_arrays, only_for_plans};
+pub use self::column_statistics::{ChunkBound, ChunkStatistics, column_statistics};
+pub(crate) use self::exact_cast::exact_cast;
+pub(crate) use self::hilbert_cluster_key::HilbertClusterKey;
+pub use self::hilbert_cluster_key::hilbert_cluster_key;
+pub(crate) use self::hilbert_index::HilbertIndex;
+pub use self::hilbert_index::hilbert_index;
+pub use self::hilbert_point::hilbert_point;
+pub use self::interleave_bits::interleave_bits;
+pub(crate) use self::internal::{describe_internal, internal_function};
+pub(crate) use self::key_statistics::KeyStatisticsFunction;
+pub use self::key_statistics::key_statistics;
+pub(crate) use self::merge_key_statistics::MergeKeyStatistics;
+pub use self::merge_key_statistics::merge_key_statistics;
+pub use self::range_bounds::range_bounds;
+pub(crate) use self::range_partition_id::RangePartitionId;
+pub use self::range_partition_id::{range_partition_id, range_partition_id_in};
+pub(crate) use self::range_windows::RangeWindow;
+pub(crate) use self::repartition_by_range::arranged;
+pub(crate) use self::source::table_in_folder;
 
 pub(crate) fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     let functions = [

@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 
 use super::arguments::{ANY_ARGUMENTS, documentation, on_arrays, range_count, scalar};
-use crate::distribution::{self, KeyEncoder, StoredStatistics, StoredValue};
+use crate::layout::{KeyEncoder, StoredStatistics, StoredValue, bounds_among};
 
 /// At most `ranges - 1` increasing, upper-inclusive bounds from [`key_statistics`](super::key_statistics).
 pub fn range_bounds(statistics: Expr, ranges: usize) -> Expr {
@@ -68,7 +68,7 @@ impl ScalarUDFImpl for RangeBounds {
                     );
                 }
                 let weights = counted.iter().map(|at| stored.weights[*at]).collect_vec();
-                Ok(distribution::range_bounds(&weights, ranges).into_iter().map(|at| counted[at] as u64).collect())
+                Ok(bounds_among(&weights, ranges).into_iter().map(|at| counted[at] as u64).collect())
             };
             let bounds: Vec<Vec<u64>> = stored.values.iter().map(bounds_of).try_collect()?;
             let item = Field::new_list_field(stored.keys.data_type().clone(), true);

@@ -17,7 +17,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::arguments::{ANY_ARGUMENTS, documentation, on_arrays};
-use crate::distribution::{KeyEncoder, RangeIds, check_orderable, plain_type};
+use crate::layout::{KeyEncoder, RangeIds, check_orderable, plain_type};
 
 /// Which of `ranges` ranges of even row count holds the value. The ranges are those of the rows that get the ids.
 pub fn range_partition_id(value: Expr, ranges: usize) -> Expr {

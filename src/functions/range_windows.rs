@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
 
 use super::arguments::{ANY_ARGUMENTS, only_for_plans, range_count};
 use super::range_partition_id::not_planned;
-use crate::distribution::RangeIds;
+use crate::layout::RangeIds;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum RangeWindow {

@@ -8,11 +8,10 @@ use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, SortExpr, Window, ident, lit};
 use itertools::Itertools;
 
-use super::RangeWindow;
+use super::range_windows::RangeWindow;
 use super::source::{rows_of, state_of, text_argument};
-use crate::curve::MAX_DIMENSIONS;
-use crate::distribution::check_orderable;
-use crate::storage::block_on;
+use crate::layout::{MAX_DIMENSIONS, check_orderable};
+use crate::runtime::block_on;
 
 const NAME: &str = "repartition_by_range";
 const PARTITION_COLUMN: &str = "_partition";

@@ -4,7 +4,7 @@ use datafusion::arrow::datatypes::DataType::{Int64, Utf8};
 use datafusion::common::ScalarValue;
 
 use super::file_report::{FileReport, Row};
-use crate::footer::{Chunk, RowGroup};
+use crate::parquet::{Chunk, RowGroup};
 
 pub(super) const REPORT: FileReport = FileReport {
     name: "row_groups",

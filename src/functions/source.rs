@@ -11,18 +11,18 @@ use itertools::Itertools;
 use object_store::ObjectMeta;
 
 use crate::catalog::table_at;
-use crate::load::{self, FileOptions};
-use crate::options::SeracOptions;
-use crate::scan::IcebergTable;
+use crate::iceberg::{DataFile, Predicate, TableVersion};
+use crate::load::FileOptions;
+use crate::runtime::SeracOptions;
+use crate::scan::IcebergProvider;
 use crate::storage::{Object, Storage, files_at, is_glob, listed};
-use crate::table::{DataFile, Predicate, Table};
 
 pub(super) struct SourceFile {
     pub(super) name: String,
     pub(super) object: Object,
     pub(super) size: u64,
     /// The table that lists the file, and what it says of it.
-    pub(super) entry: Option<(Arc<Table>, Arc<DataFile>)>,
+    pub(super) entry: Option<(Arc<TableVersion>, Arc<DataFile>)>,
 }
 
 pub(super) fn text_argument<'a>(function: &str, what: &str, argument: Option<&'a Expr>) -> Result<&'a str> {
@@ -57,16 +57,16 @@ pub(super) async fn rows_of(state: &SessionState, source: &str) -> Result<Arc<dy
             plan_err!("there is no table {source}, and no file at that path")
         }
         None if SeracOptions::of(state.config_options()).file_tables => {
-            load::open(state, source, FileOptions::default()).await
+            crate::load::open(state, source, FileOptions::default()).await
         }
-        None => load::open_parquet(state, source).await,
+        None => crate::load::open_parquet(state, source).await,
     }
 }
 
 pub(crate) async fn table_in_folder(state: &SessionState, path: &str) -> Result<Option<Arc<dyn TableProvider>>> {
     let Ok(home) = table_at(Storage::of(state.runtime_env()), path) else { return Ok(None) };
     let Some(table) = home.find(None).await? else { return Ok(None) };
-    Ok(Some(Arc::new(IcebergTable::new(path, home, table)?)))
+    Ok(Some(Arc::new(IcebergProvider::new(path, home, table)?)))
 }
 
 /// In order of their names.
@@ -86,7 +86,7 @@ pub(super) async fn parquet_files(state: &SessionState, source: &str) -> Result<
                 );
             }
         }
-        Some(provider) => match (provider.downcast_ref::<IcebergTable>(), provider.downcast_ref::<ListingTable>()) {
+        Some(provider) => match (provider.downcast_ref::<IcebergProvider>(), provider.downcast_ref::<ListingTable>()) {
             (Some(iceberg), _) => {
                 let table = iceberg.current().await?;
                 for live in table.files(&Predicate::TRUE).await? {

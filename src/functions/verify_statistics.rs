@@ -11,8 +11,8 @@ use futures::FutureExt;
 use super::column_statistics::to_text;
 use super::file_report::{FileReport, Row};
 use super::source::SourceFile;
-use crate::footer::{Chunk, Column, Footer, Observed, observe_chunks, unless_corrupt};
-use crate::table::{DataFile, Datum, Table, Type};
+use crate::iceberg::{DataFile, Datum, TableVersion, Type};
+use crate::parquet::{Chunk, Column, Footer, Observed, observe_chunks, unless_corrupt};
 
 /// The side of the data on which a minimum, and a maximum, may not lie.
 const INSIDE: [Ordering; 2] = [Ordering::Greater, Ordering::Less];
@@ -85,7 +85,7 @@ impl Findings<'_> {
         }
     }
 
-    fn manifest(&mut self, table: &Table, entry: &DataFile, column: &Column, actual: &Observed) -> Result<()> {
+    fn manifest(&mut self, table: &TableVersion, entry: &DataFile, column: &Column, actual: &Observed) -> Result<()> {
         let mapping =
             if column.field_id.is_none() { table.metadata.name_mapping()?.unwrap_or_default() } else { vec![] };
         let id =

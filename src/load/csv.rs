@@ -13,9 +13,9 @@ use datafusion::common::{DataFusionError, Result};
 use itertools::Itertools;
 use uuid::Uuid;
 
+use super::options::{FileOptions, Format};
 use super::text::{NOT_UTF8, TextFile};
 use super::values::{Kind, in_standard_form};
-use super::{FileOptions, Format};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const SNIFFED_BYTES: u64 = 64 << 10;

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 
-use super::FileOptions;
+use super::options::FileOptions;
 use super::text::{NOT_UTF8, TextFile};
 
 const QUOTED_CHARS: usize = 20;

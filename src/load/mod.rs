@@ -21,7 +21,8 @@ use itertools::Itertools;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 pub(crate) use self::naming::ParquetFilesExec;
-pub(crate) use self::options::{FileOptions, Format};
+pub(crate) use self::options::FileOptions;
+use self::options::Format;
 pub(crate) use self::parquet::ParquetFiles;
 pub(crate) use self::table::TextTable;
 use self::table_folders::check_not_in_table;

@@ -18,8 +18,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::StreamExt;
 
-use crate::footer::unless_corrupt;
-use crate::storage::unreadable;
+use crate::parquet::unless_corrupt;
+use crate::runtime::unreadable;
 
 /// It also makes an error of the Parquet reader's panics. Only filters and limits pass through it, so no
 /// expression of the query fails beneath it.

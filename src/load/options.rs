@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use encoding_rs::Encoding;
 
-use crate::options::choose;
+use crate::runtime::choose;
 
 const NAMES: [&str; 10] =
     ["format", "separator", "skip_rows", "header", "encoding", "date_format", "decimal_comma", "null", "trim", "types"];

@@ -34,10 +34,10 @@ use futures::future::BoxFuture;
 use itertools::Itertools;
 use object_store::ObjectMeta;
 
-use super::ParquetFilesExec;
-use crate::boxed::scan_by_plan_scan;
-use crate::footer::{check_places, has_sound_statistics, unless_corrupt};
-use crate::storage::{Object, unreadable};
+use super::naming::ParquetFilesExec;
+use crate::parquet::{check_places, has_sound_statistics, unless_corrupt};
+use crate::runtime::{scan_by_plan_scan, unreadable};
+use crate::storage::Object;
 
 /// Around a `ListingTable` of Parquet files.
 #[derive(Debug)]

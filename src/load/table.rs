@@ -15,11 +15,11 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use itertools::Itertools;
 
 use super::csv::Rows;
+use super::json;
+use super::options::{FileOptions, Format};
 use super::text::TextFile;
 use super::values::Kind;
-use super::{FileOptions, Format, json};
-use crate::progress::Progress;
-use crate::storage::on_own_thread;
+use crate::runtime::{Progress, on_own_thread};
 
 #[derive(Clone, Debug)]
 pub(crate) struct TextTable {

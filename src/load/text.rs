@@ -12,8 +12,9 @@ use futures::stream::BoxStream;
 use object_store::ObjectStoreExt;
 use tokio::runtime::Handle;
 
-use super::FileOptions;
-use crate::storage::{Object, unreadable};
+use super::options::FileOptions;
+use crate::runtime::unreadable;
+use crate::storage::Object;
 
 pub(super) const NOT_UTF8: &str = "the text is not UTF-8; give its encoding, as in (encoding => 'windows-1252')";
 

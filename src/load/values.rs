@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
 use datafusion::arrow::datatypes::DataType;
 
-use super::FileOptions;
-use crate::table::Type;
+use super::options::FileOptions;
+use crate::iceberg::Type;
 
 /// A double keeps every integer of this many digits, and is printed with at most so many.
 const EXACT_DIGITS: usize = 15;

@@ -8,11 +8,11 @@ use datafusion::common::Result;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{DmlStatement, LogicalPlan, TableScan, TableSource};
 
+use super::shared_rows::SharedRows;
 use super::sink::Sink;
 use super::statement::can_be_read_again;
-use super::subqueries::SharedRows;
 use super::tree::map_nodes;
-use crate::scan::{Binding, IcebergTable};
+use crate::scan::{Binding, IcebergProvider};
 
 /// Gives all the uses of a table one fresh binding. A plan is analyzed each time it is executed,
 /// so a view or a prepared statement sees new data.
@@ -35,13 +35,13 @@ pub(super) fn bind_tables(plan: LogicalPlan) -> Result<LogicalPlan> {
 /// Changes each Iceberg table that a plan reads or writes.
 pub(super) fn map_tables(
     plan: LogicalPlan,
-    change: &mut dyn FnMut(&IcebergTable) -> IcebergTable,
+    change: &mut dyn FnMut(&IcebergProvider) -> IcebergProvider,
 ) -> Result<LogicalPlan> {
     Tables { change, shared: vec![] }.plan(plan)
 }
 
 struct Tables<'a> {
-    change: &'a mut dyn FnMut(&IcebergTable) -> IcebergTable,
+    change: &'a mut dyn FnMut(&IcebergProvider) -> IcebergProvider,
     /// The old and the new of shared rows, whose scans must still share them.
     shared: Vec<(Arc<dyn TableProvider>, Arc<dyn TableProvider>)>,
 }

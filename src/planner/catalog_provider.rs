@@ -16,15 +16,16 @@ use futures::future::BoxFuture;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::create_table;
-use crate::catalog::{Catalog, table_at};
-use crate::scan::{IcebergTable, MetadataKind, MetadataTable};
-use crate::storage::{Storage, block_on};
-use crate::table::{Field, TableDefinition, Type};
+use super::create_table::create_table;
+use crate::catalog::{CatalogBackend, table_at};
+use crate::iceberg::{Field, TableDefinition, Type};
+use crate::runtime::block_on;
+use crate::scan::{IcebergProvider, MetadataKind, MetadataTable};
+use crate::storage::Storage;
 
 #[derive(Debug)]
 pub(crate) struct IcebergCatalog {
-    pub(crate) catalog: Arc<dyn Catalog>,
+    pub(crate) catalog: Arc<dyn CatalogBackend>,
     runtime: Arc<RuntimeEnv>,
     /// Those that have been seen to exist.
     namespaces: Mutex<HashMap<String, Arc<IcebergNamespace>>>,
@@ -32,14 +33,14 @@ pub(crate) struct IcebergCatalog {
 
 #[derive(Debug)]
 pub(crate) struct IcebergNamespace {
-    pub(crate) catalog: Arc<dyn Catalog>,
+    pub(crate) catalog: Arc<dyn CatalogBackend>,
     pub(crate) name: String,
     runtime: Arc<RuntimeEnv>,
     /// Views and external tables, which last as long as the session.
     temporary: Mutex<HashMap<String, Arc<dyn TableProvider>>>,
 }
 
-pub(crate) async fn find_iceberg_table(state: &SessionState, name: &TableReference) -> Result<Option<IcebergTable>> {
+pub(crate) async fn find_iceberg_table(state: &SessionState, name: &TableReference) -> Result<Option<IcebergProvider>> {
     let Ok(schema) = state.schema_for_ref(name.clone()) else { return Ok(None) };
     Ok(schema.table(name.table()).await?.and_then(|table| table.downcast_ref().cloned()))
 }
@@ -50,7 +51,7 @@ fn or_nothing(names: Result<Vec<String>>) -> Vec<String> {
 }
 
 impl IcebergCatalog {
-    pub(crate) fn new(catalog: Arc<dyn Catalog>, runtime: Arc<RuntimeEnv>) -> Self {
+    pub(crate) fn new(catalog: Arc<dyn CatalogBackend>, runtime: Arc<RuntimeEnv>) -> Self {
         Self { catalog, runtime, namespaces: Mutex::default() }
     }
 }
@@ -106,9 +107,9 @@ impl IcebergNamespace {
         let temporary = self.temporary.lock().get(name).cloned();
         if let Some(table) = temporary {
             // An external table's columns may have changed since it was declared.
-            let Some(external) = table.downcast_ref::<IcebergTable>() else { return Ok(Some(table)) };
+            let Some(external) = table.downcast_ref::<IcebergProvider>() else { return Ok(Some(table)) };
             return Ok(Some(match external.current().await {
-                Ok(current) => Arc::new(IcebergTable::new(name, Arc::clone(&external.home), current)?),
+                Ok(current) => Arc::new(IcebergProvider::new(name, Arc::clone(&external.home), current)?),
                 // It can still be dropped, and a scan will say what is wrong.
                 Err(_) => table,
             }));
@@ -117,10 +118,10 @@ impl IcebergNamespace {
         let found = home.find(None).await;
         // Some servers refuse a name with `$` outright.
         if let (Some((owner, kind)), Ok(None) | Err(_)) = (MetadataKind::split(name), &found) {
-            let owner = self.find(owner).await?.and_then(|table| table.downcast_ref::<IcebergTable>().cloned());
+            let owner = self.find(owner).await?.and_then(|table| table.downcast_ref::<IcebergProvider>().cloned());
             return Ok(owner.map(|owner| Arc::new(MetadataTable::new(owner, kind)) as _));
         }
-        found?.map(|table| Ok(Arc::new(IcebergTable::new(name, home, table)?) as _)).transpose()
+        found?.map(|table| Ok(Arc::new(IcebergProvider::new(name, home, table)?) as _)).transpose()
     }
 
     /// Stores a memory table, which is what DataFusion's own CREATE TABLE hands over.
@@ -185,7 +186,7 @@ impl SchemaProvider for IcebergNamespace {
         }
         // DataFusion calls this before it replaces anything, and before it knows that it can.
         match block_on(self.table(name))? {
-            Some(table) if table.is::<IcebergTable>() => {
+            Some(table) if table.is::<IcebergProvider>() => {
                 let refusal = format!(
                     "\"{name}\" is a stored table, which only DROP TABLE and CREATE OR REPLACE TABLE through serac_sql remove"
                 );
@@ -234,6 +235,15 @@ fn open_external<'a>(
         let home = table_at(Storage::of(session.runtime_env()), location)?;
         let table = home.load(None).await?;
         table.metadata.check_readable()?;
-        Ok(Arc::new(IcebergTable::new(command.name.table(), home, table)?) as _)
+        Ok(Arc::new(IcebergProvider::new(command.name.table(), home, table)?) as _)
     })
+}
+
+/// The namespace, if a table of this name in it is, or would be, a stored one.
+pub(crate) fn stored_in<'a>(schema: &'a dyn SchemaProvider, table: &str) -> Option<&'a IcebergNamespace> {
+    schema.downcast_ref::<IcebergNamespace>().filter(|namespace| !namespace.is_temporary(table))
+}
+
+pub(crate) async fn iceberg_table(state: &SessionState, name: &TableReference) -> Result<IcebergProvider> {
+    find_iceberg_table(state, name).await?.map_or_else(|| plan_err!("there is no Iceberg table {name}"), Ok)
 }

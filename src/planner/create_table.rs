@@ -9,15 +9,16 @@ use itertools::Itertools;
 
 use super::dml::{as_table_columns, plan_insert};
 use super::sink::{Operation, Sink};
-use crate::catalog::{TableHome, commit_new_table};
-use crate::scan::{IcebergTable, Vetted};
-use crate::table::{Field, Table, TableDefinition, TableMetadata, Type};
+use crate::catalog::TableHome;
+use crate::iceberg::{Field, TableDefinition, TableMetadata, TableVersion, Type};
+use crate::scan::{IcebergProvider, Vetted};
+use crate::transaction::commit_new_table;
 
 /// A table that is defined, and does not exist yet.
 pub(crate) enum NewTable {
     Empty {
         home: Arc<dyn TableHome>,
-        replaced: Option<Arc<Table>>,
+        replaced: Option<Arc<TableVersion>>,
         metadata: Box<TableMetadata>,
     },
     /// A plan that writes the rows and commits them with the definition.
@@ -29,7 +30,7 @@ pub(crate) enum NewTable {
 pub(crate) async fn create_table(
     name: TableReference,
     home: Arc<dyn TableHome>,
-    replaced: Option<Arc<Table>>,
+    replaced: Option<Arc<TableVersion>>,
     mut definition: TableDefinition,
     rows: Option<LogicalPlan>,
     is_rehearsal: bool,
@@ -56,7 +57,7 @@ pub(crate) async fn create_table(
         None if is_rehearsal => home.sketch(metadata).await?,
         None => home.stage(metadata).await?,
     };
-    let table = IcebergTable::new(name.table(), home, Arc::new(staged))?;
+    let table = IcebergProvider::new(name.table(), home, Arc::new(staged))?;
     let table = table.with_vetted(Vetted::InStatement);
     Ok(NewTable::Filled(Box::new(match is_inferred {
         true => Sink::plan(name, &table, Operation::Append, as_table_columns(rows, &table)?),

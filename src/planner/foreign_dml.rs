@@ -5,7 +5,7 @@ use datafusion::common::{Result, not_impl_err};
 use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, WriteOp};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use crate::scan::IcebergTable;
+use crate::scan::IcebergProvider;
 
 /// DataFusion gives a provider only the filters that it finds above the scan, and no filter means
 /// every row. This rule runs last, and refuses the plans in which more than filters pick the rows.
@@ -29,7 +29,7 @@ impl OptimizerRule for GuardForeignDml {
                 table_name,
                 target,
                 ..
-            }) if IcebergTable::of(target.as_ref()).is_none() && input.exists(loses_rows)? => not_impl_err!(
+            }) if IcebergProvider::of(target.as_ref()).is_none() && input.exists(loses_rows)? => not_impl_err!(
                 "table {table_name} is not an Iceberg table, and DataFusion would apply this {} to all its rows: it passes on no subquery, join, LIMIT or constant condition",
                 op.name().to_uppercase()
             ),

@@ -9,116 +9,42 @@
 
 mod binding;
 mod catalog_provider;
+mod constants;
 mod create_table;
 mod dml;
-mod door;
 mod foreign_dml;
-mod kernel;
+mod intake;
+mod kernels;
+mod logical_rules;
+mod lowering;
+mod part;
+mod physical_rules;
 mod ranges;
+mod shared_rows;
 mod sink;
 mod statement;
 mod subqueries;
 mod tree;
 mod upkeep;
-pub(crate) mod workarounds;
+mod vetting;
+mod workarounds;
 
-use std::sync::Arc;
-
-use datafusion::common::Result;
-use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::Transformed;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
-use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
-
-pub(crate) use catalog_provider::{IcebergCatalog, IcebergNamespace, IcebergTableFactory, find_iceberg_table};
-pub(crate) use create_table::{NewTable, create_table};
-pub(crate) use dml::{EVERY_COLUMN, assignable, from_syntax};
-pub(crate) use door::{Door, check_view, constant_value, from_serac_sql};
-pub(crate) use foreign_dml::GuardForeignDml;
-pub(crate) use ranges::PlanRangeOperators;
-pub(crate) use upkeep::{Upkeep, plan_upkeep};
-
-use self::statement::is_serac_statement;
-use self::workarounds::{Simplifier, ignored_clauses, misread};
-
-/// Runs before every other rule, while a statement still has the shape that SQL gave it.
-///
-/// It is an optimizer rule too, because `PREPARE` optimizes without analyzing.
-#[derive(Debug)]
-pub(crate) struct LowerStatements;
-
-impl LowerStatements {
-    pub(crate) const NAME: &str = "serac_lower_statements";
-}
-
-fn lower_statement(plan: LogicalPlan, config: &ConfigOptions, door: Door) -> Result<LogicalPlan> {
-    ignored_clauses::refuse(&plan)?;
-    if door == Door::Plain {
-        misread::refuse(&plan)?;
-    }
-    let plan = tree::map_nodes(with_plain_calls(plan, config)?, |node| dml::from_plan(node, door))?;
-    workarounds::settle_types(plan, config, door)
-}
-
-fn with_plain_calls(plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-    ranges::settle_index_types(workarounds::without_spellings(plan)?, config)
-}
-
-fn lower_functions(plan: LogicalPlan, config: &ConfigOptions, is_serac_statement: bool) -> Result<LogicalPlan> {
-    ranges::lower_range_ids(ranges::give_sketch_size(plan, config)?, config, is_serac_statement)
-}
-
-impl AnalyzerRule for LowerStatements {
-    fn name(&self) -> &str {
-        Self::NAME
-    }
-
-    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        if !is_serac_statement(&plan, config) {
-            let plan = with_plain_calls(ignored_clauses::unmarked(plan)?.data, config)?;
-            return lower_functions(plan, config, false);
-        }
-        let door = Door::of(&plan);
-        let plan = workarounds::guard_parquet_sources(lower_statement(plan, config, door)?)?;
-        binding::bind_tables(lower_functions(plan, config, true)?)
-    }
-}
-
-impl OptimizerRule for LowerStatements {
-    fn name(&self) -> &str {
-        Self::NAME
-    }
-
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        if is_serac_statement(&plan, &config.options()) {
-            Ok(Transformed::no(plan))
-        } else {
-            ignored_clauses::unmarked(plan)
-        }
-    }
-}
-
-/// Runs after DataFusion's coercion, when each operator's types are known.
-#[derive(Debug)]
-pub(crate) struct LowerExpressions;
-
-impl AnalyzerRule for LowerExpressions {
-    fn name(&self) -> &str {
-        "serac_lower_expressions"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        if !is_serac_statement(&plan, config) {
-            return Ok(plan);
-        }
-        let mut plan = tree::map_nodes(plan, workarounds::mend_set_operations)?;
-        if subqueries::have_work(&plan) {
-            plan = TypeCoercion::new().analyze(subqueries::unnest(plan, config)?, config)?;
-        }
-        let simplifier =
-            Simplifier::new(SimplifyContext::builder().with_config_options(Arc::new(config.clone())).build());
-        statement::marked(simplifier.plan(plan)?, config)
-    }
-}
+pub(crate) use self::catalog_provider::{
+    IcebergCatalog, IcebergNamespace, IcebergTableFactory, find_iceberg_table, iceberg_table, stored_in,
+};
+pub(crate) use self::constants::constant_value;
+pub(crate) use self::create_table::{NewTable, create_table};
+pub(crate) use self::dml::{EVERY_COLUMN, assignable, from_syntax};
+pub(crate) use self::foreign_dml::GuardForeignDml;
+pub(crate) use self::intake::from_serac_sql;
+pub(crate) use self::kernels::kernels;
+pub(crate) use self::logical_rules::mend_logical_rules;
+pub(crate) use self::lowering::{LowerExpressions, LowerStatements};
+pub(crate) use self::physical_rules::{mend_physical_rules, window_calls};
+pub(crate) use self::ranges::PlanRangeOperators;
+pub(crate) use self::upkeep::{Upkeep, plan_upkeep};
+pub(crate) use self::vetting::check_view;
+pub(crate) use self::workarounds::{
+    CHOSEN_UTC, Form, InTurn, MOST_DEPTH, MarkIgnoredClauses, Place, Reduction, WithoutInferredKeys, is_long_number,
+    kernel_spellings, lenient_coalesce, long_number, refuse_lost_outer_joins, refuse_misbound_names, take_ignored,
+};

@@ -15,15 +15,14 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 use itertools::Itertools;
 
-use crate::boxed::PlanFuture;
-use crate::exec::{Commit, CommitKind, Rerun, RowLevel, Step, WriteTarget};
-use crate::options::{ModeChoice, SeracOptions};
-use crate::scan::IcebergTable;
-use crate::table::{Table, TableMetadata};
+use crate::iceberg::{TableMetadata, TableVersion};
+use crate::ops::{Commit, CommitKind, OneShot, Rerun, RowLevel, WriteTarget};
+use crate::runtime::{ModeChoice, PlanFuture, SeracOptions};
+use crate::scan::IcebergProvider;
 
 #[derive(Clone, Debug)]
 pub(super) struct Sink {
-    pub(super) table: IcebergTable,
+    pub(super) table: IcebergProvider,
     pub(super) operation: Operation,
     pub(super) schema: SchemaRef,
     /// The whole statement, if all its sources can be read again.
@@ -52,7 +51,7 @@ impl Sink {
 
     pub(super) fn plan(
         name: TableReference,
-        table: &IcebergTable,
+        table: &IcebergProvider,
         operation: Operation,
         input: LogicalPlan,
     ) -> LogicalPlan {
@@ -69,7 +68,7 @@ impl Sink {
 }
 
 /// The version of a table to change, if it may be changed as it was planned.
-pub(super) async fn writable(table: &IcebergTable) -> Result<Arc<Table>> {
+pub(super) async fn writable(table: &IcebergProvider) -> Result<Arc<TableVersion>> {
     let current = table.current().await?;
     table.home.check_owns(&current)?;
     current.metadata.check_writable()?;

@@ -1,42 +1,32 @@
 //! Whether a plan is a Serac statement: one that reads or writes a Serac table.
 
-use std::any::Any;
 use std::sync::Arc;
 
-use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
+use datafusion::catalog::TableProvider;
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{Result, internal_datafusion_err, plan_err};
+use datafusion::datasource::MemTable;
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::listing::ListingTable;
-use datafusion::datasource::{MemTable, source_as_provider};
-use datafusion::execution::SessionState;
 use datafusion::functions_table::generate_series::GenerateSeriesTable;
 use datafusion::logical_expr::{LogicalPlan, SubqueryAlias};
 use datafusion::physical_plan::ExecutionPlan;
 
+use super::part::PartOfStatement;
+use super::shared_rows::{SharedRows, SharedRowsExec};
 use super::sink::Sink;
-use super::subqueries::SharedRows;
-use super::tree::{any_node, columns_of, map_inputs, project_as};
-use crate::exec::{Commit, SharedRowsExec, Step};
+use super::tree::{any_node, columns_of, map_inputs, project_as, provider_of};
 use crate::load::{ParquetFiles, ParquetFilesExec, TextTable};
-use crate::scan::{IcebergScanExec, IcebergTable, MetadataTable};
+use crate::ops::{Commit, OneShot};
+use crate::scan::{IcebergProvider, IcebergScanExec, MetadataTable};
 
 /// The alias that keeps a plan a Serac statement when no Serac table is in it.
 const MARK: &str = "$serac";
 
-/// The table that a node reads or writes.
-pub(super) fn provider_of(node: &LogicalPlan) -> Option<Arc<dyn TableProvider>> {
-    match node {
-        LogicalPlan::TableScan(scan) => source_as_provider(&scan.source).ok(),
-        LogicalPlan::Dml(dml) => source_as_provider(&dml.target).ok(),
-        _ => None,
-    }
-}
-
 pub(super) fn is_serac_statement(plan: &LogicalPlan, config: &ConfigOptions) -> bool {
     let is_ours = |table: Arc<dyn TableProvider>| {
-        table.is::<IcebergTable>()
+        table.is::<IcebergProvider>()
             || table.is::<Sink>()
             || table.is::<MetadataTable>()
             || table.is::<TextTable>()
@@ -91,7 +81,7 @@ pub(super) fn marked(plan: LogicalPlan, config: &ConfigOptions) -> Result<Logica
 /// A provider that we do not know may be a stream, which would come back empty.
 pub(super) fn can_be_read_again(plan: &LogicalPlan) -> bool {
     let is_stored = |table: Arc<dyn TableProvider>| {
-        table.is::<IcebergTable>()
+        table.is::<IcebergProvider>()
             || table.is::<MetadataTable>()
             || table.is::<TextTable>()
             || table.is::<ParquetFiles>()
@@ -105,46 +95,4 @@ pub(super) fn can_be_read_again(plan: &LogicalPlan) -> bool {
         LogicalPlan::TableScan(_) => !provider_of(node).is_some_and(is_stored),
         _ => matches!(node, LogicalPlan::Extension(_)),
     })
-}
-
-/// Plans an analyzed part of a statement. Analyzing it again would give it other snapshots than the rest has.
-pub(super) async fn plan_part(session: &dyn Session, part: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-    let state = session.as_any().downcast_ref::<SessionState>();
-    let mut state = state.ok_or_else(|| internal_datafusion_err!("a subquery needs a SessionState"))?.clone();
-    let config = state.config_mut().options_mut();
-    config.extensions.insert(PartOfStatement);
-    // That one rule runs on the part again, with the whole plan.
-    config.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
-    let optimized = state.optimizer().optimize(part, &state, |_, _| {})?;
-    state.query_planner().create_physical_plan(&optimized, &state).await
-}
-
-/// In the settings with which a part is planned, which may have no Serac table itself.
-#[derive(Clone, Debug)]
-struct PartOfStatement;
-
-impl ConfigExtension for PartOfStatement {
-    const PREFIX: &'static str = "$serac_part";
-}
-
-impl ExtensionOptions for PartOfStatement {
-    fn as_any(&self) -> &dyn Any {
-        self
-    }
-
-    fn as_any_mut(&mut self) -> &mut dyn Any {
-        self
-    }
-
-    fn cloned(&self) -> Box<dyn ExtensionOptions> {
-        Box::new(Self)
-    }
-
-    fn set(&mut self, key: &str, _value: &str) -> Result<()> {
-        plan_err!("unknown setting {key}")
-    }
-
-    fn entries(&self) -> Vec<ConfigEntry> {
-        vec![]
-    }
 }

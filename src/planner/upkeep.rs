@@ -12,13 +12,13 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::door::simplified;
+use super::constants::simplified;
 use super::sink::writable;
 use super::tree::has_subquery;
-use crate::boxed::scan_by_plan_scan;
-use crate::exec::{DryRun, Optimize, Step, Vacuum};
-use crate::scan::{IcebergTable, to_predicate};
-use crate::table::Predicate;
+use crate::iceberg::Predicate;
+use crate::ops::{DryRun, OneShot, Optimize, Vacuum};
+use crate::runtime::scan_by_plan_scan;
+use crate::scan::{IcebergProvider, to_predicate};
 
 #[derive(Debug)]
 pub(crate) enum Upkeep<Condition = Expr> {
@@ -35,13 +35,13 @@ pub(crate) enum Upkeep<Condition = Expr> {
     },
 }
 
-pub(crate) fn plan_upkeep(table: IcebergTable, work: Upkeep) -> Result<LogicalPlan> {
+pub(crate) fn plan_upkeep(table: IcebergProvider, work: Upkeep) -> Result<LogicalPlan> {
     LogicalPlanBuilder::scan("result", provider_as_source(Arc::new(UpkeepResult { table, work })), None)?.build()
 }
 
 #[derive(Debug)]
 struct UpkeepResult {
-    table: IcebergTable,
+    table: IcebergProvider,
     work: Upkeep,
 }
 

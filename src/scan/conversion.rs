@@ -9,7 +9,7 @@ use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use itertools::Itertools;
 
-use crate::table::{Field, FieldId, MappedField, Type};
+use crate::iceberg::{Field, FieldId, MappedField, Type};
 
 /// Gives the value of a field that the file lacks.
 pub(super) type Missing<'a> = &'a dyn Fn(&Field, &DataType) -> Result<ScalarValue>;

@@ -18,11 +18,12 @@ use roaring::RoaringTreemap;
 use tokio::sync::OnceCell;
 
 use super::parquet_file::{ParquetFile, ReadOptions, Rows};
-use crate::storage::{CONCURRENT_REQUESTS, Cached, unreadable};
-use crate::table::{
-    Content, DataFile, Field, FieldId, LiveFile, ManifestEntry, Partition, Table, Type, decode_deletion_vector,
+use crate::iceberg::{
+    Content, DataFile, Field, FieldId, LiveFile, ManifestEntry, Partition, TableVersion, Type, decode_deletion_vector,
     descend, reserved,
 };
+use crate::runtime::unreadable;
+use crate::storage::{CONCURRENT_REQUESTS, Cached};
 
 /// A map entry's size beside its key's bytes.
 const KEY_OVERHEAD: usize = 48;
@@ -33,7 +34,7 @@ type FilesByPath = HashMap<String, ManifestEntry>;
 type Scope = (i32, Partition, Vec<FieldId>);
 
 pub(super) struct DeleteLoader {
-    table: Arc<Table>,
+    table: Arc<TableVersion>,
     context: Arc<TaskContext>,
     memory: MemoryReservation,
     /// The position delete files that several data files share, by path.
@@ -52,7 +53,7 @@ pub(super) struct EqualityDeletes {
 
 impl DeleteLoader {
     pub(super) fn new<'a>(
-        table: &Arc<Table>,
+        table: &Arc<TableVersion>,
         context: &Arc<TaskContext>,
         files: impl Iterator<Item = &'a LiveFile>,
     ) -> Self {
@@ -187,7 +188,7 @@ fn scope(file: &DataFile) -> Scope {
 }
 
 impl EqualityDeletes {
-    fn new(table: &Table, ids: &[FieldId]) -> Result<Self> {
+    fn new(table: &TableVersion, ids: &[FieldId]) -> Result<Self> {
         if ids.is_empty() {
             return exec_err!("an equality delete file names no column");
         }

@@ -31,10 +31,11 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
+use super::predicate::to_predicate;
+use super::reader::{RowSubset, TableReader};
 use super::tasks::{FileTask, divide};
-use super::{RowSubset, TableReader, to_predicate};
-use crate::progress::Progress;
-use crate::table::{Datum, Field, LiveFile, Predicate, Pruner, Table, Type};
+use crate::iceberg::{Datum, Field, LiveFile, Predicate, Pruner, TableVersion, Type};
+use crate::runtime::Progress;
 
 /// The metrics of DataFusion's Parquet source that a scan sums over its files.
 const FOLDED_METRICS: [&str; 4] =
@@ -51,7 +52,7 @@ const MOST_OPERATORS_IN_HINT: usize = 256;
 #[derive(Clone)]
 pub(crate) struct IcebergScanExec {
     name: String,
-    table: Arc<Table>,
+    table: Arc<TableVersion>,
     /// The output columns, then those that only the filter needs.
     fields: Arc<[Field]>,
     filter: Option<ScanFilter>,
@@ -75,7 +76,7 @@ struct ScanFilter {
 impl IcebergScanExec {
     pub(crate) fn new(
         name: &str,
-        table: Arc<Table>,
+        table: Arc<TableVersion>,
         files: Vec<LiveFile>,
         fields: Vec<Field>,
         partitions: usize,
@@ -84,7 +85,12 @@ impl IcebergScanExec {
     }
 
     /// With a partition for each list of tasks.
-    pub(crate) fn of_tasks(name: &str, table: Arc<Table>, tasks: Arc<[Vec<FileTask>]>, fields: Vec<Field>) -> Self {
+    pub(crate) fn of_tasks(
+        name: &str,
+        table: Arc<TableVersion>,
+        tasks: Arc<[Vec<FileTask>]>,
+        fields: Vec<Field>,
+    ) -> Self {
         let schema = Arc::new(Schema::new(fields.iter().map(Field::to_arrow).collect_vec()));
         let partitioning = Partitioning::UnknownPartitioning(tasks.len());
         let properties = PlanProperties::new(
@@ -134,7 +140,7 @@ impl IcebergScanExec {
         self.dynamic_filters.is_empty()
     }
 
-    pub(crate) fn table(&self) -> &Arc<Table> {
+    pub(crate) fn table(&self) -> &Arc<TableVersion> {
         &self.table
     }
 
@@ -142,13 +148,11 @@ impl IcebergScanExec {
         &self.fields
     }
 
-    #[cfg(feature = "ballista")]
     pub(crate) fn tasks(&self) -> &[Vec<FileTask>] {
         &self.tasks
     }
 
     /// The filter, and whether it is exact.
-    #[cfg(feature = "ballista")]
     pub(crate) fn filter(&self) -> Option<(&Arc<dyn PhysicalExpr>, bool)> {
         self.filter.as_ref().map(|filter| (&filter.expr, filter.is_exact))
     }

@@ -15,9 +15,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::IcebergTable;
-use crate::boxed::scan_by_plan_scan;
-use crate::table::{ColumnMetrics, DataFile, Datum, FieldId, ManifestFile, Table, TableMetadata, Type};
+use super::provider::IcebergProvider;
+use crate::iceberg::{ColumnMetrics, DataFile, Datum, FieldId, ManifestFile, TableMetadata, TableVersion, Type};
+use crate::runtime::scan_by_plan_scan;
 
 const PARTITION: &str = "partition";
 const ROWS_PER_BATCH: usize = 1024;
@@ -42,7 +42,7 @@ impl MetadataKind {
 
 #[derive(Debug)]
 pub(crate) struct MetadataTable {
-    table: IcebergTable,
+    table: IcebergProvider,
     kind: MetadataKind,
     /// The partition fields of every spec.
     partition: Vec<(FieldId, Field)>,
@@ -50,14 +50,14 @@ pub(crate) struct MetadataTable {
 }
 
 impl MetadataTable {
-    pub(crate) fn new(table: IcebergTable, kind: MetadataKind) -> Self {
+    pub(crate) fn new(table: IcebergProvider, kind: MetadataKind) -> Self {
         let partition = partition_fields(&table.planned.metadata);
         let schema = Arc::new(Schema::new(columns(kind, partition.iter().map(|(_, field)| field.clone()).collect())));
         Self { table, kind, partition, schema }
     }
 
     /// Each row is an array of its columns' values.
-    async fn rows(&self, table: &Table) -> Result<Vec<Value>> {
+    async fn rows(&self, table: &TableVersion) -> Result<Vec<Value>> {
         let metadata = &table.metadata;
         Ok(match self.kind {
             MetadataKind::Snapshots => Vec::from_iter(metadata.snapshots.iter().map(|snapshot| {

@@ -31,10 +31,9 @@ use object_store::ObjectMeta;
 
 use super::conversion::{Conversion, Missing, Source, field_id};
 use super::predicate::unwrapped;
-use super::scattered::ScatteredRows;
-use crate::footer::{check_places, has_sound_statistics, unless_corrupt};
+use crate::iceberg::{DataFile, Field, MappedField};
+use crate::parquet::{ScatteredRows, check_places, has_sound_statistics, unless_corrupt};
 use crate::storage::Object;
-use crate::table::{DataFile, Field, MappedField};
 
 /// A shorter run of unwanted rows is cheaper to decode and mask than to skip.
 const SHORTEST_SKIP: usize = 32;

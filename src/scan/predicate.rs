@@ -11,7 +11,7 @@ use datafusion::physical_expr::expressions::{
 use datafusion::physical_expr::utils::{split_conjunction, split_disjunction};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
-use crate::table::{Datum, Field, Predicate, Type};
+use crate::iceberg::{Datum, Field, Predicate, Type};
 
 type Expr = Arc<dyn PhysicalExpr>;
 

@@ -15,14 +15,15 @@ use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 use tokio::sync::OnceCell;
 
+use super::exec::IcebergScanExec;
 use super::failing::Failing;
-use super::{IcebergScanExec, to_predicate};
-use crate::boxed::scan_by_plan_scan;
+use super::predicate::to_predicate;
 use crate::catalog::{Pinned, TableHome, or_conflict};
-use crate::table::{CommitConflict, Field, Predicate, Table, Version, default_value, reserved};
+use crate::iceberg::{AsOf, Field, Predicate, TableVersion, default_value, reserved};
+use crate::runtime::{CommitConflict, scan_by_plan_scan};
 
 /// The version of a table that one execution of a statement sees. The first scan loads it.
-pub(crate) type Binding = Arc<OnceCell<Arc<Table>>>;
+pub(crate) type Binding = Arc<OnceCell<Arc<TableVersion>>>;
 
 /// Whether Serac has itself read, or checked, the text that names a table.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,12 +35,12 @@ pub(crate) enum Vetted {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct IcebergTable {
+pub(crate) struct IcebergProvider {
     pub(crate) vetted: Vetted,
     pub(crate) name: String,
     pub(crate) home: Arc<dyn TableHome>,
     /// The version whose columns the statement was planned with.
-    pub(crate) planned: Arc<Table>,
+    pub(crate) planned: Arc<TableVersion>,
     binding: Option<Binding>,
     /// Whether it stays at the planned version.
     is_pinned: bool,
@@ -49,8 +50,8 @@ pub(crate) struct IcebergTable {
     definition: OnceLock<String>,
 }
 
-impl IcebergTable {
-    pub(crate) fn new(name: impl Into<String>, home: Arc<dyn TableHome>, planned: Arc<Table>) -> Result<Self> {
+impl IcebergProvider {
+    pub(crate) fn new(name: impl Into<String>, home: Arc<dyn TableHome>, planned: Arc<TableVersion>) -> Result<Self> {
         let schema = planned.metadata.schema();
         let mut defaults = HashMap::new();
         for field in schema.fields.iter().filter(|field| field.write_default.is_some()) {
@@ -73,7 +74,7 @@ impl IcebergTable {
     }
 
     /// A past version, which cannot be changed.
-    pub(crate) fn as_of(&self, current: &Table, version: &Version) -> Result<Self> {
+    pub(crate) fn as_of(&self, current: &TableVersion, version: &AsOf) -> Result<Self> {
         let past = Arc::new(current.replaced_by(current.metadata.as_of(version)?));
         Self::new(&self.name, Arc::new(Pinned::Snapshot(Arc::clone(&past))), past)
     }
@@ -107,7 +108,7 @@ impl IcebergTable {
     }
 
     /// The version to read or change.
-    pub(crate) async fn current(&self) -> Result<Arc<Table>> {
+    pub(crate) async fn current(&self) -> Result<Arc<TableVersion>> {
         let load = || self.home.load(Some(&self.planned));
         match &self.binding {
             _ if self.is_pinned => Ok(Arc::clone(&self.planned)),
@@ -123,7 +124,7 @@ impl IcebergTable {
     }
 
     /// A planned column as it is now: a view outlives changes to its table.
-    fn field_in(&self, table: &Table, planned: &Field) -> Result<Field> {
+    fn field_in(&self, table: &TableVersion, planned: &Field) -> Result<Field> {
         if self.columns().iter().all(|field| field.id != planned.id) {
             return Ok(planned.clone());
         }
@@ -138,7 +139,7 @@ impl IcebergTable {
     }
 }
 
-impl IcebergTable {
+impl IcebergProvider {
     async fn plan_scan(
         &self,
         session: &dyn Session,
@@ -179,7 +180,7 @@ impl IcebergTable {
     }
 }
 
-impl TableProvider for IcebergTable {
+impl TableProvider for IcebergProvider {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
@@ -217,5 +218,5 @@ impl TableProvider for IcebergTable {
         filters.iter().map(support).collect()
     }
 
-    scan_by_plan_scan!(IcebergTable);
+    scan_by_plan_scan!(IcebergProvider);
 }

@@ -22,14 +22,16 @@ use roaring::RoaringTreemap;
 
 use super::deletes::{DeleteLoader, EqualityDeletes};
 use super::parquet_file::{ParquetFile, ReadOptions, Rows};
-use crate::storage::unreadable;
-use crate::table::{Field, FieldId, LiveFile, MappedField, Pruner, Table, Transform, Type, default_value, reserved};
+use crate::iceberg::{
+    Field, FieldId, LiveFile, MappedField, Pruner, TableVersion, Transform, Type, default_value, reserved,
+};
+use crate::runtime::unreadable;
 
 /// Their mask has 8 MB.
 const MOST_UNCHECKED_ROWS: u64 = 1 << 26;
 
 pub(crate) struct TableReader {
-    table: Arc<Table>,
+    table: Arc<TableVersion>,
     context: Arc<TaskContext>,
     deletes: DeleteLoader,
     mapping: Option<Vec<MappedField>>,
@@ -56,7 +58,7 @@ pub(crate) struct FileRows {
 impl TableReader {
     /// A reader for any of `files`.
     pub(crate) fn new<'a>(
-        table: &Arc<Table>,
+        table: &Arc<TableVersion>,
         context: &Arc<TaskContext>,
         files: impl Iterator<Item = &'a LiveFile>,
     ) -> Result<Self> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::table::LiveFile;
+use crate::iceberg::LiveFile;
 
 /// What opening a file costs, in bytes read.
 const OPEN_COST: u64 = 32 << 10;

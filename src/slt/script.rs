@@ -9,7 +9,7 @@ use glob::{Pattern, glob};
 use itertools::Itertools;
 use sqllogictest::{Record, parse_with_name};
 
-use super::ColumnKind;
+use super::values::ColumnKind;
 
 const MOST_INCLUDE_DEPTH: usize = 16;
 

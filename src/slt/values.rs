@@ -9,7 +9,7 @@ use datafusion::common::{Result, config};
 use itertools::Itertools;
 use sqllogictest::ColumnType;
 
-use crate::distribution::plain_type;
+use crate::layout::plain_type;
 
 const FLOAT_PLACES: i64 = 12;
 

@@ -4,7 +4,7 @@ use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::parser::SqlParser;
-use crate::table::{Alteration, ColumnPosition, Direction, NewTag, NullOrder, SortKey};
+use crate::iceberg::{Alteration, ColumnPosition, Direction, NewTag, NullOrder, SortKey};
 
 const DISTRIBUTION_MODE: &str = "write.distribution-mode";
 

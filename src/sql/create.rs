@@ -7,9 +7,9 @@ use datafusion::sql::sqlparser::ast::{Query, Statement};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::parser::SqlParser;
-use super::{plan_standard, stored_in};
-use crate::planner::{IcebergNamespace, NewTable, create_table};
-use crate::table::TableDefinition;
+use super::standard::plan_standard;
+use crate::iceberg::TableDefinition;
+use crate::planner::{IcebergNamespace, NewTable, create_table, stored_in};
 
 const ICEBERG_CLAUSES: [&str; 4] = ["PARTITIONED BY", "CLUSTER BY", "TBLPROPERTIES", "USING ICEBERG"];
 

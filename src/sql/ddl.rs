@@ -8,16 +8,16 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DdlStatement, DropTable, LogicalPlan};
 use datafusion::prelude::SessionContext;
 
-use super::{iceberg_table, stored_in};
-use crate::catalog::{self, Catalog, DirectoryCatalog, commit_metadata};
-use crate::planner::IcebergCatalog;
-use crate::scan::{IcebergTable, MetadataTable};
+use crate::catalog::{CatalogBackend, DirectoryCatalog, connect};
+use crate::iceberg::{Alteration, AsOf, TableMetadata};
+use crate::planner::{IcebergCatalog, iceberg_table, stored_in};
+use crate::scan::{IcebergProvider, MetadataTable};
 use crate::storage::{Properties, Storage};
-use crate::table::{Alteration, TableMetadata, Version};
+use crate::transaction::commit_metadata;
 
 pub(super) enum Ddl {
     Alter { alterations: Vec<Alteration>, if_exists: bool },
-    Restore(Version),
+    Restore(AsOf),
     Rename { to: TableReference, if_exists: bool },
     Drop { if_exists: bool, purge: bool },
     CreateCatalog { properties: Properties, if_not_exists: bool },
@@ -65,7 +65,7 @@ impl Ddl {
     }
 }
 
-async fn alter(table: &IcebergTable, alterations: &[Alteration]) -> Result<()> {
+async fn alter(table: &IcebergProvider, alterations: &[Alteration]) -> Result<()> {
     let altered = |metadata: &TableMetadata| metadata.check_readable().and_then(|()| metadata.altered(alterations));
     commit_metadata(table.home.as_ref(), altered).await.map(drop)
 }
@@ -123,10 +123,10 @@ pub(crate) fn attach_warehouse(context: &SessionContext, name: &str, location: &
 }
 
 pub(crate) async fn attach_catalog(context: &SessionContext, name: &str, properties: &Properties) -> Result<()> {
-    attach(context, name, catalog::connect(name, properties, Storage::of(&context.runtime_env())).await?);
+    attach(context, name, connect(name, properties, Storage::of(&context.runtime_env())).await?);
     Ok(())
 }
 
-fn attach(context: &SessionContext, name: &str, catalog: Arc<dyn Catalog>) {
+fn attach(context: &SessionContext, name: &str, catalog: Arc<dyn CatalogBackend>) {
     context.register_catalog(name, Arc::new(IcebergCatalog::new(catalog, context.runtime_env())));
 }

@@ -17,8 +17,8 @@ use itertools::Itertools;
 
 use super::parser::{SqlParser, dialect, tokenize};
 use crate::functions::table_in_folder;
-use crate::load::{self, FileOptions};
-use crate::options::SeracOptions;
+use crate::load::FileOptions;
+use crate::runtime::SeracOptions;
 
 /// A path and its options.
 type Source = (String, Vec<FunctionArg>);
@@ -111,7 +111,7 @@ async fn open(state: &SessionState, path: &str, options: FileOptions) -> Result<
     {
         return Ok(table);
     }
-    load::open(state, path, options).await
+    crate::load::open(state, path, options).await
 }
 
 #[derive(Debug)]

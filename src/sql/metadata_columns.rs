@@ -7,8 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use datafusion::common::TableReference;
-use datafusion::common::{DataFusionError, Result, not_impl_datafusion_err};
+use datafusion::common::{DataFusionError, Result, TableReference, not_impl_datafusion_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlanBuilder;
@@ -23,10 +22,10 @@ use datafusion::sql::sqlparser::ast::{
 };
 use itertools::Itertools;
 
-use super::find_iceberg_table;
-use super::parser::normalize;
-use crate::scan::IcebergTable;
-use crate::table::reserved;
+use super::words::normalize;
+use crate::iceberg::reserved;
+use crate::planner::find_iceberg_table;
+use crate::scan::IcebergProvider;
 
 /// `state` is the statement's own copy.
 pub(super) async fn expose(state: &mut SessionState, statement: &mut Statement) -> Result<()> {
@@ -60,12 +59,12 @@ pub(super) async fn expose(state: &mut SessionState, statement: &mut Statement) 
 
 #[derive(Debug)]
 struct ExtendedTables {
-    tables: HashMap<TableReference, IcebergTable>,
+    tables: HashMap<TableReference, IcebergProvider>,
     folds: bool,
 }
 
 impl ExtendedTables {
-    fn table_of(&self, relation: &TableFactor) -> Option<(&TableReference, &IcebergTable)> {
+    fn table_of(&self, relation: &TableFactor) -> Option<(&TableReference, &IcebergProvider)> {
         let TableFactor::Table { name, args: None, .. } = relation else { return None };
         self.tables.get_key_value(&object_name_to_table_reference(name.clone(), self.folds).ok()?)
     }

@@ -14,8 +14,9 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use itertools::Itertools;
 
 use super::syntax::{check_lengths, disguise_distinct, mend, respell_leading_subqueries};
+use super::words::{is_word, normalize};
+use crate::iceberg::{Term, Transform};
 use crate::planner::EVERY_COLUMN;
-use crate::table::{Term, Transform};
 
 pub(super) fn dialect(state: &SessionState) -> Result<Box<dyn Dialect>> {
     let name = &state.config_options().sql_parser.dialect;
@@ -110,15 +111,6 @@ pub(super) fn split_explain(mut tokens: Vec<TokenWithSpan>) -> (Option<Vec<Token
         }
         None => (None, tokens),
     }
-}
-
-pub(super) fn is_word(token: &TokenWithSpan, expected: &str) -> bool {
-    matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected))
-}
-
-pub(super) fn normalize(state: &SessionState, name: &Ident) -> String {
-    let folds = state.config_options().sql_parser.enable_ident_normalization && name.quote_style.is_none();
-    if folds { name.value.to_ascii_lowercase() } else { name.value.clone() }
 }
 
 /// Spells `catalog.a.b.table` as `catalog."a.b".table`.

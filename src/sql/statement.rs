@@ -11,8 +11,8 @@ use super::create::CreateTable;
 use super::ddl::Ddl;
 use super::parser::{SqlParser, dialect, split_explain, tokenize};
 use super::time_travel::mark_versions;
-use crate::options::SeracOptions;
 use crate::planner::{IcebergCatalog, Upkeep};
+use crate::runtime::SeracOptions;
 
 const DEFAULT_ORPHAN_AGE_MS: i64 = 3 * 24 * 3600 * 1000;
 

@@ -19,11 +19,11 @@ use datafusion::sql::sqlparser::ast::{Ident, ObjectName, VisitMut, visit_relatio
 use datafusion::sql::sqlparser::dialect::Dialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::parser::{SqlParser, is_word, join_namespace};
-use super::{find_iceberg_table, iceberg_table};
-use crate::planner::{IcebergNamespace, constant_value};
+use super::parser::{SqlParser, join_namespace};
+use super::words::is_word;
+use crate::iceberg::AsOf;
+use crate::planner::{IcebergNamespace, constant_value, find_iceberg_table, iceberg_table};
 use crate::scan::{MetadataKind, MetadataTable};
-use crate::table::Version;
 
 /// No one can type it unquoted.
 const MARK: &str = "as of ";
@@ -56,19 +56,19 @@ pub(super) fn mark_versions(
 }
 
 impl SqlParser<'_> {
-    pub(super) fn as_of(&mut self) -> Result<Option<Version>> {
+    pub(super) fn as_of(&mut self) -> Result<Option<AsOf>> {
         if self.takes("VERSION AS OF") || self.takes("SYSTEM_VERSION AS OF") {
             return self.version().map(Some);
         }
         let is_time = self.takes("TIMESTAMP AS OF") || self.takes("SYSTEM_TIME AS OF");
-        is_time.then(|| self.time_ms().map(Version::TimeMs)).transpose()
+        is_time.then(|| self.time_ms().map(AsOf::TimeMs)).transpose()
     }
 
-    pub(super) fn version(&mut self) -> Result<Version> {
+    pub(super) fn version(&mut self) -> Result<AsOf> {
         let sign = if self.takes_token(Token::Minus) { "-" } else { "" };
         let version = match self.peek() {
-            Token::Number(digits, _) => format!("{sign}{digits}").parse().ok().map(Version::Id),
-            Token::SingleQuotedString(name) if sign.is_empty() => Some(Version::Name(name)),
+            Token::Number(digits, _) => format!("{sign}{digits}").parse().ok().map(AsOf::Id),
+            Token::SingleQuotedString(name) if sign.is_empty() => Some(AsOf::Name(name)),
             _ => None,
         };
         let Some(version) = version else { return self.expected("a snapshot id, or a branch or tag in single quotes") };
@@ -95,7 +95,7 @@ impl SqlParser<'_> {
 /// `state` is the statement's own copy.
 pub(super) async fn resolve_names(state: &mut SessionState, statement: &mut impl VisitMut) -> Result<()> {
     let folds = state.config_options().sql_parser.enable_ident_normalization;
-    let mut wanted: Vec<(TableReference, Option<Version>)> = Vec::new();
+    let mut wanted: Vec<(TableReference, Option<AsOf>)> = Vec::new();
     let _ = visit_relations_mut(statement, |name| {
         let mark = name.0.last().and_then(|part| part.as_ident()).filter(|part| part.quote_style.is_none());
         let version = mark.and_then(|part| serde_json::from_str(part.value.strip_prefix(MARK)?).ok());
@@ -136,7 +136,7 @@ fn is_foreign_metadata_table(state: &SessionState, name: &TableReference) -> boo
             .is_ok_and(|schema| !schema.is::<IcebergNamespace>() && !schema.table_exist(name.table()))
 }
 
-async fn open(state: &SessionState, name: &TableReference, version: Option<Version>) -> Result<Arc<dyn TableProvider>> {
+async fn open(state: &SessionState, name: &TableReference, version: Option<AsOf>) -> Result<Arc<dyn TableProvider>> {
     let (table, kind) = match (find_iceberg_table(state, name).await?, MetadataKind::split(name.table())) {
         (Some(table), _) => (table, None),
         (None, None) => return plan_err!("there is no Iceberg table {name}"),

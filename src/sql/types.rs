@@ -6,8 +6,8 @@ use datafusion::logical_expr::{Expr, Volatility};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::parser::SqlParser;
+use crate::iceberg::{Field, MAX_FIXED_LENGTH, MAX_NESTING, Type, default_json};
 use crate::planner::{assignable, constant_value};
-use crate::table::{Field, MAX_FIXED_LENGTH, MAX_NESTING, Type, default_json};
 
 impl SqlParser<'_> {
     /// A column's type and options. Field ids are left at 0.

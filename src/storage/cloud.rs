@@ -10,8 +10,8 @@ use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder};
 use object_store::{ObjectStore, StaticCredentialProvider};
 use url::Url;
 
-use super::Properties;
-use super::tasks::network_runtime;
+use super::properties::Properties;
+use crate::runtime::network_runtime;
 
 /// Iceberg's keys and `object_store`'s. Of two for one setting, the later wins.
 const S3_KEYS: [(&str, &str); 6] = [

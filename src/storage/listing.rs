@@ -12,7 +12,9 @@ use itertools::Itertools;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
-use super::{Object, Storage, absolute_location};
+use super::location::absolute_location;
+use super::object::Object;
+use super::stores::Storage;
 
 /// What a path stands for.
 pub(crate) struct Found {

@@ -1,72 +1,28 @@
 //! Files by the locations that Iceberg records.
 
 #[cfg(feature = "cloud")]
-pub(crate) mod cloud;
+mod cloud;
 mod listing;
 mod location;
 mod new_files;
 mod object;
 mod properties;
-mod tasks;
+mod stores;
+mod upload;
 mod whole_ranges;
 
-use std::collections::HashSet;
-use std::fmt;
-use std::sync::Arc;
-
-use bytes::Bytes;
-use datafusion::common::{DataFusionError, Result, exec_datafusion_err, not_impl_err, plan_err};
-use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::execution::runtime_env::RuntimeEnv;
-use object_store::ObjectStore;
-use parking_lot::Mutex;
 use quick_cache::Weighter;
-use quick_cache::sync::Cache;
-use roaring::RoaringTreemap;
-use uuid::Uuid;
 
-pub(crate) use listing::{Found, files_at, is_glob, listed, share_store};
-use location::split_location;
-pub(crate) use location::{absolute_location, same_location};
-pub(crate) use new_files::{NewFiles, Upload, delete_all};
-pub(crate) use object::Object;
-pub(crate) use properties::{Properties, is_secret};
-#[cfg(feature = "ballista")]
-pub(crate) use tasks::clean_up;
-#[cfg(any(feature = "rest", feature = "sql-catalog"))]
-pub(crate) use tasks::network_runtime;
-pub(crate) use tasks::{block_on, joined, on_own_thread};
-
-pub(crate) const CONCURRENT_REQUESTS: usize = 16;
-const MOST_CACHED_BYTES: u64 = 64 << 20;
-const MOST_CACHED_STORES: usize = 64;
-
-/// Finds the store of a location: by a catalog's properties if they speak of it, else in the
-/// session's registry, else by the environment.
-#[derive(Clone)]
-pub(crate) struct Storage {
-    runtime: Arc<RuntimeEnv>,
-    /// Each for the locations that start with its prefix.
-    properties: Arc<[(String, Properties)]>,
-    shared: Arc<Shared>,
-}
-
-/// What the tables of one catalog share.
-struct Shared {
-    stores: Cache<(ObjectStoreUrl, Properties), Arc<dyn ObjectStore>>,
-    contents: Cache<(String, Option<u64>), Cached, BySize>,
-    have_put_if_absent: Mutex<HashSet<ObjectStoreUrl>>,
-}
-
-/// The content of a file that never changes.
-#[derive(Clone)]
-pub(crate) enum Cached {
-    Manifest(Bytes),
-    Positions(RoaringTreemap),
-}
-
-#[derive(Clone)]
-struct BySize;
+#[cfg(feature = "cloud")]
+pub(crate) use self::cloud::{connector, s3_builder};
+pub(crate) use self::listing::{Found, files_at, is_glob, listed, share_store};
+pub(crate) use self::location::{absolute_location, same_location};
+pub(crate) use self::new_files::{NewFiles, delete_all};
+pub(crate) use self::object::{CONCURRENT_REQUESTS, Object};
+pub(crate) use self::properties::{Properties, is_secret, required};
+use self::stores::BySize;
+pub(crate) use self::stores::{Cached, Storage};
+pub(crate) use self::upload::Upload;
 
 impl Weighter<(String, Option<u64>), Cached> for BySize {
     fn weight(&self, (location, _): &(String, Option<u64>), content: &Cached) -> u64 {
@@ -75,105 +31,5 @@ impl Weighter<(String, Option<u64>), Cached> for BySize {
             Cached::Positions(positions) => positions.serialized_size(),
         };
         (location.len() + size) as u64
-    }
-}
-
-impl Storage {
-    pub(crate) fn of(runtime: &Arc<RuntimeEnv>) -> Self {
-        let shared = Shared {
-            stores: Cache::new(MOST_CACHED_STORES),
-            // Few items are announced, so that the cache has one shard and takes large files.
-            contents: Cache::with_weighter(32, MOST_CACHED_BYTES, BySize),
-            have_put_if_absent: Mutex::default(),
-        };
-        Self { runtime: Arc::clone(runtime), properties: Arc::default(), shared: Arc::new(shared) }
-    }
-
-    /// Also follows `properties` under `prefix`. Longer prefixes win, and then later calls.
-    pub(crate) fn with_properties(&self, prefix: &str, properties: &Properties) -> Self {
-        let mut all = self.properties.to_vec();
-        all.push((prefix.into(), properties.clone()));
-        all.sort_by_key(|(prefix, _)| prefix.len());
-        Self { properties: all.into(), ..self.clone() }
-    }
-
-    pub(crate) fn has_same_properties(&self, other: &Self) -> bool {
-        self.properties == other.properties
-    }
-
-    pub(crate) fn object(&self, location: &str) -> Result<Object> {
-        let (store_url, path) = split_location(location)?;
-        let scheme = AsRef::<url::Url>::as_ref(&store_url).scheme();
-        let spelled = format!("{store_url}{path}");
-        let applicable =
-            self.properties.iter().filter(|(prefix, _)| spelled.starts_with(prefix) || location.starts_with(prefix));
-        let properties: Properties = applicable.flat_map(|(_, properties)| properties.for_scheme(scheme)).collect();
-        let store = match self.runtime.object_store(&store_url) {
-            Ok(registered) if properties.is_empty() => registered,
-            _ => {
-                let key = (store_url.clone(), properties);
-                self.shared.stores.get_or_insert_with(&key, || connect(&key.0, &key.1))?
-            }
-        };
-        Ok(Object { store: Arc::new(whole_ranges::WholeRanges(store)), store_url, path })
-    }
-
-    pub(crate) fn cached(&self, location: &str, offset: Option<u64>) -> Option<Cached> {
-        self.shared.contents.get(&(location.to_owned(), offset))
-    }
-
-    pub(crate) fn cache(&self, location: &str, offset: Option<u64>, content: Cached) {
-        self.shared.contents.insert((location.into(), offset), content);
-    }
-
-    /// Tries it out beside `file`, once for each store: some S3 clones ignore the condition.
-    pub(crate) async fn check_put_if_absent(&self, file: &Object) -> Result<()> {
-        if file.local_path().is_some() || self.shared.have_put_if_absent.lock().contains(&file.store_url) {
-            return Ok(());
-        }
-        let litter = NewFiles::default();
-        let probe = litter.add(file.sibling(&format!("{}.probe", Uuid::new_v4())));
-        let twice = async { probe.create(Bytes::new()).await.and(probe.create(Bytes::new()).await) };
-        let is_lacking = |error: &object_store::Error| {
-            matches!(error, object_store::Error::NotImplemented { .. } | object_store::Error::NotSupported { .. })
-        };
-        match twice.await {
-            Ok(false) => {
-                self.shared.have_put_if_absent.lock().insert(file.store_url.clone());
-                delete_all(litter.keep()).await.unwrap_or_else(|error| log::warn!("{probe:?} stays: {error}"));
-                Ok(())
-            }
-            Err(error) if !matches!(&error, DataFusionError::ObjectStore(error) if is_lacking(error)) => Err(error),
-            _ => plan_err!(
-                "the store {} has no put-if-absent, so two writers could both commit to a directory catalog there; use a REST or SQL catalog",
-                file.store_url
-            ),
-        }
-    }
-}
-
-impl fmt::Debug for Storage {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("Storage").finish_non_exhaustive()
-    }
-}
-
-#[cfg_attr(not(feature = "cloud"), allow(unused_variables))]
-fn connect(url: &ObjectStoreUrl, properties: &Properties) -> Result<Arc<dyn ObjectStore>> {
-    #[cfg(feature = "cloud")]
-    if let Some(store) = cloud::connect(url.as_ref(), properties)? {
-        return Ok(store);
-    }
-    not_impl_err!(
-        "there is no object store for {url}: register one in the session; the Cargo feature `cloud` brings s3://, gs://, abfss:// and az://"
-    )
-}
-
-/// Turns a failure to understand a file into an error that names it.
-pub(crate) fn unreadable<E: Into<DataFusionError>>(location: &str) -> impl Fn(E) -> DataFusionError {
-    move |error| match error.into() {
-        exhausted if matches!(exhausted.find_root(), DataFusionError::ResourcesExhausted(_)) => exhausted,
-        DataFusionError::Execution(message) => exec_datafusion_err!("cannot read {location}: {message}"),
-        error => exec_datafusion_err!("cannot read {location}: {}", error.strip_backtrace()),
     }
 }

@@ -14,7 +14,8 @@ use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode}
 use url::Url;
 use uuid::Uuid;
 
-use super::{NewFiles, joined};
+use super::new_files::NewFiles;
+use crate::runtime::joined;
 
 /// A file or folder in an object store.
 ///
@@ -164,3 +165,5 @@ fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
         outcome => outcome.map(Some),
     }
 }
+
+pub(crate) const CONCURRENT_REQUESTS: usize = 16;

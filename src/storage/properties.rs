@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use datafusion::common::{Result, plan_datafusion_err};
+
 /// Its `Debug` form shows no value.
 #[derive(Clone, Default, PartialEq, Eq, Hash, serde::Deserialize)]
 pub(crate) struct Properties(BTreeMap<String, String>);
@@ -32,7 +34,6 @@ impl Properties {
     }
 
     /// `text`, which came from a server or a driver, without any of the secrets.
-    #[cfg(any(feature = "cloud", feature = "sql-catalog"))]
     pub(crate) fn redact(&self, text: &str) -> String {
         use std::cmp::Reverse;
 
@@ -64,4 +65,8 @@ pub(crate) fn is_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
     let words = ["secret", "token", "password", "credential", "authorization", "connection-string", "-key", ".key"];
     words.iter().any(|word| key.contains(word))
+}
+
+pub(crate) fn required<'a>(properties: &'a Properties, kind: &str, key: &str) -> Result<&'a str> {
+    properties.get(key).ok_or_else(|| plan_datafusion_err!("{kind} catalog needs the property '{key}'"))
 }

@@ -10,9 +10,9 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use url::form_urlencoded;
 
-use super::client::{Client, Failure};
-use crate::storage::Properties;
-use crate::storage::cloud::s3_builder;
+use super::client::Client;
+use super::failure::Failure;
+use crate::storage::{Properties, s3_builder};
 
 /// A token is renewed after this share of its life.
 const USED_LIFE: f64 = 0.9;

@@ -14,9 +14,9 @@ use serde_json::Value;
 use url::Url;
 
 use super::auth::{Signer, Tokens};
-use crate::catalog::{pause, required};
-use crate::storage::Properties;
-use crate::storage::cloud::connector;
+use super::failure::Failure;
+use crate::runtime::pause;
+use crate::storage::{Properties, connector, required};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const RETRIES: u32 = 3;
@@ -32,14 +32,6 @@ pub(super) struct Client {
     headers: HeaderMap,
     tokens: Tokens,
     signer: Option<Signer>,
-}
-
-pub(super) struct Failure {
-    /// `None` if no reply came.
-    pub(super) status: Option<StatusCode>,
-    /// Whether the server may have acted on the request.
-    pub(super) is_in_doubt: bool,
-    message: String,
 }
 
 impl Client {
@@ -176,21 +168,6 @@ fn explanation(reply: &[u8]) -> String {
         .into_iter()
         .find_map(Value::as_str);
     message.map_or_else(|| String::from_utf8_lossy(reply).into(), String::from)
-}
-
-impl Failure {
-    fn unsent(message: String) -> Self {
-        Self { status: None, is_in_doubt: false, message }
-    }
-
-    /// The failure of a request that had to come before ours, which therefore was not sent.
-    pub(super) fn beforehand(self) -> Self {
-        Self::unsent(self.message)
-    }
-
-    pub(super) fn is(&self, status: StatusCode) -> bool {
-        self.status == Some(status)
-    }
 }
 
 impl From<Failure> for DataFusionError {

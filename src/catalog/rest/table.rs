@@ -11,13 +11,14 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::client::Failure;
-use super::updates::commit_request;
-use super::{RestCatalog, escaped, identifier};
-use crate::catalog::{Swap, TableHome, after, commit_metadata};
-use crate::storage::{Properties, unreadable};
-use crate::table::properties::FORMAT_VERSION;
-use crate::table::{Alteration, Table, TableMetadata};
+use super::failure::Failure;
+use super::paths::{RestCatalog, escaped, identifier};
+use crate::catalog::home::{Swap, TableHome};
+use crate::catalog::updates::commit_request;
+use crate::iceberg::{Alteration, FORMAT_VERSION, TableMetadata, TableVersion};
+use crate::runtime::{after, unreadable};
+use crate::storage::Properties;
+use crate::transaction::commit_metadata;
 
 pub(super) struct RestTable {
     catalog: RestCatalog,
@@ -51,7 +52,7 @@ impl RestTable {
         format!("{}/tables/{}", self.catalog.namespace_path(&self.namespace), escaped(&self.name))
     }
 
-    fn decode(&self, reply: &[u8]) -> Result<Table> {
+    fn decode(&self, reply: &[u8]) -> Result<TableVersion> {
         let loaded: Loaded = self.catalog.client.decode(&self.path(), reply)?;
         let config = loaded.config.unwrap_or_default();
         if config.get("scan-planning-mode") == Some("server") {
@@ -67,7 +68,7 @@ impl RestTable {
         }
         let metadata = TableMetadata::from_json(loaded.metadata).map_err(unreadable(&self.identity()))?;
         // A table without a metadata file counts as not yet created.
-        Ok(Table::new(metadata, Some(loaded.metadata_location.unwrap_or_else(|| self.identity())), storage))
+        Ok(TableVersion::new(metadata, Some(loaded.metadata_location.unwrap_or_else(|| self.identity())), storage))
     }
 
     async fn request_creation(&self, metadata: &TableMetadata, is_staged: bool) -> Result<Bytes, Failure> {
@@ -88,31 +89,31 @@ impl TableHome for RestTable {
         format!("{}/{}", self.catalog.client.base, self.path())
     }
 
-    async fn find(&self, known: Option<&Arc<Table>>) -> Result<Option<Arc<Table>>> {
+    async fn find(&self, known: Option<&Arc<TableVersion>>) -> Result<Option<Arc<TableVersion>>> {
         match self.catalog.client.send(Method::GET, &self.path(), None, None).await {
             Err(failure) if failure.is(StatusCode::NOT_FOUND) => Ok(None),
             reply => Ok(Some(self.decode(&reply?)?.or_known(known))),
         }
     }
 
-    async fn stage(&self, mut metadata: TableMetadata) -> Result<Table> {
+    async fn stage(&self, mut metadata: TableMetadata) -> Result<TableVersion> {
         let offer = self.decode(&self.request_creation(&metadata, true).await?)?;
         metadata.location = offer.metadata.location.clone();
         metadata.table_uuid = offer.metadata.table_uuid.clone().or(metadata.table_uuid);
         metadata.properties.extend(offer.metadata.properties.clone());
         metadata.properties.remove(FORMAT_VERSION);
-        Ok(Table::new(metadata, None, offer.storage))
+        Ok(TableVersion::new(metadata, None, offer.storage))
     }
 
-    async fn sketch(&self, metadata: TableMetadata) -> Result<Table> {
-        Ok(Table::new(
+    async fn sketch(&self, metadata: TableMetadata) -> Result<TableVersion> {
+        Ok(TableVersion::new(
             TableMetadata { location: format!("/{}", self.name), ..metadata },
             None,
             self.catalog.storage.clone(),
         ))
     }
 
-    async fn swap(&self, base: &Table, next: TableMetadata) -> Result<Swap> {
+    async fn swap(&self, base: &TableVersion, next: TableMetadata) -> Result<Swap> {
         let mut body = commit_request(base.metadata_location.is_some().then(|| base.stored_metadata()), &next);
         body["identifier"] = identifier(&self.namespace, &self.name);
         let token = self.token.lock().clone();

@@ -11,7 +11,8 @@ use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Row};
 use tokio::runtime::Handle;
 use url::Url;
 
-use crate::storage::{Properties, network_runtime};
+use crate::runtime::network_runtime;
+use crate::storage::Properties;
 
 const MOST_CONNECTIONS: u32 = 4;
 const LONGEST_WAIT: Duration = Duration::from_secs(30);

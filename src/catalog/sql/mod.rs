@@ -11,9 +11,9 @@ use uuid::Uuid;
 
 use self::database::{Database, Failure};
 use super::folder::version_number;
-use super::{Catalog, Swap, TableHome, check_folder_name, required};
-use crate::storage::{NewFiles, Properties, Storage, absolute_location, delete_all};
-use crate::table::{Table, TableMetadata, purgeable_files};
+use super::home::{CatalogBackend, Swap, TableHome, check_folder_name};
+use crate::iceberg::{TableMetadata, TableVersion, purgeable_files};
+use crate::storage::{NewFiles, Properties, Storage, absolute_location, delete_all, required};
 
 const CREATE_TABLES: [&str; 2] = [
     "CREATE TABLE IF NOT EXISTS iceberg_tables (catalog_name VARCHAR(255) NOT NULL,
@@ -69,7 +69,7 @@ impl SqlCatalog {
 }
 
 #[async_trait]
-impl Catalog for SqlCatalog {
+impl CatalogBackend for SqlCatalog {
     async fn namespaces(&self) -> Result<Vec<String>> {
         let query = "SELECT table_namespace FROM iceberg_tables WHERE catalog_name = $1
             UNION SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = $1";
@@ -108,7 +108,7 @@ impl Catalog for SqlCatalog {
         let delete = format!("DELETE FROM iceberg_tables WHERE {} AND table_name = $3", self.in_namespace());
         match self.database.execute(delete, &[&self.name, namespace, name]).await? {
             0 => exec_err!("there is no table \"{name}\""),
-            _ => delete_all(files).await.map_err(super::after("the table was dropped")),
+            _ => delete_all(files).await.map_err(crate::runtime::after("the table was dropped")),
         }
     }
 
@@ -168,10 +168,10 @@ impl TableHome for TableRow {
         format!("{:?}.{:?}.{:?} in {}", self.catalog.name, self.namespace, self.name, self.catalog.database.address)
     }
 
-    async fn find(&self, known: Option<&Arc<Table>>) -> Result<Option<Arc<Table>>> {
+    async fn find(&self, known: Option<&Arc<TableVersion>>) -> Result<Option<Arc<TableVersion>>> {
         let mut location = self.metadata_location().await?;
         while let Some(tried) = location {
-            let opened = Table::open(&self.catalog.storage, tried.clone(), known).await;
+            let opened = TableVersion::open(&self.catalog.storage, tried.clone(), known).await;
             // Clean-up after newer commits may have removed it.
             location = if opened.is_ok() { Some(tried.clone()) } else { self.metadata_location().await? };
             if location == Some(tried) {
@@ -181,7 +181,7 @@ impl TableHome for TableRow {
         Ok(None)
     }
 
-    async fn stage(&self, metadata: TableMetadata) -> Result<Table> {
+    async fn stage(&self, metadata: TableMetadata) -> Result<TableVersion> {
         let SqlCatalog { database, name, warehouse, storage, .. } = &self.catalog;
         [&self.namespace, &self.name].into_iter().try_for_each(|name| check_folder_name(name))?;
         let query = "SELECT property_value FROM iceberg_namespace_properties
@@ -195,10 +195,10 @@ impl TableHome for TableRow {
         if !storage.object(&format!("{location}/metadata"))?.children().await?.objects.is_empty() {
             location = format!("{location}-{:08x}", Uuid::new_v4().as_fields().0);
         }
-        Ok(Table::new(TableMetadata { location, ..metadata }, None, storage.clone()))
+        Ok(TableVersion::new(TableMetadata { location, ..metadata }, None, storage.clone()))
     }
 
-    async fn swap(&self, base: &Table, mut next: TableMetadata) -> Result<Swap> {
+    async fn swap(&self, base: &TableVersion, mut next: TableMetadata) -> Result<Swap> {
         let previous = base.metadata_location.as_deref();
         let (number, gzip) = (previous.and_then(version_number).map_or(0, |last| last + 1), next.gzips_metadata()?);
         let ending = if gzip { "gz.metadata.json" } else { "metadata.json" };

@@ -8,8 +8,8 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::Accumulator;
 
-use super::{Gathering, Input};
-use crate::distribution::{StoredStatistics, Summary};
+use super::common::{Gathering, Input};
+use crate::layout::{StoredStatistics, Summary};
 
 /// What a key takes in the tree, beside its bytes.
 const ENTRY_BYTES: usize = 64;

@@ -9,8 +9,8 @@ use datafusion::common::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use itertools::Itertools;
 
-use super::{Gathering, Input};
-use crate::distribution::{Sampler, StoredStatistics, Summary, pack, unpack};
+use super::common::{Gathering, Input};
+use crate::layout::{Sampler, StoredStatistics, Summary, pack, unpack};
 
 const BYTES_AT_ONCE: usize = 1 << 20;
 /// An allocator rounds many small blocks up, and keeps some of those that they have outgrown.

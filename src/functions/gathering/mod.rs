@@ -1,83 +1,8 @@
 //! The accumulators of `key_statistics` and `merge_key_statistics`.
 
+mod common;
 mod frame;
 mod groups;
 mod whole;
 
-use std::sync::Arc;
-
-use datafusion::arrow::array::{ArrayRef, StructArray, new_empty_array};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{Result, ScalarValue, internal_datafusion_err, not_impl_err};
-use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-
-use crate::distribution::{Entries, KeyEncoder, Sampler, StoredStatistics, Summary, entries_of};
-use crate::options::{StatisticsType, USUAL_SKETCH_SIZE};
-
-/// What an aggregate's arguments are.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Input {
-    /// The mode, and then this many columns.
-    Keys(usize),
-    Statistics,
-}
-
-#[derive(Clone)]
-pub(super) struct Gathering {
-    input: Input,
-    key_type: DataType,
-    encoder: Arc<KeyEncoder>,
-    sampler: Sampler,
-}
-
-/// The state is [packed](crate::distribution::pack).
-pub(super) fn state_fields(args: StateFieldsArgs) -> Vec<FieldRef> {
-    vec![Arc::new(Field::new(format!("{}[state]", args.name), DataType::LargeBinary, true))]
-}
-
-impl Gathering {
-    pub(super) fn new(
-        function: &str,
-        args: &AccumulatorArgs,
-        input: Input,
-        mode: StatisticsType,
-        sketch_size: Option<usize>,
-    ) -> Result<Self> {
-        if args.is_distinct {
-            return not_impl_err!("{function} counts rows, so it does not take DISTINCT");
-        }
-        let key_type = StoredStatistics::key_type(args.return_type())
-            .ok_or_else(|| internal_datafusion_err!("{function} has lost its type"))?;
-        let encoder = match &key_type {
-            DataType::Struct(keys) if matches!(input, Input::Keys(2..)) => {
-                KeyEncoder::ascending(keys.iter().map(|key| key.data_type()))?
-            }
-            _ => KeyEncoder::ascending([&key_type])?,
-        };
-        let sampler = Sampler::new(mode, sketch_size.unwrap_or(USUAL_SKETCH_SIZE), &encoder)?;
-        Ok(Self { input, key_type, encoder: encoder.into(), sampler })
-    }
-
-    /// `parts` say of each result whether it is a sketch, and how many of the entries it has.
-    fn results(&self, Entries { mut keys, weights }: Entries, parts: &[(bool, usize)]) -> Result<ArrayRef> {
-        let keys = match &self.key_type {
-            DataType::Struct(fields) if matches!(self.input, Input::Keys(2..)) => {
-                Arc::new(StructArray::try_new(fields.clone(), keys, None)?)
-            }
-            _ => keys.remove(0),
-        };
-        StoredStatistics::write(keys, &weights, parts)
-    }
-
-    fn results_of(&mut self, summaries: &[Summary]) -> Result<ArrayRef> {
-        let (entries, lengths) = entries_of(summaries, &self.encoder, &mut self.sampler)?;
-        let kinds = summaries.iter().map(|summary| summary.is_sketch(&self.sampler));
-        self.results(entries, &kinds.zip(lengths).collect::<Vec<_>>())
-    }
-}
-
-/// The statistics of a window's empty frame.
-pub(super) fn no_rows(of: &DataType) -> Result<ScalarValue> {
-    let key_type = StoredStatistics::key_type(of).ok_or_else(|| internal_datafusion_err!("{of} is no statistics"))?;
-    ScalarValue::try_from_array(&StoredStatistics::write(new_empty_array(&key_type), &[], &[(false, 0)])?, 0)
-}
+pub(crate) use self::common::{Gathering, Input, no_rows, state_fields};

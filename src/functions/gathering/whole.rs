@@ -7,8 +7,8 @@ use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::Accumulator;
 
-use super::{Gathering, Input};
-use crate::distribution::{Entries, KeyStatistics, StoredStatistics, pack, unpack};
+use super::common::{Gathering, Input};
+use crate::layout::{Entries, KeyStatistics, StoredStatistics, pack, unpack};
 
 struct Whole {
     gathering: Gathering,

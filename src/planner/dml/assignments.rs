@@ -10,19 +10,19 @@ use datafusion::functions::string::expr_fn::replace;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, cast, lit};
 use itertools::Itertools;
 
-use super::{Assignment, RowLevelStatement, Values};
+use super::statement::{Assignment, RowLevelStatement, Values};
 use crate::functions::exact_cast;
+use crate::iceberg::{Field, Type};
 use crate::planner::sink::{Operation, Sink};
 use crate::planner::tree::project;
-use crate::scan::IcebergTable;
-use crate::table::{Field, Type};
+use crate::scan::IcebergProvider;
 
-pub(super) fn column_index(table: &IcebergTable, name: &str) -> Result<usize> {
+pub(super) fn column_index(table: &IcebergProvider, name: &str) -> Result<usize> {
     let id = table.planned.metadata.schema().find(&[name.into()])?.id;
     Ok(table.columns().iter().take_while(|field| field.id != id).count())
 }
 
-pub(super) fn default_of(table: &IcebergTable, column: &str) -> Expr {
+pub(super) fn default_of(table: &IcebergProvider, column: &str) -> Expr {
     table.get_column_default(column).cloned().unwrap_or(lit(ScalarValue::Null))
 }
 
@@ -31,7 +31,7 @@ impl RowLevelStatement {
     pub(super) fn resolve(
         &self,
         values: &Values,
-        table: &IcebergTable,
+        table: &IcebergProvider,
         schema: &DFSchema,
     ) -> Result<Vec<(usize, Expr)>> {
         let assignments = match (values, &self.source) {
@@ -86,9 +86,9 @@ fn with_field(whole: Expr, field: &Field, path: &[String], value: Expr) -> Resul
 }
 
 /// `rows` has a column for each of `columns`, which are indexes in the table.
-pub(in crate::planner) fn plan_insert(
+pub(crate) fn plan_insert(
     name: TableReference,
-    table: &IcebergTable,
+    table: &IcebergProvider,
     rows: LogicalPlan,
     columns: &[usize],
     overwrites: bool,
@@ -111,7 +111,7 @@ pub(in crate::planner) fn plan_insert(
 }
 
 /// The rows that a new table has taken its columns from. A value that its column cannot hold is an error.
-pub(in crate::planner) fn as_table_columns(rows: LogicalPlan, table: &IcebergTable) -> Result<LogicalPlan> {
+pub(crate) fn as_table_columns(rows: LogicalPlan, table: &IcebergProvider) -> Result<LogicalPlan> {
     let cast = |((qualifier, from), to): ((Option<&TableReference>, &FieldRef), &Field)| {
         exact_cast(Expr::from((qualifier, from)), &to.name, from.data_type(), to.to_arrow().data_type()).alias(&to.name)
     };

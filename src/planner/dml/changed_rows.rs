@@ -19,14 +19,14 @@ use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, 
 use itertools::Itertools;
 
 use super::assignments::{assignable, default_of};
-use super::{Clause, RowLevelStatement, When};
-use crate::exec::Action;
+use super::statement::{Clause, RowLevelStatement, When};
+use crate::iceberg::{Field, Type, reserved};
+use crate::ops::Action;
 use crate::planner::sink::{Operation, Sink};
-use crate::scan::IcebergTable;
-use crate::table::{Field, Type, reserved};
+use crate::scan::IcebergProvider;
 
 impl RowLevelStatement {
-    pub(super) fn table_of(target: &LogicalPlan) -> Option<(&TableScan, &IcebergTable)> {
+    pub(super) fn table_of(target: &LogicalPlan) -> Option<(&TableScan, &IcebergProvider)> {
         match target {
             LogicalPlan::SubqueryAlias(alias) if matches!(*alias.input, LogicalPlan::TableScan(_)) => {
                 Self::table_of(&alias.input)
@@ -34,7 +34,7 @@ impl RowLevelStatement {
             LogicalPlan::TableScan(scan)
                 if scan.filters.is_empty() && scan.fetch.is_none() && scan.projection.is_none() =>
             {
-                IcebergTable::of(scan.source.as_ref()).map(|table| (scan, table))
+                IcebergProvider::of(scan.source.as_ref()).map(|table| (scan, table))
             }
             _ => None,
         }
@@ -124,7 +124,7 @@ impl RowLevelStatement {
     }
 
     /// The narrow columns that the condition has read, and that an update leaves as they are.
-    fn carried_columns(&self, table: &IcebergTable, assigned: &[usize]) -> Vec<usize> {
+    fn carried_columns(&self, table: &IcebergProvider, assigned: &[usize]) -> Vec<usize> {
         let read = self.condition.iter().filter(|_| !assigned.is_empty()).flat_map(Expr::column_refs);
         let is_narrow = |column: &usize| {
             let of = &table.columns()[*column].field_type;

@@ -12,18 +12,17 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 
 use super::assignments::{check_no_field_is_lost, plan_insert};
-use super::{Assignment, Clause, RowLevelStatement, Values, When};
-use crate::exec::Action;
-use crate::planner::Door;
+use super::statement::{Assignment, Clause, RowLevelStatement, Values, When};
+use crate::iceberg::Field;
+use crate::ops::Action;
 use crate::planner::sink::{Operation, Sink};
-use crate::planner::tree::{any_expression, any_node, any_part, scope_of};
-use crate::planner::workarounds::fractions::check_nothing_was_lost;
-use crate::scan::IcebergTable;
-use crate::table::Field;
+use crate::planner::tree::{Door, any_expression, any_node, any_part, scope_of};
+use crate::planner::workarounds::check_nothing_was_lost;
+use crate::scan::IcebergProvider;
 
-pub(in crate::planner) fn from_plan(plan: LogicalPlan, door: Door) -> Result<LogicalPlan> {
+pub(crate) fn from_plan(plan: LogicalPlan, door: Door) -> Result<LogicalPlan> {
     let LogicalPlan::Dml(dml) = &plan else { return Ok(plan) };
-    let Some(table) = IcebergTable::of(dml.target.as_ref()) else { return Ok(plan) };
+    let Some(table) = IcebergProvider::of(dml.target.as_ref()) else { return Ok(plan) };
     let (name, rows) = (dml.table_name.clone(), dml.input.as_ref());
     check_implicit_casts(rows, matches!(dml.op, WriteOp::Insert(_)))?;
     let lowered = match &dml.op {
@@ -108,7 +107,7 @@ fn check_implicit_casts(rows: &LogicalPlan, is_insert: bool) -> Result<()> {
 }
 
 /// A `DataFrame` that has exactly the table's columns may have them in any order.
-fn columns_of(rows: &LogicalPlan, table: &IcebergTable) -> Vec<usize> {
+fn columns_of(rows: &LogicalPlan, table: &IcebergProvider) -> Vec<usize> {
     let by_name = |field: &FieldRef| table.columns().iter().position(|own| own.name == *field.name());
     let named: Option<Vec<_>> = rows.schema().fields().iter().map(by_name).collect();
     named
@@ -120,7 +119,7 @@ fn assignment(column: &str, value: &Expr) -> Assignment {
     Assignment { path: vec![column.into()], value: Some(value.clone().unalias()) }
 }
 
-fn update(dml: &DmlStatement, table: &IcebergTable) -> Result<RowLevelStatement> {
+fn update(dml: &DmlStatement, table: &IcebergProvider) -> Result<RowLevelStatement> {
     let LogicalPlan::Projection(projection) = dml.input.as_ref() else { return unknown_shape("update") };
     if projection.expr.len() != table.columns().len() {
         return unknown_shape("update");
@@ -164,7 +163,7 @@ fn unknown_shape<T>(statement: &str) -> Result<T> {
     )
 }
 
-fn merge_clause(clause: &MergeIntoClause, table: &IcebergTable) -> Clause {
+fn merge_clause(clause: &MergeIntoClause, table: &IcebergProvider) -> Clause {
     let when = match clause.kind {
         MergeIntoClauseKind::Matched => When::Matched,
         MergeIntoClauseKind::NotMatched | MergeIntoClauseKind::NotMatchedByTarget => When::OnlyInSource,

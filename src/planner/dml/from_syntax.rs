@@ -19,10 +19,10 @@ use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
 use super::assignments::{assignable, column_index, default_of, plan_insert};
-use super::{Assignment, Clause, RowLevelStatement, Values, When};
-use crate::exec::Action;
+use super::statement::{Assignment, Clause, RowLevelStatement, Values, When};
+use crate::ops::Action;
 use crate::planner::catalog_provider::find_iceberg_table;
-use crate::scan::IcebergTable;
+use crate::scan::IcebergProvider;
 
 /// Stands for the `*` of `UPDATE SET *`, which the parser lacks. No one can type it unquoted.
 pub(crate) const EVERY_COLUMN: &str = "*";
@@ -119,7 +119,7 @@ async fn plan_change(
 
 struct Scope<'a> {
     state: &'a SessionState,
-    table: IcebergTable,
+    table: IcebergProvider,
     qualifier: String,
     with: Option<ast::With>,
     /// The types that a `PREPARE` declares.

@@ -18,16 +18,16 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 use recursive::recursive;
 
-use super::folded;
 use crate::functions::{HilbertClusterKey, RangePartitionId, RangeWindow};
+use crate::planner::constants::folded;
 use crate::planner::tree::{
     all, any_expression, any_node, any_part, arguments_of, chain, extend, has_subquery, map_children, map_expressions,
     map_inputs, map_nodes, operands, restricted, scope_of, with_fresh_schema,
 };
-use crate::planner::workarounds::guards::may_fail;
+use crate::planner::workarounds::may_fail;
 
 /// Whether the plan may have a call whose result depends on which rows its clause gets.
-pub(in crate::planner) fn needs_its_clause(plan: &LogicalPlan) -> bool {
+pub(crate) fn needs_its_clause(plan: &LogicalPlan) -> bool {
     any_node(plan, |node| any_expression(node, |expr| any_part(expr, is_ours)))
 }
 
@@ -48,7 +48,7 @@ fn is_call(part: &Expr, scope: &DFSchema) -> bool {
 }
 
 /// Only Serac's own rule for subqueries keeps the rows of one outer row apart under a window.
-pub(in crate::planner) fn lower_range_ids(
+pub(crate) fn lower_range_ids(
     plan: LogicalPlan,
     config: &ConfigOptions,
     may_be_correlated: bool,

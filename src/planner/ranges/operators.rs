@@ -19,9 +19,10 @@ use datafusion::physical_plan::{ExecutionPlan, WindowExpr};
 use itertools::Itertools;
 use recursive::recursive;
 
-use crate::curve::{Curve, MAX_DIMENSIONS};
-use crate::exec::{FileCount, Key, LayoutSpec, Order, RangeIdCall, RangeIdsExec, RangeRepartitionExec};
 use crate::functions::RangeWindow;
+use crate::layout::{
+    Curve, FileCount, Key, LayoutSpec, MAX_DIMENSIONS, Order, RangeIdCall, RangeIdsExec, RangeRepartitionExec,
+};
 
 type Plan = Arc<dyn ExecutionPlan>;
 

@@ -10,15 +10,8 @@ use datafusion::common::{Column, DFSchemaRef, Result, not_impl_err};
 use datafusion::logical_expr::{Join, LogicalPlan, Subquery};
 use recursive::recursive;
 
-use super::outer::free_columns;
-use crate::planner::tree::{any_node, map_inputs, scope_of, subquery_of_mut};
-
-pub(in crate::planner) fn is_lateral(relation: &LogicalPlan) -> bool {
-    match relation {
-        LogicalPlan::SubqueryAlias(alias) => matches!(*alias.input, LogicalPlan::Subquery(_)),
-        other => matches!(other, LogicalPlan::Subquery(_)),
-    }
-}
+use crate::planner::tree::{any_node, is_lateral, map_inputs, scope_of, subquery_of_mut};
+use crate::planner::workarounds::free_columns;
 
 /// Adds the marks that DataFusion left out. `scopes` are the columns of the enclosing queries.
 #[recursive]

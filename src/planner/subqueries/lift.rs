@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Int64Type;
-use datafusion::common::{JoinType, Result, ScalarValue, exec_err};
+use datafusion::common::{JoinType, Result, exec_err};
 use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::expr::Exists;
 use datafusion::logical_expr::{
@@ -14,33 +14,26 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 use recursive::recursive;
 
-use super::Unnester;
 use super::outer::Correlated;
 use super::quantified::Quantified;
 use super::tie::Tied;
-use crate::planner::kernel::{Kernel, Run, as_first};
-use crate::planner::tree::{chain, columns_of, filter, has_subquery, join, map_children, operands, project, replace};
-use crate::planner::workarounds::guards::is_movable;
-use crate::planner::workarounds::nullability::NULLABLE;
+use super::unnester::{Lifter, Unnester};
+use crate::planner::tree::{
+    Compute, Kernel, aggregate, as_first, chain, columns_of, filter, has_subquery, join, map_children, operands,
+    project, replace,
+};
+use crate::planner::workarounds::{NULLABLE, is_movable};
 
 /// A scalar subquery's value, from its first row and the number of its rows.
-pub(in crate::planner) const ONLY_ROW: Kernel = Kernel {
+pub(crate) const ONLY_ROW: Kernel = Kernel {
     name: "only_row",
     returns: as_first,
-    run: Run::OnArrays(|values| match values[1].as_primitive::<Int64Type>().iter().any(|rows| rows > Some(1)) {
+    run: Compute::OnArrays(|values| match values[1].as_primitive::<Int64Type>().iter().any(|rows| rows > Some(1)) {
         true => exec_err!("a scalar subquery returned more than one row"),
         false => Ok(Arc::clone(&values[0])),
     }),
     may_fail: true,
 };
-
-pub(super) struct Lifter<'a> {
-    pub(super) unnester: &'a mut Unnester,
-    /// The operator's input, and the columns that have been joined to it.
-    pub(super) rows: LogicalPlan,
-    /// The conditions under which the expression at hand is evaluated.
-    pub(super) guards: Vec<Expr>,
-}
 
 impl<'a> Lifter<'a> {
     pub(super) fn new(unnester: &'a mut Unnester, rows: LogicalPlan) -> Self {
@@ -200,10 +193,6 @@ impl<'a> Lifter<'a> {
     }
 }
 
-pub(super) fn aggregate(input: LogicalPlan, groups: Vec<Expr>, calls: Vec<Expr>) -> Result<LogicalPlan> {
-    Aggregate::try_new(input.into(), groups, calls).map(LogicalPlan::Aggregate)
-}
-
 /// The select list and the aggregate of a subquery like `SELECT 2 * sum(x) FROM …`, whose value over no rows is known.
 fn plain_aggregate(subquery: &Correlated) -> Option<(Expr, Aggregate)> {
     let LogicalPlan::Projection(projection) = &subquery.plan else { return None };
@@ -223,8 +212,4 @@ fn aggregate_name(call: &Expr) -> Option<&str> {
         Expr::AggregateFunction(call) => Some(call.func.name()),
         _ => None,
     }
-}
-
-pub(super) fn unknown() -> Expr {
-    lit(ScalarValue::Boolean(None))
 }

@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Field;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, DFSchemaRef, Result, not_impl_err, plan_err};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, DFSchema, Result, not_impl_err, plan_err};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
-use recursive::recursive;
 
-use super::{Unnester, is_lateral};
-use crate::planner::tree::{
-    any_expression, any_node, any_part, map_expressions, map_inputs, map_nodes, replace, scope_of, subquery_of_mut,
-};
-use crate::planner::workarounds::guards::is_movable;
+use super::unnester::Unnester;
+use crate::planner::tree::{any_expression, any_node, any_part, map_expressions, map_nodes, replace, subquery_of_mut};
+use crate::planner::workarounds::map_free;
 
 /// A subquery in which each outer value has a name of its own, so that no inner table can hide it.
 pub(super) struct Correlated {
@@ -87,7 +84,8 @@ impl OuterValues {
 
     /// Whether `expr` or a subquery of it uses one.
     pub(super) fn are_in(&self, expr: &Expr) -> bool {
-        let in_subquery = |part: &Expr| super::subquery_of(part).is_some_and(|inner| self.reach(&inner.subquery));
+        let in_subquery =
+            |part: &Expr| crate::planner::tree::subquery_of(part).is_some_and(|inner| self.reach(&inner.subquery));
         any_part(expr, |part| self.index_of(part).is_some() || in_subquery(part))
     }
 
@@ -122,64 +120,5 @@ impl OuterValues {
             _ => None,
         };
         map_nodes(plan, |node| map_expressions(node, |expr| replace(expr, renamed)))
-    }
-}
-
-/// The columns of enclosing queries that `plan` uses.
-pub(in crate::planner) fn free_columns(plan: &LogicalPlan) -> Result<Vec<Column>> {
-    let mut columns = vec![];
-    map_free(plan.clone(), &mut vec![], &mut |reference| {
-        any_part(&reference, |part| {
-            columns.extend(if let Expr::OuterReferenceColumn(_, column) = part { Some(column.clone()) } else { None });
-            false
-        });
-        Ok(reference)
-    })?;
-    Ok(columns)
-}
-
-/// Rewrites each reference that none of `scopes`, nor a query inside `plan`, answers.
-#[recursive]
-fn map_free(
-    plan: LogicalPlan,
-    scopes: &mut Vec<DFSchemaRef>,
-    rewrite: &mut dyn FnMut(Expr) -> Result<Expr>,
-) -> Result<LogicalPlan> {
-    let node = match plan {
-        LogicalPlan::Join(mut join) if is_lateral(&join.right) => {
-            join.left = map_free(Arc::unwrap_or_clone(join.left), scopes, rewrite)?.into();
-            scopes.push(Arc::clone(join.left.schema()));
-            join.right = map_free(Arc::unwrap_or_clone(join.right), scopes, rewrite)?.into();
-            scopes.pop();
-            LogicalPlan::Join(join)
-        }
-        other => map_inputs(other, |input| map_free(input, scopes, rewrite))?,
-    };
-    let scope = scope_of(&node)?;
-    map_expressions(node, |expr| {
-        let rewritten = expr.transform_down(|mut part| {
-            if is_free_value(&part, scopes) {
-                return Ok(Transformed::new(rewrite(part)?, true, TreeNodeRecursion::Jump));
-            }
-            if let Some(inner) = subquery_of_mut(&mut part) {
-                scopes.push(Arc::clone(&scope));
-                inner.subquery = map_free(inner.subquery.as_ref().clone(), scopes, rewrite)?.into();
-                scopes.pop();
-            }
-            Ok(Transformed::yes(part))
-        });
-        Ok(rewritten?.data)
-    })
-}
-
-/// A field of an outer struct counts as a value of its own, which keeps the domain small.
-fn is_free_value(expr: &Expr, scopes: &[DFSchemaRef]) -> bool {
-    match expr {
-        Expr::OuterReferenceColumn(_, column) => scopes.iter().all(|scope| !scope.has_column(column)),
-        Expr::Cast(cast) => is_free_value(&cast.expr, scopes) && is_movable(expr, &DFSchema::empty()),
-        Expr::ScalarFunction(call) if call.name() == "get_field" => {
-            is_free_value(&call.args[0], scopes) && call.args[1..].iter().all(|name| name.as_literal().is_some())
-        }
-        _ => false,
     }
 }

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{DFSchema, JoinType, Result, internal_err, not_impl_err};
 use datafusion::functions_aggregate::expr_fn::count;
-use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::builder::unnest_with_options;
 use datafusion::logical_expr::{
     Aggregate, Distinct, DistinctOn, Expr, FetchType, Join, Limit, LogicalPlan, SkipType, SortExpr, SubqueryAlias,
@@ -16,10 +15,12 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 use recursive::recursive;
 
-use super::lift::aggregate;
 use super::outer::OuterValues;
-use super::{Unnester, as_union, is_lateral};
-use crate::planner::tree::{columns_of, conjuncts, extend, filter, join, map_expressions, map_inputs, project};
+use super::unnester::Unnester;
+use super::values::as_union;
+use crate::planner::tree::{
+    aggregate, columns_of, conjuncts, extend, filter, is_lateral, join, map_expressions, map_inputs, numbered, project,
+};
 
 pub(super) struct Pusher<'a> {
     pub(super) unnester: &'a mut Unnester,
@@ -286,16 +287,7 @@ impl Pusher<'_> {
     }
 }
 
-/// `row_number()` among the rows of equal `keys`.
-pub(in crate::planner) fn numbered(keys: &[Expr], order: Vec<SortExpr>) -> Expr {
-    let mut number = partitioned(row_number(), keys);
-    if let Expr::WindowFunction(window) = &mut number {
-        window.params.order_by = order;
-    }
-    number
-}
-
-fn partitioned(mut window: Expr, keys: &[Expr]) -> Expr {
+pub(crate) fn partitioned(mut window: Expr, keys: &[Expr]) -> Expr {
     if let Expr::WindowFunction(window) = &mut window {
         window.params.partition_by.splice(..0, keys.iter().cloned());
     }

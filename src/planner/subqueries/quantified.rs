@@ -12,13 +12,13 @@ use datafusion::logical_expr::expr::{InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Subquery, binary_expr, lit, not, when};
 use itertools::Itertools;
 
-use super::lift::{Lifter, aggregate, unknown};
 use super::outer::Correlated;
 use super::tie::Tied;
-use crate::planner::tree::{all, any, arguments_of, columns_of, extend, filter, is_never_null, project, replace};
-use crate::planner::workarounds::floats::as_key;
-use crate::planner::workarounds::guards::is_movable;
-use crate::planner::workarounds::row_values::compare_rows;
+use super::unnester::Lifter;
+use crate::planner::tree::{
+    aggregate, all, any, arguments_of, columns_of, extend, filter, is_never_null, project, replace, unknown,
+};
+use crate::planner::workarounds::{as_key, compare_rows, is_movable};
 
 pub(super) struct Quantified {
     value: Expr,

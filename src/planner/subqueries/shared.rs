@@ -2,24 +2,21 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
-use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Result, not_impl_err};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, LogicalPlanBuilder, TableType};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
-use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
-use parking_lot::Mutex;
 
-use super::Unnester;
-use super::outer::free_columns;
-use crate::boxed::scan_by_plan_scan;
-use crate::exec::SharedRowsExec;
-use crate::planner::statement::{can_be_read_again, plan_part, provider_of};
-use crate::planner::tree::{any_expression, any_node, any_part, columns_of, map_nodes, project, project_as};
+use super::unnester::Unnester;
+use crate::planner::shared_rows::SharedRows;
+use crate::planner::statement::can_be_read_again;
+use crate::planner::tree::{
+    any_expression, any_node, any_part, columns_of, map_nodes, project, project_as, provider_of,
+};
+use crate::planner::workarounds::free_columns;
 
 /// A larger plan is not copied, or each level of nested subqueries would double the whole.
 const MOST_COPIED_NODES: usize = 24;
@@ -98,47 +95,4 @@ fn may_differ(node: &LogicalPlan) -> bool {
 fn reads_work_table(plan: &LogicalPlan) -> bool {
     !any_node(plan, |node| matches!(node, LogicalPlan::RecursiveQuery(_)))
         && any_node(plan, |node| provider_of(node).is_some_and(|table| table.is::<CteWorkTable>()))
-}
-
-/// A plan's rows as a table, all of whose scans read one result.
-#[derive(Debug)]
-pub(in crate::planner) struct SharedRows {
-    pub(in crate::planner) input: LogicalPlan,
-    schema: SchemaRef,
-    /// Filled by the first scan that is planned.
-    first: tokio::sync::OnceCell<SharedRowsExec>,
-    has_owner: Mutex<bool>,
-}
-
-impl SharedRows {
-    pub(in crate::planner) fn new(input: LogicalPlan) -> Self {
-        let fields = input.schema().fields().iter().map(|field| Field::clone(field).with_nullable(true));
-        let schema = Arc::new(Schema::new(fields.collect_vec()));
-        Self { input, schema, first: Default::default(), has_owner: Mutex::default() }
-    }
-
-    async fn plan_scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _filters: &[Expr],
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = || async { plan_part(session, self.input.clone()).await.map(SharedRowsExec::new) };
-        let first = self.first.get_or_try_init(plan).await?;
-        let is_owner = !std::mem::replace(&mut *self.has_owner.lock(), true);
-        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        Ok(Arc::new(first.reader(self.schema.project(&columns)?.into(), columns, is_owner)))
-    }
-}
-
-impl TableProvider for SharedRows {
-    fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.schema)
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    scan_by_plan_scan!(SharedRows);
 }

@@ -6,15 +6,14 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, Operator, Window};
 use itertools::Itertools;
 
-use super::lift::{Lifter, aggregate};
 use super::outer::{Correlated, OuterValues};
-use super::push::{Pusher, Start, numbered};
+use super::push::{Pusher, Start};
+use super::unnester::Lifter;
 use crate::planner::tree::{
-    any_expression, any_node, any_part, columns_of, conjuncts, filter, has_subquery, is_never_null, map_inputs,
-    project, replace, scope_of,
+    aggregate, any_expression, any_node, any_part, columns_of, conjuncts, filter, has_subquery, is_never_null,
+    map_inputs, numbered, project, replace, scope_of,
 };
-use crate::planner::workarounds::guards::is_movable;
-use crate::planner::workarounds::null_safe_joins::identity;
+use crate::planner::workarounds::{identity, is_movable};
 
 /// For each outer row, the subquery's rows are those of `rows` whose keys equal the outer row's.
 pub(super) struct Tied {

@@ -119,6 +119,9 @@ fn mended(
 
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT regr_count(DISTINCT a, a) FROM t", "2");
-    super::still_wrong("SELECT sum(100 / (id - 1)) FILTER (WHERE id <> 1) FROM t WHERE a = 1 GROUP BY a", "100");
+    super::still_wrong::still_wrong("SELECT regr_count(DISTINCT a, a) FROM t", "2");
+    super::still_wrong::still_wrong(
+        "SELECT sum(100 / (id - 1)) FILTER (WHERE id <> 1) FROM t WHERE a = 1 GROUP BY a",
+        "100",
+    );
 }

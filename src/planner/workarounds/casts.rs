@@ -12,19 +12,23 @@ use datafusion::common::format::DEFAULT_FORMAT_OPTIONS;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, Operator, binary_expr, cast, lit, try_cast};
 
-use super::conditions::key;
+use super::floats::key;
 use super::fractions::{to_decimals, to_doubles};
 use super::zones::is_utc;
 use crate::functions::on_arrays;
-use crate::planner::kernel::{Kernel, Run, as_last};
+use crate::planner::tree::{Compute, Kernel, as_last};
 
 /// These two take a value, the name of the type to cast to, which a plan's SQL needs, and a NULL of that type.
-pub(super) const CAST: Kernel =
-    Kernel { name: "cast_as", returns: as_last, run: Run::OnValues(|values| convert(values, false)), may_fail: true };
-pub(super) const TRY_CAST: Kernel = Kernel {
+pub(crate) const CAST: Kernel = Kernel {
+    name: "cast_as",
+    returns: as_last,
+    run: Compute::OnValues(|values| convert(values, false)),
+    may_fail: true,
+};
+pub(crate) const TRY_CAST: Kernel = Kernel {
     name: "try_cast_as",
     returns: as_last,
-    run: Run::OnValues(|values| convert(values, true)),
+    run: Compute::OnValues(|values| convert(values, true)),
     may_fail: false,
 };
 
@@ -170,5 +174,5 @@ pub(super) fn list_uncast(value: &Expr, list: &[Expr], schema: &DFSchema) -> Opt
 
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT count(*) FROM t WHERE TRY_CAST(id * 3000000000 AS INT) > 1", "0");
+    super::still_wrong::still_wrong("SELECT count(*) FROM t WHERE TRY_CAST(id * 3000000000 AS INT) > 1", "0");
 }

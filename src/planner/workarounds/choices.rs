@@ -58,7 +58,10 @@ impl ScalarUDFImpl for Lenient {
     }
 }
 
+/// The functions whose result is one of their arguments.
+pub(super) const CHOOSING_FUNCTIONS: [&str; 4] = ["coalesce", "nullif", "greatest", "least"];
+
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT coalesce(CAST(NULL AS DATE), '2020-01-02')", "2020-01-02");
+    super::still_wrong::still_wrong("SELECT coalesce(CAST(NULL AS DATE), '2020-01-02')", "2020-01-02");
 }

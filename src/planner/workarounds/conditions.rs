@@ -9,10 +9,9 @@ use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, Like, O
 use itertools::Itertools;
 
 use super::casts::{compare_uncast, list_uncast};
-use super::floats::as_key;
+use super::floats::key;
 use super::guards::is_movable;
 use super::repeats::{IS_BETWEEN, IS_ONE_OF, is_cheap};
-use super::simplify::constant;
 use super::zones::is_utc;
 use crate::planner::tree::{all, arguments_of, conjuncts, text_of};
 
@@ -72,12 +71,6 @@ pub(super) fn comparison(left: Expr, op: Operator, right: Expr, schema: &DFSchem
     }
     let of = left.get_type(schema)?;
     Ok(binary_expr(key(left, &of), op, key(right, &of)))
-}
-
-pub(super) fn key(value: Expr, of: &DataType) -> Expr {
-    let is_literal = value.as_literal().is_some();
-    let key = as_key(value, of);
-    if is_literal && of.is_floating() { constant(&key).map_or(key, lit) } else { key }
 }
 
 /// `extract(year FROM column) op year`, as a range of the column.

@@ -50,7 +50,7 @@ impl RelationPlanner for WithoutInferredKeys {
     }
 }
 
-pub(super) fn has_keys(plan: &LogicalPlan) -> bool {
+pub(crate) fn has_keys(plan: &LogicalPlan) -> bool {
     !plan.schema().functional_dependencies().is_empty()
 }
 
@@ -58,7 +58,7 @@ fn keyless(schema: &DFSchema) -> Result<DFSchemaRef> {
     schema.clone().with_functional_dependencies(FunctionalDependencies::empty()).map(Arc::new)
 }
 
-pub(super) fn without_keys(plan: Arc<LogicalPlan>) -> Result<LogicalPlan> {
+pub(crate) fn without_keys(plan: Arc<LogicalPlan>) -> Result<LogicalPlan> {
     let schema = keyless(plan.schema())?;
     Projection::try_new_with_schema(columns_of(&schema), plan, schema).map(LogicalPlan::Projection)
 }
@@ -116,5 +116,8 @@ fn may_have_null_key(join: &Join, side: &LogicalPlan) -> bool {
 #[test]
 fn datafusion_still_needs_it() {
     let items = "SELECT a, unnest(ids) AS id FROM (SELECT a, array_agg(id) AS ids FROM t GROUP BY a)";
-    super::still_wrong(&format!("SELECT count(*) FROM (SELECT a, id FROM ({items}) GROUP BY a, id) WHERE a = 1"), "2");
+    super::still_wrong::still_wrong(
+        &format!("SELECT count(*) FROM (SELECT a, id FROM ({items}) GROUP BY a, id) WHERE a = 1"),
+        "2",
+    );
 }

@@ -6,21 +6,21 @@
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::{Expr, ExprSchemable};
+use datafusion::logical_expr::{Expr, ExprSchemable, lit};
 
-use crate::distribution::canonical_floats;
-use crate::planner::kernel::{Kernel, Run, as_first};
+use crate::layout::canonical_floats;
+use crate::planner::tree::{Compute, Kernel, as_first, constant};
 use crate::scan::CANONICAL_FLOAT;
 
-pub(in crate::planner) const CANONICAL: Kernel = Kernel {
+pub(crate) const CANONICAL: Kernel = Kernel {
     name: CANONICAL_FLOAT,
     returns: as_first,
-    run: Run::OnArrays(|values| canonical_floats(&values[0])),
+    run: Compute::OnArrays(|values| canonical_floats(&values[0])),
     may_fail: false,
 };
 
 /// `value`, of the type `of`, ready to be compared.
-pub(in crate::planner) fn as_key(value: Expr, of: &DataType) -> Expr {
+pub(crate) fn as_key(value: Expr, of: &DataType) -> Expr {
     let is_float = matches!(of, DataType::Float32 | DataType::Float64);
     if is_float && CANONICAL.arguments(&value).is_none() { CANONICAL.call([value]) } else { value }
 }
@@ -35,8 +35,14 @@ pub(super) fn as_key_in(value: Expr, schema: &DFSchema) -> Result<Expr> {
     }
 }
 
+pub(super) fn key(value: Expr, of: &DataType) -> Expr {
+    let is_literal = value.as_literal().is_some();
+    let key = as_key(value, of);
+    if is_literal && of.is_floating() { constant(&key).map_or(key, lit) } else { key }
+}
+
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT count(*) FROM t WHERE -CAST(id - id AS DOUBLE) IN (0.0, 7, 8, 9)", "4");
-    super::still_wrong("SELECT count(*) FROM t WHERE -CAST('NaN' AS DOUBLE) > id", "4");
+    super::still_wrong::still_wrong("SELECT count(*) FROM t WHERE -CAST(id - id AS DOUBLE) IN (0.0, 7, 8, 9)", "4");
+    super::still_wrong::still_wrong("SELECT count(*) FROM t WHERE -CAST('NaN' AS DOUBLE) > id", "4");
 }

@@ -10,16 +10,14 @@ use datafusion::common::{DFSchema, Result, ScalarValue, exec_err, not_impl_err};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator, ScalarUDF, binary_expr, lit};
 
-use super::types::CHOOSING_FUNCTIONS;
-use crate::planner::Door;
-use crate::planner::kernel::{Kernel, Run};
-use crate::planner::tree::text_of;
+use super::choices::CHOOSING_FUNCTIONS;
+use crate::planner::tree::{Compute, Door, Kernel, text_of};
 
 /// A double that still has its digits. `serac_sql` spells so each number that a double cannot hold.
-pub(super) const LONG_NUMBER: Kernel = Kernel {
+pub(crate) const LONG_NUMBER: Kernel = Kernel {
     name: "long_number",
     returns: |_| Ok(DataType::Float64),
-    run: Run::OnArrays(|values| Ok(cast(&values[0], &DataType::Float64)?)),
+    run: Compute::OnArrays(|values| Ok(cast(&values[0], &DataType::Float64)?)),
     may_fail: false,
 };
 
@@ -82,7 +80,7 @@ impl Exactly<'_> {
 }
 
 /// DataFusion's parser has kept only the double, which may stand for a neighbour of the number that was written.
-pub(in crate::planner) fn check_nothing_was_lost(number: f64, scale: i8) -> Result<()> {
+pub(crate) fn check_nothing_was_lost(number: f64, scale: i8) -> Result<()> {
     let whole_digits = number.abs().log10().floor() + 1.0;
     match is_long_number(&number.abs().to_string()) || whole_digits + f64::from(scale) > f64::DIGITS.into() {
         true => not_impl_err!(
@@ -150,6 +148,6 @@ pub(super) fn to_doubles(decimals: &ArrayRef, scale: i8) -> ArrayRef {
 #[test]
 fn datafusion_still_needs_it() {
     let sum = "CAST('1234567890123456789.12' AS DECIMAL(22, 2)) + 0.01";
-    super::still_wrong(&format!("SELECT {sum}"), "1234567890123456789.13");
-    super::still_wrong("SELECT CAST(1.1 AS DECIMAL(38, 18))", "1.100000000000000000");
+    super::still_wrong::still_wrong(&format!("SELECT {sum}"), "1234567890123456789.13");
+    super::still_wrong::still_wrong("SELECT CAST(1.1 AS DECIMAL(38, 18))", "1.100000000000000000");
 }

@@ -11,13 +11,12 @@ use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, Relati
 use datafusion::logical_expr::{LogicalPlan, lit};
 use datafusion::sql::sqlparser::ast::{FunctionArg, TableAlias, TableFactor};
 
-use crate::planner::kernel::{Kernel, Run, boolean};
-use crate::planner::tree::{any_node, filter, text_of};
+use crate::planner::tree::{Compute, Kernel, any_node, boolean, filter, text_of};
 
 const MARK: Kernel = Kernel {
     name: "ignored_clause",
     returns: boolean,
-    run: Run::OnArrays(|values| Ok(Arc::clone(&values[0]))),
+    run: Compute::OnArrays(|values| Ok(Arc::clone(&values[0]))),
     may_fail: false,
 };
 
@@ -96,7 +95,7 @@ fn clause_of(node: &LogicalPlan) -> Option<&str> {
     text_of(&MARK.arguments(&node.predicate)?[1])
 }
 
-pub(in crate::planner) fn refuse(plan: &LogicalPlan) -> Result<()> {
+pub(crate) fn refuse(plan: &LogicalPlan) -> Result<()> {
     let mut found = None;
     any_node(plan, |node| {
         found = clause_of(node).map(str::to_owned);
@@ -105,7 +104,7 @@ pub(in crate::planner) fn refuse(plan: &LogicalPlan) -> Result<()> {
     found.map_or(Ok(()), |clause| not_impl_err!("{clause} is not supported"))
 }
 
-pub(in crate::planner) fn unmarked(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+pub(crate) fn unmarked(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     plan.transform_up_with_subqueries(|node| {
         Ok(if clause_of(&node).is_some() { Transformed::yes(node.inputs()[0].clone()) } else { Transformed::no(node) })
     })
@@ -113,5 +112,5 @@ pub(in crate::planner) fn unmarked(plan: LogicalPlan) -> Result<Transformed<Logi
 
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT count(*) FROM t TABLESAMPLE BERNOULLI (0 PERCENT)", "0");
+    super::still_wrong::still_wrong("SELECT count(*) FROM t TABLESAMPLE BERNOULLI (0 PERCENT)", "0");
 }

@@ -20,8 +20,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::guards::may_fail;
-use super::simplify::{compile, with_spare_stack};
-use crate::planner::tree::replace;
+use crate::planner::tree::{compile, replace, with_spare_stack};
 
 const MOST_NAME_CHARACTERS: usize = 200;
 

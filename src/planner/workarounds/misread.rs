@@ -8,13 +8,13 @@ use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, Join, LogicalPlan, Op
 use recursive::recursive;
 
 use super::false_keys;
-use crate::planner::subqueries::free_columns;
+use super::free_values::free_columns;
 use crate::planner::tree::{any_expression, any_part, arguments_of, scope_of};
 
 /// `serac_sql` refuses deeper expressions itself, and gives a chain of AND or OR hardly any depth.
 pub(crate) const MOST_DEPTH: usize = 1000;
 
-pub(in crate::planner) fn refuse(plan: &LogicalPlan) -> Result<()> {
+pub(crate) fn refuse(plan: &LogicalPlan) -> Result<()> {
     let refuse =
         |what: &str| not_impl_err!("DataFusion's parser may have misread {what}; run the statement with serac_sql");
     plan.apply_with_subqueries(|node| {
@@ -228,7 +228,7 @@ fn wrong_using_column(user: &LogicalPlan, join: &Join, may_be_bare: MayBeBare) -
 
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT count(*) FROM t WHERE (a = 1) IS DISTINCT FROM true AND id = 3", "1");
-    super::still_wrong("SELECT max(id) FROM t FULL JOIN (SELECT 9 AS id) u USING (id)", "9");
-    super::still_wrong("SELECT (1 = ANY([2, NULL])) IS NULL", "true");
+    super::still_wrong::still_wrong("SELECT count(*) FROM t WHERE (a = 1) IS DISTINCT FROM true AND id = 3", "1");
+    super::still_wrong::still_wrong("SELECT max(id) FROM t FULL JOIN (SELECT 9 AS id) u USING (id)", "9");
+    super::still_wrong::still_wrong("SELECT (1 = ANY([2, NULL])) IS NULL", "true");
 }

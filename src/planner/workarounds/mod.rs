@@ -7,96 +7,58 @@ mod casts;
 mod choices;
 mod conditions;
 mod false_keys;
-pub(super) mod floats;
-pub(super) mod fractions;
-pub(super) mod guards;
+mod fence;
+mod floats;
+mod fractions;
+mod free_values;
+mod guards;
 pub(crate) mod ignored_clauses;
 mod in_turn;
-mod logical_rules;
-pub(super) mod misread;
-pub(super) mod null_safe_joins;
-pub(super) mod nullability;
+pub(crate) mod misread;
+pub(crate) mod null_safe_joins;
+mod nullability;
 mod overflow;
+mod parquet_sources;
 mod patterns;
-mod physical_rules;
+mod push_down;
 mod reductions;
 mod repeats;
-pub(super) mod row_values;
+mod row_values;
 mod set_operations;
 mod simplify;
 mod sliding;
 mod spellings;
+#[cfg(test)]
+mod still_wrong;
 mod times;
 mod types;
 mod zones;
 
-use std::sync::Arc;
-
-use datafusion::common::Result;
-use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::{LogicalPlan, TableScan};
-
+pub(crate) use self::casts::{CAST, TRY_CAST};
 pub(crate) use self::choices::lenient_coalesce;
-pub(crate) use self::false_keys::WithoutInferredKeys;
-pub(crate) use self::fractions::{is_long_number, long_number};
-#[cfg(feature = "ballista")]
+pub(crate) use self::false_keys::{WithoutInferredKeys, has_keys, without_keys};
+pub(crate) use self::fence::FenceExec;
+pub(crate) use self::floats::{CANONICAL, as_key};
+pub(crate) use self::fractions::{LONG_NUMBER, check_nothing_was_lost, is_long_number, long_number};
+pub(crate) use self::free_values::{free_columns, map_free};
+pub(crate) use self::guards::{is_join_key, is_movable, may_fail};
+pub(crate) use self::ignored_clauses::{MarkIgnoredClauses, take_ignored};
 pub(crate) use self::in_turn::{Form, InTurn};
-pub(crate) use self::logical_rules::mend_logical_rules;
 pub(crate) use self::misread::{MOST_DEPTH, Place, refuse_lost_outer_joins, refuse_misbound_names};
-pub(crate) use self::physical_rules::mend_physical_rules;
-#[cfg(feature = "ballista")]
-pub(crate) use self::physical_rules::window_calls;
-#[cfg(feature = "ballista")]
+pub(crate) use self::null_safe_joins::{IDENTITY, identity};
+pub(crate) use self::nullability::{NULLABLE, NULLS_INSIDE};
+pub(crate) use self::overflow::{ADD, DIVIDE, MULTIPLY, NEGATE, SUBTRACT};
+pub(crate) use self::parquet_sources::guard_parquet_sources;
+pub(crate) use self::patterns::{DATE_FORMAT, LIKE_PATTERN, SIMILAR_PATTERN};
+pub(crate) use self::push_down::{push_down, with_guarded_keys};
 pub(crate) use self::reductions::Reduction;
-pub(super) use self::set_operations::mend_set_operations;
-pub(super) use self::simplify::Simplifier;
-pub(crate) use self::spellings::kernel_spellings;
-pub(super) use self::spellings::without_spellings;
-pub(crate) use self::times::CHOSEN_UTC;
-pub(super) use self::types::settle_types;
-use super::statement::provider_of;
-use super::tree::map_nodes;
-use crate::load::ParquetFiles;
-
-/// Gives the host's Parquet tables the guards that `FROM 'file'` has.
-pub(super) fn guard_parquet_sources(plan: LogicalPlan) -> Result<LogicalPlan> {
-    map_nodes(plan, |node| {
-        Ok(match (provider_of(&node).as_ref().and_then(ParquetFiles::guarding), node) {
-            (Some(files), LogicalPlan::TableScan(scan)) => {
-                LogicalPlan::TableScan(TableScan { source: provider_as_source(Arc::new(files)), ..scan })
-            }
-            (_, other) => other,
-        })
-    })
-}
-
-/// The functions that a name describes.
-#[cfg(feature = "ballista")]
-pub(crate) fn kernels() -> impl Iterator<Item = datafusion::logical_expr::ScalarUDF> {
-    use {casts::*, nullability::*, overflow::*, patterns::*, repeats::*, zones::*};
-    let own = [CAST, TRY_CAST, NULLABLE, NULLS_INSIDE, ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATE, SIMILAR_PATTERN];
-    let more = [LIKE_PATTERN, DATE_FORMAT, FIRST_NOT_NULL, IS_BETWEEN, IS_ONE_OF, TO_LOCAL, TO_INSTANT, NOW, TRUNCATE];
-    let others = [floats::CANONICAL, null_safe_joins::IDENTITY, fractions::LONG_NUMBER, super::subqueries::ONLY_ROW];
-    own.into_iter().chain(more).chain(others).map(Into::into)
-}
-
-/// Fails if plain DataFusion gives `right` as the query's one value. `t` has the rows (1, 1), (2, 1), (3, 2) and (4, NULL).
+pub(crate) use self::repeats::{FIRST_NOT_NULL, IS_BETWEEN, IS_ONE_OF};
+pub(crate) use self::row_values::compare_rows;
+pub(crate) use self::set_operations::mend_set_operations;
+pub(crate) use self::simplify::Simplifier;
+pub(crate) use self::spellings::{kernel_spellings, without_spellings};
 #[cfg(test)]
-fn still_wrong(query: &str, right: &str) {
-    use datafusion::arrow::util::display::array_value_to_string;
-    use datafusion::prelude::{SessionConfig, SessionContext};
-    let answer = tokio::runtime::Runtime::new().expect("a runtime").block_on(async {
-        let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(2));
-        context.sql("CREATE TABLE t (id BIGINT, a BIGINT) AS VALUES (1, 1), (2, 1), (3, 2), (4, NULL)").await?;
-        context.sql(query).await?.collect().await
-    });
-    let answer = match answer {
-        Ok(batches) => batches
-            .iter()
-            .find(|batch| batch.num_rows() > 0)
-            .map_or("no row".into(), |batch| array_value_to_string(batch.column(0), 0).expect("a value")),
-        Err(datafusion::common::DataFusionError::SQL(error, _)) => panic!("{query} does not parse: {error}"),
-        Err(_) => "an error".to_owned(),
-    };
-    assert_ne!(answer, right, "DataFusion now gets this right, so its workaround may go: {query}");
-}
+pub(crate) use self::still_wrong::still_wrong;
+pub(crate) use self::times::CHOSEN_UTC;
+pub(crate) use self::types::settle_types;
+pub(crate) use self::zones::{NOW, TO_INSTANT, TO_LOCAL, TRUNCATE};

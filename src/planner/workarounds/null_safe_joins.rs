@@ -13,14 +13,13 @@ use datafusion::logical_expr::utils::find_valid_equijoin_key_pair;
 use datafusion::logical_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator, lit};
 
 use super::floats::as_key_in;
-use crate::planner::kernel::{Kernel, Run};
-use crate::planner::tree::{all, conjuncts};
+use crate::planner::tree::{Compute, Kernel, all, conjuncts};
 
-pub(super) const IDENTITY: Kernel =
-    Kernel { name: "identity_of", returns: |_| Ok(DataType::Binary), run: Run::OnArrays(encode), may_fail: false };
+pub(crate) const IDENTITY: Kernel =
+    Kernel { name: "identity_of", returns: |_| Ok(DataType::Binary), run: Compute::OnArrays(encode), may_fail: false };
 
 /// Bytes that are equal exactly where all the values are the same.
-pub(in crate::planner) fn identity(values: Vec<Expr>) -> Expr {
+pub(crate) fn identity(values: Vec<Expr>) -> Expr {
     IDENTITY.call(if values.is_empty() { vec![lit(true)] } else { values })
 }
 
@@ -52,7 +51,7 @@ pub(super) fn with_plain_keys(node: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 /// Keeps an `IS NOT DISTINCT FROM` between the sides from turning it on.
-pub(super) fn with_plain_equality(node: LogicalPlan) -> Result<LogicalPlan> {
+pub(crate) fn with_plain_equality(node: LogicalPlan) -> Result<LogicalPlan> {
     let LogicalPlan::Join(mut join) = node else { return Ok(node) };
     let (left, right) = (Arc::clone(join.left.schema()), Arc::clone(join.right.schema()));
     let mut others = vec![];
@@ -73,5 +72,8 @@ pub(super) fn with_plain_equality(node: LogicalPlan) -> Result<LogicalPlan> {
 
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT count(*) FROM t JOIN t u ON t.a IS NOT DISTINCT FROM u.a JOIN t v ON v.id = t.id", "6");
+    super::still_wrong::still_wrong(
+        "SELECT count(*) FROM t JOIN t u ON t.a IS NOT DISTINCT FROM u.a JOIN t v ON v.id = t.id",
+        "6",
+    );
 }

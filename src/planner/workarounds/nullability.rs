@@ -7,23 +7,21 @@ use datafusion::arrow::compute::nullif;
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{Expr, ExprSchemable};
 
-use super::simplify::compile;
-use crate::planner::kernel::{Kernel, Run, as_first};
-use crate::planner::tree::arguments_of;
+use crate::planner::tree::{Compute, Kernel, arguments_of, as_first, compile};
 use crate::scan::NULLS_INSIDE_STRUCT;
 
 /// Its first argument, of which nothing is then known. With a column after it, a constant is repeated for each row.
-pub(in crate::planner) const NULLABLE: Kernel = Kernel {
+pub(crate) const NULLABLE: Kernel = Kernel {
     name: "nullable",
     returns: as_first,
-    run: Run::OnArrays(|values| Ok(Arc::clone(&values[0]))),
+    run: Compute::OnArrays(|values| Ok(Arc::clone(&values[0]))),
     may_fail: false,
 };
 
-pub(super) const NULLS_INSIDE: Kernel = Kernel {
+pub(crate) const NULLS_INSIDE: Kernel = Kernel {
     name: NULLS_INSIDE_STRUCT,
     returns: as_first,
-    run: Run::OnArrays(|values| nulls_inside(&values[0])),
+    run: Compute::OnArrays(|values| nulls_inside(&values[0])),
     may_fail: false,
 };
 
@@ -65,6 +63,6 @@ fn nulls_inside(values: &ArrayRef) -> Result<ArrayRef> {
 
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT count(nullif({'p': id}, {'p': 1})['p']) FROM t", "3");
-    super::still_wrong("SELECT (SELECT value FROM range(3) WHERE value = 9) IS NULL", "true");
+    super::still_wrong::still_wrong("SELECT count(nullif({'p': id}, {'p': 1})['p']) FROM t", "3");
+    super::still_wrong::still_wrong("SELECT (SELECT value FROM range(3) WHERE value = 9) IS NULL", "true");
 }

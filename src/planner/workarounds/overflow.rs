@@ -11,7 +11,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, binary
 use datafusion::physical_expr_common::datum::apply;
 
 use super::casts::keeps_values;
-use crate::planner::kernel::{Kernel, Run, as_first};
+use crate::planner::tree::{Compute, Kernel, as_first};
 
 type Computed = std::result::Result<ArrayRef, ArrowError>;
 
@@ -20,7 +20,7 @@ macro_rules! checked {
         Kernel {
             name: $name,
             returns: |types| BinaryTypeCoercer::new(&types[0], &Operator::$op, &types[1]).get_result_type(),
-            run: Run::OnValues(|values| {
+            run: Compute::OnValues(|values| {
                 apply(&values[0], &values[1], |left, right| $compute(left, right).and_then(within_precision))
             }),
             may_fail: true,
@@ -28,14 +28,14 @@ macro_rules! checked {
     };
 }
 
-pub(super) const ADD: Kernel = checked!("checked_add", Plus, numeric::add);
-pub(super) const SUBTRACT: Kernel = checked!("checked_subtract", Minus, numeric::sub);
-pub(super) const MULTIPLY: Kernel = checked!("checked_multiply", Multiply, numeric::mul);
-pub(super) const DIVIDE: Kernel = checked!("rounded_divide", Divide, divide_decimals);
-pub(super) const NEGATE: Kernel = Kernel {
+pub(crate) const ADD: Kernel = checked!("checked_add", Plus, numeric::add);
+pub(crate) const SUBTRACT: Kernel = checked!("checked_subtract", Minus, numeric::sub);
+pub(crate) const MULTIPLY: Kernel = checked!("checked_multiply", Multiply, numeric::mul);
+pub(crate) const DIVIDE: Kernel = checked!("rounded_divide", Divide, divide_decimals);
+pub(crate) const NEGATE: Kernel = Kernel {
     name: "checked_negate",
     returns: as_first,
-    run: Run::OnArrays(|values| Ok(numeric::neg(&values[0])?)),
+    run: Compute::OnArrays(|values| Ok(numeric::neg(&values[0])?)),
     may_fail: true,
 };
 
@@ -144,6 +144,6 @@ fn divide_decimals(left: &dyn Datum, right: &dyn Datum) -> Computed {
 
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT max(CAST(id * 50000 AS INT) * CAST(60000 AS INT)) FROM t", "an error");
-    super::still_wrong("SELECT CAST(2 AS DECIMAL(3, 2)) / CAST(3 AS DECIMAL(1, 0))", "0.666667");
+    super::still_wrong::still_wrong("SELECT max(CAST(id * 50000 AS INT) * CAST(60000 AS INT)) FROM t", "an error");
+    super::still_wrong::still_wrong("SELECT CAST(2 AS DECIMAL(3, 2)) / CAST(3 AS DECIMAL(1, 0))", "0.666667");
 }

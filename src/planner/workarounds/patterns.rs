@@ -10,17 +10,17 @@ use datafusion::common::{Result, exec_err};
 use datafusion::logical_expr::expr::Like;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
-use crate::planner::kernel::{Kernel, Run};
+use crate::planner::tree::{Compute, Kernel};
 
 const BACKSLASH: char = '\\';
 
 const fn translation(name: &'static str, run: fn(&[ArrayRef]) -> Result<ArrayRef>) -> Kernel {
-    Kernel { name, returns: |_| Ok(DataType::Utf8), run: Run::OnArrays(run), may_fail: true }
+    Kernel { name, returns: |_| Ok(DataType::Utf8), run: Compute::OnArrays(run), may_fail: true }
 }
 
-pub(super) const SIMILAR_PATTERN: Kernel = translation("similar_pattern", |values| translate(values, similar_as_regex));
-pub(super) const LIKE_PATTERN: Kernel = translation("like_pattern", |values| translate(values, with_backslashes));
-pub(super) const DATE_FORMAT: Kernel = translation("date_pattern", |values| translate(values, checked_format));
+pub(crate) const SIMILAR_PATTERN: Kernel = translation("similar_pattern", |values| translate(values, similar_as_regex));
+pub(crate) const LIKE_PATTERN: Kernel = translation("like_pattern", |values| translate(values, with_backslashes));
+pub(crate) const DATE_FORMAT: Kernel = translation("date_pattern", |values| translate(values, checked_format));
 
 pub(super) fn similar_to(Like { negated, expr, pattern, escape_char, .. }: Like) -> Expr {
     let regex = SIMILAR_PATTERN.call([*pattern, lit(escape_char.unwrap_or(BACKSLASH).to_string())]);
@@ -119,7 +119,7 @@ fn checked_format(format: &str, escape: char) -> Result<String> {
 
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT 'keep_tmp' SIMILAR TO 'tmp'", "false");
-    super::still_wrong("SELECT 'a%' LIKE 'a!%' ESCAPE '!'", "true");
-    super::still_wrong("SELECT date_format(DATE '2024-03-01', 'yyyy-MM-dd')", "2024-03-01");
+    super::still_wrong::still_wrong("SELECT 'keep_tmp' SIMILAR TO 'tmp'", "false");
+    super::still_wrong::still_wrong("SELECT 'a%' LIKE 'a!%' ESCAPE '!'", "true");
+    super::still_wrong::still_wrong("SELECT date_format(DATE '2024-03-01', 'yyyy-MM-dd')", "2024-03-01");
 }

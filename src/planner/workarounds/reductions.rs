@@ -31,7 +31,6 @@ pub(crate) enum Reduction {
 }
 
 impl Reduction {
-    #[cfg(feature = "ballista")]
     pub(crate) const ALL: [Self; 3] = [Self::Sum, Self::Least, Self::Greatest];
 }
 
@@ -275,6 +274,6 @@ impl Accumulator for Total {
 
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT sum(id + 4611686018427387904) FROM t", "an error");
-    super::still_wrong("SELECT min(CAST('inf' AS DOUBLE) * id) FROM t WHERE a = 1 GROUP BY a", "inf");
+    super::still_wrong::still_wrong("SELECT sum(id + 4611686018427387904) FROM t", "an error");
+    super::still_wrong::still_wrong("SELECT min(CAST('inf' AS DOUBLE) * id) FROM t WHERE a = 1 GROUP BY a", "inf");
 }

@@ -17,13 +17,12 @@ use super::floats::CANONICAL;
 use super::guards::may_fail;
 use super::in_turn::{Form, InTurn};
 use super::nullability::NULLS_INSIDE;
-use crate::planner::kernel::{Kernel, Run, as_first, boolean};
-use crate::planner::tree::arguments_of;
+use crate::planner::tree::{Compute, Kernel, arguments_of, as_first, boolean};
 
-pub(super) const FIRST_NOT_NULL: Kernel = Kernel {
+pub(crate) const FIRST_NOT_NULL: Kernel = Kernel {
     name: "first_not_null",
     returns: as_first,
-    run: Run::OnArrays(|values| {
+    run: Compute::OnArrays(|values| {
         values[1..].iter().try_fold(Arc::clone(&values[0]), |so_far, next| match so_far.logical_null_count() {
             0 => Ok(so_far),
             _ => Ok(zip(&is_null(&so_far)?, next, &so_far)?),
@@ -32,10 +31,10 @@ pub(super) const FIRST_NOT_NULL: Kernel = Kernel {
     may_fail: false,
 };
 
-pub(super) const IS_BETWEEN: Kernel = Kernel {
+pub(crate) const IS_BETWEEN: Kernel = Kernel {
     name: "is_between",
     returns: boolean,
-    run: Run::OnArrays(|values| {
+    run: Compute::OnArrays(|values| {
         let (above, below) =
             (compare(&values[0], Operator::GtEq, &values[1])?, compare(&values[0], Operator::LtEq, &values[2])?);
         Ok(Arc::new(and_kleene(above.as_boolean(), below.as_boolean())?))
@@ -43,10 +42,10 @@ pub(super) const IS_BETWEEN: Kernel = Kernel {
     may_fail: false,
 };
 
-pub(super) const IS_ONE_OF: Kernel = Kernel {
+pub(crate) const IS_ONE_OF: Kernel = Kernel {
     name: "is_one_of",
     returns: boolean,
-    run: Run::OnArrays(|values| {
+    run: Compute::OnArrays(|values| {
         values[2..].iter().try_fold(compare(&values[0], Operator::Eq, &values[1])?, |so_far, item| {
             Ok(Arc::new(or_kleene(so_far.as_boolean(), compare(&values[0], Operator::Eq, item)?.as_boolean())?) as _)
         })
@@ -84,6 +83,12 @@ pub(super) fn coalesce(mut values: Vec<Expr>, schema: &DFSchema) -> Result<Expr>
 
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT count(*) < 15000 FROM range(100000) WHERE random() BETWEEN 0.45 AND 0.55", "true");
-    super::still_wrong("SELECT count(*) FROM t WHERE id IN (CASE WHEN a = 1 THEN 1 ELSE id END, 7, 8, 9)", "3");
+    super::still_wrong::still_wrong(
+        "SELECT count(*) < 15000 FROM range(100000) WHERE random() BETWEEN 0.45 AND 0.55",
+        "true",
+    );
+    super::still_wrong::still_wrong(
+        "SELECT count(*) FROM t WHERE id IN (CASE WHEN a = 1 THEN 1 ELSE id END, 7, 8, 9)",
+        "3",
+    );
 }

@@ -65,7 +65,7 @@ pub(super) fn expand(expr: &Expr) -> Result<Option<Expr>> {
 }
 
 /// The first pair of parts that is not equal decides an order, and a NULL before it makes it unknown.
-pub(in crate::planner) fn compare_rows(left: Vec<Expr>, op: Operator, right: Vec<Expr>) -> Result<Expr> {
+pub(crate) fn compare_rows(left: Vec<Expr>, op: Operator, right: Vec<Expr>) -> Result<Expr> {
     use Operator::*;
     if left.len() != right.len() {
         return plan_err!("a row of {} values cannot be compared with one of {}", left.len(), right.len());
@@ -86,5 +86,5 @@ pub(in crate::planner) fn compare_rows(left: Vec<Expr>, op: Operator, right: Vec
 
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT count(*) FROM t WHERE (id, a) NOT IN ((4, 7))", "3");
+    super::still_wrong::still_wrong("SELECT count(*) FROM t WHERE (id, a) NOT IN ((4, 7))", "3");
 }

@@ -8,10 +8,9 @@ use datafusion::common::{JoinType, NullEquality, Result};
 use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, Window};
 
 use super::null_safe_joins::with_plain_keys;
-use crate::planner::subqueries::numbered;
-use crate::planner::tree::{columns_of, project, with_fresh_schema};
+use crate::planner::tree::{columns_of, numbered, project, with_fresh_schema};
 
-pub(in crate::planner) fn mend_set_operations(node: LogicalPlan) -> Result<LogicalPlan> {
+pub(crate) fn mend_set_operations(node: LogicalPlan) -> Result<LogicalPlan> {
     let mut join = match node {
         LogicalPlan::Join(join)
             if is_set_operation(&join) && !matches!(*join.left, LogicalPlan::Distinct(Distinct::All(_))) =>
@@ -42,5 +41,5 @@ fn is_set_operation(join: &Join) -> bool {
 
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT count(*) FROM (SELECT a FROM t EXCEPT ALL SELECT 1)", "3");
+    super::still_wrong::still_wrong("SELECT count(*) FROM (SELECT a FROM t EXCEPT ALL SELECT 1)", "3");
 }

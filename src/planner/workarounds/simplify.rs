@@ -5,45 +5,40 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::{DataType, Schema};
-use datafusion::common::config::ConfigOptions;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, DFSchemaRef, Result, ScalarValue};
-use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::common::{DFSchemaRef, Result, ScalarValue};
 use datafusion::logical_expr::expr::{InList, ScalarFunction};
-use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     BinaryExpr, Case, Cast, Expr, ExprSchemable, Filter, Join, LogicalPlan, Operator, TryCast, Volatility, lit, not,
 };
-use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use itertools::Itertools;
 
-use super::casts::{self, CAST, null_of};
-use super::conditions::{self, is_comparison, key};
+use super::casts::{CAST, null_of};
+use super::conditions::is_comparison;
+use super::floats::key;
 use super::in_turn::{Form, InTurn};
 use super::patterns::DATE_FORMAT;
-use super::{aggregates, floats, guards, nullability, overflow, repeats};
+use super::{aggregates, casts, conditions, floats, guards, nullability, overflow, repeats};
 use crate::planner::tree::{
-    all, any_part, map_children, map_expressions, map_nodes, operands, scope_of, text_of, with_fresh_schema,
+    all, evaluate, map_children, map_expressions, map_nodes, needs_rows, operands, scope_of, text_of,
+    with_fresh_schema, with_spare_stack,
 };
 
 /// A deeper expression is put inside a function. DataFusion's time grows with the square of the depth.
 const MOST_DEPTH: usize = 24;
 /// Its time doubles with each CASE.
 const DEPTH_OF_CASE: usize = 4;
-/// What DataFusion needs, without a guard of its own, to name or evaluate an expression of that depth.
-const SPARE_STACK: usize = 512 << 10;
 /// The functions whose own simplification changes results.
 const UNSOUND_HOOKS: [&str; 3] = ["array_has", "log", "power"];
 
 #[derive(Clone)]
-pub(in crate::planner) struct Simplifier(SimplifyContext);
+pub(crate) struct Simplifier(SimplifyContext);
 
 impl Simplifier {
     /// Without a start time in `context`, `now()` stays a call.
-    pub(in crate::planner) fn new(context: SimplifyContext) -> Self {
+    pub(crate) fn new(context: SimplifyContext) -> Self {
         Self(context)
     }
 
@@ -53,7 +48,7 @@ impl Simplifier {
         Self(context.with_query_execution_start_time(self.0.query_execution_start_time()).build())
     }
 
-    pub(in crate::planner) fn plan(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+    pub(crate) fn plan(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         map_nodes(plan, |node| self.over(scope_of(&node)?).node(node))
     }
 
@@ -82,12 +77,12 @@ impl Simplifier {
         }
     }
 
-    pub(in crate::planner) fn value(&self, expr: Expr) -> Result<Expr> {
+    pub(crate) fn value(&self, expr: Expr) -> Result<Expr> {
         self.rewrite(expr, false, &mut 0)
     }
 
     /// The conditions that must all be true, each on its own.
-    pub(in crate::planner) fn conditions(&self, condition: Expr) -> Result<Vec<Expr>> {
+    pub(crate) fn conditions(&self, condition: Expr) -> Result<Vec<Expr>> {
         self.connect(Operator::And, condition, true, &mut 0)
     }
 
@@ -268,10 +263,6 @@ impl Simplifier {
     }
 }
 
-pub(super) fn with_spare_stack<T>(work: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(SPARE_STACK, 8 * SPARE_STACK, work)
-}
-
 /// The items of a constant list, if it has some and none is NULL.
 fn listed_values(list: &Expr) -> Option<Vec<Expr>> {
     let ScalarValue::List(list) = list.as_literal()? else { return None };
@@ -279,47 +270,7 @@ fn listed_values(list: &Expr) -> Option<Vec<Expr>> {
     (0..items.len()).map(|at| ScalarValue::try_from_array(&items, at).ok().map(lit)).collect()
 }
 
-fn needs_rows(expr: &Expr) -> bool {
-    use Expr::*;
-    matches!(
-        expr,
-        Column(_)
-            | OuterReferenceColumn(..)
-            | Placeholder(_)
-            | ScalarVariable(..)
-            | ScalarSubquery(_)
-            | Exists(_)
-            | InSubquery(_)
-            | SetComparison(_)
-            | AggregateFunction(_)
-            | WindowFunction(_)
-            | GroupingSet(_)
-            | LambdaVariable(_)
-    )
-}
-
-pub(super) fn compile(
-    expr: &Expr,
-    schema: &DFSchema,
-    config: Option<&Arc<ConfigOptions>>,
-) -> Result<Arc<dyn PhysicalExpr>> {
-    let mut properties = ExecutionProps::new();
-    properties.config_options = config.cloned();
-    create_physical_expr(expr, schema, &properties, &PhysicalPlanningContext::default())
-}
-
-fn evaluate(expr: &Expr, config: Option<&Arc<ConfigOptions>>) -> Result<ScalarValue> {
-    let one_row = RecordBatchOptions::new().with_row_count(Some(1));
-    let batch = RecordBatch::try_new_with_options(Schema::empty().into(), vec![], &one_row)?;
-    ScalarValue::try_from_array(&compile(expr, &DFSchema::empty(), config)?.evaluate(&batch)?.into_array(1)?, 0)
-}
-
-/// The value of an expression that needs no row, no coercion and no setting.
-pub(super) fn constant(expr: &Expr) -> Option<ScalarValue> {
-    (!any_part(expr, needs_rows) && !expr.is_volatile()).then(|| evaluate(expr, None).ok())?
-}
-
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT count(*) FROM t WHERE (CAST(a AS VARCHAR) ~ '.*') IS NOT NULL", "3");
+    super::still_wrong::still_wrong("SELECT count(*) FROM t WHERE (CAST(a AS VARCHAR) ~ '.*') IS NOT NULL", "3");
 }

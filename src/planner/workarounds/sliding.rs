@@ -94,5 +94,5 @@ impl Accumulator for Frame {
 #[test]
 fn datafusion_still_needs_it() {
     let sums = "SELECT sum(CASE WHEN id = 1 THEN 1e20 ELSE 1.0 END) OVER (ORDER BY id ROWS CURRENT ROW) AS s FROM t";
-    super::still_wrong(&format!("SELECT min(s) FROM ({sums})"), "1.0");
+    super::still_wrong::still_wrong(&format!("SELECT min(s) FROM ({sums})"), "1.0");
 }

@@ -17,8 +17,7 @@ use super::floats::CANONICAL;
 use super::nullability::{NULLABLE, NULLS_INSIDE};
 use super::overflow::{ADD, DIVIDE, MULTIPLY, NEGATE, SUBTRACT};
 use crate::functions::{ANY_ARGUMENTS, only_for_plans};
-use crate::planner::kernel::Kernel;
-use crate::planner::tree::{rewrite_parts, text_of};
+use crate::planner::tree::{Kernel, rewrite_parts, text_of};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Spelling {
@@ -33,7 +32,7 @@ pub(crate) fn kernel_spellings() -> impl Iterator<Item = Arc<ScalarUDF>> {
         .map(|Kernel { name, .. }| Arc::new(Spelling { name, documentation: only_for_plans(name) }.into()))
 }
 
-pub(in crate::planner) fn without_spellings(plan: LogicalPlan) -> Result<LogicalPlan> {
+pub(crate) fn without_spellings(plan: LogicalPlan) -> Result<LogicalPlan> {
     let is_spelled = |part: &Expr| matches!(part, Expr::ScalarFunction(call) if call.func.inner().is::<Spelling>());
     rewrite_parts(plan, is_spelled, |part| match part {
         Expr::ScalarFunction(call) => plain(call.name(), &call.args),

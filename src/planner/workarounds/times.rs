@@ -14,10 +14,9 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, cast,
 
 use super::casts::null_of;
 use super::nullability::NULLABLE;
-use super::simplify::constant;
 use super::zones::{NOW, TO_INSTANT, TO_LOCAL, TRUNCATE, is_utc, truncates};
-use crate::planner::tree::text_of;
-use crate::table::UTC;
+use crate::iceberg::UTC;
+use crate::planner::tree::{constant, text_of};
 
 const MICRO_DIGITS: usize = 6;
 /// UTC where it was asked for. The other name marks a table's column, which has no zone of its own.
@@ -208,6 +207,6 @@ fn is_whole_days(length: &Expr) -> bool {
 
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT TIMESTAMP '9999-12-31 23:59:59'", "9999-12-31T23:59:59");
-    super::still_wrong("SELECT DATE '2024-03-01' + INTERVAL '17 hours'", "2024-03-01T17:00:00");
+    super::still_wrong::still_wrong("SELECT TIMESTAMP '9999-12-31 23:59:59'", "9999-12-31T23:59:59");
+    super::still_wrong::still_wrong("SELECT DATE '2024-03-01' + INTERVAL '17 hours'", "2024-03-01T17:00:00");
 }

@@ -19,23 +19,19 @@ use itertools::Itertools;
 use recursive::recursive;
 use uuid::Uuid;
 
+use super::choices::CHOOSING_FUNCTIONS;
 use super::fractions::{Exactly, LONG_NUMBER, decimal};
 use super::times::Times;
 use super::zones::NOW;
 use super::{patterns, row_values};
-use crate::distribution::plain_type;
-use crate::planner::Door;
+use crate::layout::plain_type;
 use crate::planner::sink::Sink;
-use crate::planner::subqueries::is_lateral;
 use crate::planner::tree::{
-    any_node, any_part, chain, columns_of, map_children, map_expressions, map_inputs, operands, project, project_as,
-    scope_of, subquery_of_mut, text_of, with_fresh_schema,
+    Door, any_node, any_part, chain, columns_of, is_lateral, map_children, map_expressions, map_inputs, operands,
+    project, project_as, scope_of, subquery_of_mut, text_of, with_fresh_schema,
 };
 
-/// The functions whose result is one of their arguments.
-pub(super) const CHOOSING_FUNCTIONS: [&str; 4] = ["coalesce", "nullif", "greatest", "least"];
-
-pub(in crate::planner) fn settle_types(plan: LogicalPlan, config: &ConfigOptions, door: Door) -> Result<LogicalPlan> {
+pub(crate) fn settle_types(plan: LogicalPlan, config: &ConfigOptions, door: Door) -> Result<LogicalPlan> {
     let has_column = |node: &LogicalPlan, test: fn(&DataType) -> bool| {
         let schema = match node {
             LogicalPlan::TableScan(scan) => scan.source.schema(),
@@ -458,6 +454,6 @@ fn as_uuid(value: Expr) -> Expr {
 
 #[test]
 fn datafusion_still_needs_it() {
-    super::still_wrong("SELECT ifnull(CAST('9007199254740993' AS DECIMAL(20, 0)), 0)", "9007199254740993");
-    super::still_wrong("SELECT CAST(0 AS DECIMAL(9, 2)) = CAST('1e-20' AS DOUBLE)", "false");
+    super::still_wrong::still_wrong("SELECT ifnull(CAST('9007199254740993' AS DECIMAL(20, 0)), 0)", "9007199254740993");
+    super::still_wrong::still_wrong("SELECT CAST(0 AS DECIMAL(9, 2)) = CAST('1e-20' AS DOUBLE)", "false");
 }

@@ -13,7 +13,7 @@ use datafusion::common::{DataFusionError, Result, exec_datafusion_err, internal_
 use datafusion::logical_expr::ColumnarValue;
 
 use crate::functions::on_arrays;
-use crate::planner::kernel::{Kernel, Run, as_first, as_last};
+use crate::planner::tree::{Compute, Kernel, as_first, as_last};
 
 const SECOND: i64 = 1_000_000;
 /// The units that have one length in UTC, in microseconds.
@@ -28,10 +28,10 @@ const EVEN_UNITS: [(&str, i64); 6] = [
 const CALENDAR_UNITS: [&str; 4] = ["week", "month", "quarter", "year"];
 
 /// The clock of an instant's own zone.
-pub(super) const TO_LOCAL: Kernel = Kernel {
+pub(crate) const TO_LOCAL: Kernel = Kernel {
     name: "to_local",
     returns: |types| Ok(DataType::Timestamp(parts(&types[0])?.0, None)),
-    run: Run::OnArrays(|values| {
+    run: Compute::OnArrays(|values| {
         let (unit, zone) = parts(values[0].data_type())?;
         map_seconds(&values[0], &DataType::Timestamp(unit, None), true, |instant| Some(to_local(instant, zone)))
     }),
@@ -39,10 +39,10 @@ pub(super) const TO_LOCAL: Kernel = Kernel {
 };
 
 /// The instant at which the zone of the second argument's type shows a time.
-pub(super) const TO_INSTANT: Kernel = Kernel {
+pub(crate) const TO_INSTANT: Kernel = Kernel {
     name: "to_instant",
     returns: as_last,
-    run: Run::OnArrays(|values| {
+    run: Compute::OnArrays(|values| {
         let (_, zone) = parts(values[1].data_type())?;
         map_seconds(&values[0], values[1].data_type(), true, |local| to_instant(local, zone))
     }),
@@ -50,10 +50,10 @@ pub(super) const TO_INSTANT: Kernel = Kernel {
 };
 
 /// `now()`, in the second argument's type.
-pub(super) const NOW: Kernel = Kernel {
+pub(crate) const NOW: Kernel = Kernel {
     name: "in_microseconds",
     returns: as_last,
-    run: Run::OnArrays(|values| {
+    run: Compute::OnArrays(|values| {
         let micros = cast(&values[0], &DataType::Timestamp(TimeUnit::Microsecond, parts_zone(values[0].data_type())))?;
         Ok(cast(&cast(&micros, &DataType::Int64)?, values[1].data_type())?)
     }),
@@ -61,10 +61,10 @@ pub(super) const NOW: Kernel = Kernel {
 };
 
 /// `date_trunc` for microseconds, with the time first. DataFusion's goes through nanoseconds.
-pub(super) const TRUNCATE: Kernel = Kernel {
+pub(crate) const TRUNCATE: Kernel = Kernel {
     name: "truncate_time",
     returns: as_first,
-    run: Run::OnValues(|values| {
+    run: Compute::OnValues(|values| {
         let unit = match &values[1] {
             ColumnarValue::Scalar(unit) => unit.to_string().to_lowercase(),
             ColumnarValue::Array(_) => return internal_err!("the unit of date_trunc is not a constant"),
@@ -163,6 +163,9 @@ fn out_of_range() -> DataFusionError {
 #[test]
 fn datafusion_still_needs_it() {
     let instant = "TIMESTAMP '2024-06-01 09:00:00' AT TIME ZONE 'Asia/Tokyo'";
-    super::still_wrong(&format!("SELECT CAST({instant} AS TIMESTAMP)"), "2024-06-01T09:00:00");
-    super::still_wrong("SELECT date_trunc('month', CAST('9999-12-31' AS TIMESTAMP(6)))", "9999-12-01T00:00:00");
+    super::still_wrong::still_wrong(&format!("SELECT CAST({instant} AS TIMESTAMP)"), "2024-06-01T09:00:00");
+    super::still_wrong::still_wrong(
+        "SELECT date_trunc('month', CAST('9999-12-31' AS TIMESTAMP(6)))",
+        "9999-12-01T00:00:00",
+    );
 }

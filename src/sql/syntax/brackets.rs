@@ -3,10 +3,10 @@
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use itertools::Itertools;
 
-use crate::sql::parser::is_word;
+use crate::sql::words::is_word;
 
 /// Respells `x IN ((query), …)` and `x > ANY ((query) UNION …)`.
-pub(in crate::sql) fn respell_leading_subqueries(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+pub(crate) fn respell_leading_subqueries(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let is_any_of =
         |at: usize, words: &[&str]| tokens.get(at).is_some_and(|own| words.iter().any(|word| is_word(own, word)));
     let (mut open, mut inserted) = (vec![], vec![]);

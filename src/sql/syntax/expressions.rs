@@ -13,8 +13,8 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
-use super::{Mended, refuse};
-use crate::planner::workarounds::{is_long_number, long_number};
+use super::mended::{Mended, refuse};
+use crate::planner::{is_long_number, long_number};
 
 /// The parts of `expr` are mended already.
 pub(super) fn mend(state: &SessionState, expr: &mut Expr, mended: &mut Mended) -> Result<()> {

@@ -4,7 +4,7 @@ use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use crate::planner::workarounds::MOST_DEPTH;
+use crate::planner::MOST_DEPTH;
 
 const MOST_CONDITIONS: usize = 10_000;
 const MOST_TABLES: usize = 1000;
@@ -35,7 +35,7 @@ struct Level {
     most: Lengths,
 }
 
-pub(in crate::sql) fn check_lengths(tokens: &[TokenWithSpan]) -> Result<()> {
+pub(crate) fn check_lengths(tokens: &[TokenWithSpan]) -> Result<()> {
     use Keyword::*;
     let (mut level, mut outer) = (Level::default(), vec![]);
     for TokenWithSpan { token, span } in tokens {

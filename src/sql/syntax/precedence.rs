@@ -10,14 +10,14 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use itertools::Itertools;
 
 use super::brackets::with_inserted;
-use crate::sql::parser::is_word;
+use crate::sql::words::is_word;
 
 /// Marks a `SIMILAR TO` that stands for `IS DISTINCT FROM`. A real escape has one character.
 const DISTINCT: &str = "IS DISTINCT FROM";
 
 /// Spells each `IS DISTINCT FROM` as a `SIMILAR TO`, which the parser ends in the right place. Mending the tree would
 /// be too late for a long list of them, each of which the parser nests inside the one before.
-pub(in crate::sql) fn disguise_distinct(
+pub(crate) fn disguise_distinct(
     dialect: &dyn Dialect,
     tokens: Vec<TokenWithSpan>,
     most_depth: usize,

@@ -11,8 +11,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::expressions::{call, text};
-use super::refuse;
-use crate::sql::parser::normalize;
+use super::mended::refuse;
+use crate::sql::words::normalize;
 
 /// The SELECTs that make up a query's body, without those of the queries inside it.
 pub(super) fn selects(body: &mut SetExpr) -> Vec<&mut Select> {

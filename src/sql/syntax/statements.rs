@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::expressions::{call, select_as_row, text};
-use super::refuse;
+use super::mended::refuse;
 
 pub(super) fn check(statement: &Statement) -> Result<()> {
     match statement {
@@ -122,7 +122,7 @@ pub(super) fn spread_subqueries(statement: &mut Statement) -> Result<()> {
 }
 
 /// The options of `COPY` and `CREATE EXTERNAL TABLE` that DataFusion takes and does not follow.
-pub(in crate::sql) fn check_file_options(state: &SessionState, statement: &DataFusionStatement) -> Result<()> {
+pub(crate) fn check_file_options(state: &SessionState, statement: &DataFusionStatement) -> Result<()> {
     let (options, is_reading) = match statement {
         DataFusionStatement::CopyTo(copy) => {
             if let Some(format) =

@@ -14,7 +14,7 @@ use itertools::Itertools;
 
 use super::expressions::{call, each_own_part};
 use super::queries::selects;
-use crate::sql::parser::normalize;
+use crate::sql::words::normalize;
 
 pub(super) fn merge_columns(state: &SessionState, query: &mut Query) -> Result<()> {
     let is_one_select = matches!(*query.body, SetExpr::Select(_));

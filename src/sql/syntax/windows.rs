@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::expressions::each_own_part;
 use super::queries::selects;
-use crate::sql::parser::normalize;
+use crate::sql::words::normalize;
 
 /// Writes each use of a named window out.
 pub(super) fn resolve(state: &SessionState, query: &mut Query) -> Result<()> {

@@ -1,0 +1,27 @@
+//! From the properties of `CREATE CATALOG` to a catalog.
+
+use std::sync::Arc;
+
+use datafusion::common::{Result, plan_err};
+
+use super::directory::DirectoryCatalog;
+use super::home::CatalogBackend;
+use crate::runtime::choose;
+use crate::storage::{Properties, Storage, required};
+
+/// Connects to the catalog that `properties` describe.
+#[cfg_attr(not(feature = "sql-catalog"), allow(unused_variables))]
+pub(crate) async fn connect(name: &str, properties: &Properties, storage: Storage) -> Result<Arc<dyn CatalogBackend>> {
+    let kind = choose("catalog type", required(properties, "a", "type")?, &["directory", "rest", "sql"])?;
+    Ok(match kind {
+        "directory" => Arc::new(DirectoryCatalog::new(
+            storage.with_properties("", properties),
+            required(properties, "a directory", "warehouse")?,
+        )?),
+        #[cfg(feature = "rest")]
+        "rest" => Arc::new(super::rest::RestCatalog::connect(properties, storage).await?),
+        #[cfg(feature = "sql-catalog")]
+        "sql" => Arc::new(super::sql::SqlCatalog::connect(name, properties, storage).await?),
+        _ => return plan_err!("this build has no {kind} catalog; the Cargo features are `rest` and `sql-catalog`"),
+    })
+}

@@ -1,0 +1,120 @@
+//! What Serac asks of each kind of catalog.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
+
+use crate::iceberg::{TableMetadata, TableVersion};
+use crate::runtime::CommitConflict;
+
+pub(crate) const DEFAULT_NAMESPACE: &str = "public";
+
+/// The levels of a nested namespace are joined by dots.
+#[async_trait]
+pub(crate) trait CatalogBackend: Debug + Send + Sync {
+    async fn namespaces(&self) -> Result<Vec<String>>;
+
+    /// Whether the namespace exists without being created.
+    fn always_has(&self, _namespace: &str) -> bool {
+        false
+    }
+
+    async fn has_namespace(&self, namespace: &str) -> Result<bool> {
+        Ok(self.namespaces().await?.iter().any(|name| name == namespace))
+    }
+
+    async fn create_namespace(&self, namespace: &str) -> Result<()>;
+
+    /// The namespace must hold no table.
+    async fn drop_namespace(&self, namespace: &str) -> Result<()>;
+
+    async fn tables(&self, namespace: &str) -> Result<Vec<String>>;
+
+    /// Where the table of this name is, or would be.
+    fn home(&self, namespace: &str, name: &str) -> Result<Arc<dyn TableHome>>;
+
+    /// `written` is the table's name as the statement has it.
+    async fn drop_table(&self, namespace: &str, name: &str, written: &str, purge: bool) -> Result<()>;
+
+    /// Each name is a namespace and a table.
+    async fn rename_table(&self, from: (&str, &str), to: (&str, &str)) -> Result<()>;
+}
+
+/// The place that says which metadata file is a table's current one.
+#[async_trait]
+pub(crate) trait TableHome: Debug + Send + Sync {
+    /// Equal for two homes of one table.
+    fn identity(&self) -> String;
+
+    /// The current version, which is `known` itself if that still is current.
+    async fn find(&self, known: Option<&Arc<TableVersion>>) -> Result<Option<Arc<TableVersion>>>;
+
+    /// Gives a new table its location, so that files can be written for it. Stores nothing.
+    async fn stage(&self, metadata: TableMetadata) -> Result<TableVersion>;
+
+    /// Like [`Self::stage`], for a table that will not be created. It asks nothing of a server.
+    async fn sketch(&self, metadata: TableMetadata) -> Result<TableVersion> {
+        self.stage(metadata).await
+    }
+
+    /// Refuses a table that must not be changed from here.
+    fn check_owns(&self, _table: &TableVersion) -> Result<()> {
+        Ok(())
+    }
+
+    /// Refuses a store that cannot commit safely. It may write, so planning does not call it.
+    async fn check_store(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes `next` current if `base` still is. An error means that it certainly did not.
+    async fn swap(&self, base: &TableVersion, next: TableMetadata) -> Result<Swap>;
+
+    /// Creates a table without rows.
+    async fn create(&self, metadata: TableMetadata) -> Result<Swap> {
+        let staged = self.stage(metadata).await?;
+        self.swap(&staged, TableMetadata::clone(&staged.metadata)).await
+    }
+
+    async fn load(&self, known: Option<&Arc<TableVersion>>) -> Result<Arc<TableVersion>> {
+        let table = self.find(known).await?;
+        table.ok_or_else(|| plan_datafusion_err!("there is no Iceberg table at {}", self.identity()))
+    }
+}
+
+#[must_use]
+pub(crate) enum Swap {
+    Committed,
+    /// Another writer came first.
+    Lost,
+    /// The request may have taken effect, or may yet.
+    Unknown(DataFusionError),
+}
+
+/// Refuses a name that would not stay one level of a path.
+pub(super) fn check_folder_name(name: &str) -> Result<()> {
+    const MAX_NAME_BYTES: usize = 255;
+    if matches!(name, "" | "." | "..") || name.contains(['/', '\\']) || name.contains(char::is_control) {
+        return plan_err!("{name:?} cannot be a folder's name, so it cannot name a schema or table");
+    }
+    if name.len() > MAX_NAME_BYTES {
+        return plan_err!("a schema or table name may have at most {MAX_NAME_BYTES} bytes");
+    }
+    Ok(())
+}
+
+/// A failure before the commit is a conflict if VACUUM has taken the snapshot that was being read.
+pub(crate) async fn or_conflict<T>(home: &dyn TableHome, planned: &TableVersion, outcome: Result<T>) -> Result<T> {
+    let error = match outcome {
+        Err(error) if CommitConflict::find(&error).is_none() && !planned.is_staged() => error,
+        settled => return settled,
+    };
+    match (planned.metadata.current_snapshot_id, home.find(None).await) {
+        (Some(id), Ok(Some(current))) if current.metadata.snapshot_by_id(id).is_none() => {
+            CommitConflict::because("another writer expired the snapshot that the statement was reading")
+        }
+        _ => Err(error),
+    }
+}

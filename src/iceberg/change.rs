@@ -1,0 +1,57 @@
+//! What one commit does to a table's files.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::data_file::{Content, DataFile, FileKey};
+use super::predicate::Predicate;
+
+/// What one commit does to a table's files.
+#[derive(Debug)]
+pub(crate) struct Change {
+    /// Shared by the retries of a commit, and part of its files' names.
+    pub(crate) id: Uuid,
+    /// Whether the rows stay the same, and only their files change.
+    pub(crate) keeps_rows: bool,
+    pub(crate) added: Vec<Arc<DataFile>>,
+    pub(crate) removal: Removal,
+    pub(crate) summary: BTreeMap<String, String>,
+    /// Under serializable isolation: the rows that no other writer may have added meanwhile.
+    pub(crate) condition: Option<Predicate>,
+    /// Whether it also matters if one of those rows went, as it does to a MERGE that inserts.
+    pub(crate) depends_on_unchanged_rows: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Removal {
+    Files(HashSet<FileKey>),
+    /// The data files in the partitions that get new ones.
+    OverwrittenPartitions,
+    Everything,
+}
+
+impl Change {
+    pub(crate) fn new(added: Vec<DataFile>, removal: Removal) -> Self {
+        Self {
+            id: Uuid::new_v4(),
+            keeps_rows: false,
+            added: added.into_iter().map(Arc::new).collect(),
+            removal,
+            summary: BTreeMap::new(),
+            condition: None,
+            depends_on_unchanged_rows: false,
+        }
+    }
+
+    pub(crate) fn is_append(&self) -> bool {
+        matches!(&self.removal, Removal::Files(files) if files.is_empty())
+            && self.added.iter().all(|file| file.content == Content::Data)
+    }
+
+    pub(crate) fn snapshot_id(&self) -> i64 {
+        let (high, low) = self.id.as_u64_pair();
+        (high ^ low) as i64 & i64::MAX
+    }
+}

@@ -1,0 +1,177 @@
+//! Which of the files in a table's location nothing needs.
+
+use std::collections::{HashMap, HashSet};
+
+use datafusion::common::{Result, plan_err};
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::ObjectMeta;
+use object_store::path::Path;
+
+use super::history::STATISTICS_KEYS;
+use super::metadata::{Snapshot, TableMetadata};
+use super::version::TableVersion;
+use crate::storage::{CONCURRENT_REQUESTS, Object, absolute_location};
+
+pub(crate) struct Garbage {
+    pub(crate) object: Object,
+    pub(crate) size: u64,
+    /// Whether no snapshot names it, not even one that has just expired.
+    pub(crate) is_orphan: bool,
+}
+
+impl TableMetadata {
+    pub(crate) fn check_owns_files(&self) -> Result<()> {
+        match self.flag("gc.enabled", true)? {
+            true => Ok(()),
+            false => {
+                plan_err!("the table's files cannot be deleted: 'gc.enabled' is false, as other tables may share them")
+            }
+        }
+    }
+}
+
+/// The files in a table's location. They are listed before the table is read, so that the
+/// files of a commit in between are never taken for garbage.
+pub(crate) struct Inventory {
+    root: Object,
+    files: Vec<ObjectMeta>,
+}
+
+impl Inventory {
+    pub(crate) async fn of(table: &TableVersion) -> Result<Self> {
+        table.metadata.check_owns_files()?;
+        let root = table.object(&absolute_location(&table.metadata.location)?)?;
+        Ok(Self { files: root.inventory().await?, root })
+    }
+
+    /// The files that `before` names and `table` does not, and those that neither names and that
+    /// were last written before `orphans_until_ms`.
+    pub(crate) async fn garbage(
+        &self,
+        table: &TableVersion,
+        before: &TableMetadata,
+        orphans_until_ms: i64,
+    ) -> Result<Vec<Garbage>> {
+        let mut needed = named_files(table, &table.metadata, table.metadata.snapshots.iter(), false).await?;
+        needed.extend(metadata_files(table));
+        let needed = self.locate(table, needed)?;
+        let kept: HashSet<_> = table.metadata.snapshots.iter().map(|snapshot| snapshot.snapshot_id).collect();
+        let gone = before.snapshots.iter().filter(|snapshot| !kept.contains(&snapshot.snapshot_id));
+        let expired = self.locate(table, named_files(table, before, gone, true).await?)?;
+
+        let unneeded = self.files.iter().filter(|file| !needed.may_be(&file.location));
+        let (expired, unnamed): (Vec<_>, Vec<_>) = unneeded.partition(|file| expired.paths.contains(&file.location));
+        let own_folders = [table.metadata.data_folder(), table.metadata.metadata_folder()]
+            .map(|folder| absolute_location(&folder).and_then(|folder| table.object(&folder)));
+        let is_orphan = |file: &&ObjectMeta| {
+            file.last_modified.timestamp_millis() <= orphans_until_ms
+                && own_folders.iter().flatten().any(|folder| file.location.prefix_matches(&folder.path))
+        };
+        let mut orphans: Vec<_> = unnamed.iter().copied().filter(is_orphan).collect();
+        if !orphans.is_empty()
+            && let Some(stranger) = self.other_table(table, &unnamed).await?
+        {
+            log::warn!("no orphan files are removed, since {stranger:?} belongs to another table");
+            orphans.clear();
+        }
+        let garbage = |file: &ObjectMeta, is_orphan| Garbage { object: self.object(file), size: file.size, is_orphan };
+        let expired = expired.into_iter().map(|file| garbage(file, false));
+        Ok(expired.chain(orphans.into_iter().map(|file| garbage(file, true))).collect())
+    }
+
+    /// A metadata file that shows that the location is shared.
+    async fn other_table(&self, table: &TableVersion, unnamed: &[&ObjectMeta]) -> Result<Option<Object>> {
+        for file in
+            unnamed.iter().filter(|file| file.location.filename().is_some_and(|name| name.contains(".metadata.json")))
+        {
+            let object = self.object(file);
+            let bytes = match object.read().await {
+                Err(_) if object.is_gone().await => continue,
+                bytes => bytes?,
+            };
+            // What does not parse is the draft of a killed writer.
+            if TableMetadata::parse(&bytes).is_ok_and(|other| other.table_uuid != table.metadata.table_uuid) {
+                return Ok(Some(object));
+            }
+        }
+        Ok(None)
+    }
+
+    fn object(&self, file: &ObjectMeta) -> Object {
+        self.root.with_path(file.location.clone())
+    }
+
+    fn locate(&self, table: &TableVersion, locations: HashSet<String>) -> Result<Located> {
+        let listed: HashSet<_> = self.files.iter().map(|file| &file.location).collect();
+        let (mut located, mut folders) = (Located::default(), HashMap::new());
+        for location in &locations {
+            let (folder, name) = location.rsplit_once('/').unwrap_or(("", location));
+            let folder = folders.entry(folder).or_insert_with(|| table.object(&absolute_location(folder).ok()?).ok());
+            let in_own_store = folder.as_ref().filter(|folder| folder.store_url == self.root.store_url);
+            match in_own_store.and_then(|folder| Path::parse(format!("{}/{name}", folder.path)).ok()) {
+                Some(path) if listed.contains(&path) => located.paths.insert(path),
+                _ => located.unmatched_names.insert(name.into()),
+            };
+        }
+        Ok(located)
+    }
+}
+
+#[derive(Default)]
+struct Located {
+    paths: HashSet<Path>,
+    /// Of files that are elsewhere, or spelled in a way that we do not know.
+    unmatched_names: HashSet<String>,
+}
+
+impl Located {
+    fn may_be(&self, path: &Path) -> bool {
+        self.paths.contains(path) || path.filename().is_some_and(|name| self.unmatched_names.contains(name))
+    }
+}
+
+/// The files inside its location that a table names.
+pub(crate) async fn purgeable_files(table: &TableVersion) -> Result<Vec<Object>> {
+    let inventory = Inventory::of(table).await?;
+    let mut named = named_files(table, &table.metadata, table.metadata.snapshots.iter(), true).await?;
+    named.extend(metadata_files(table));
+    Ok(inventory.locate(table, named)?.paths.into_iter().map(|path| inventory.root.with_path(path)).collect())
+}
+
+fn metadata_files(table: &TableVersion) -> impl Iterator<Item = String> {
+    let log = table.metadata.metadata_log.iter().map(|entry| entry.metadata_file.clone());
+    log.chain(table.metadata_location.clone())
+        .chain([format!("{}/metadata/version-hint.text", table.metadata.location)])
+}
+
+/// The statistics files of `metadata`, and all that `snapshots` name. A list of what to delete may
+/// be incomplete; one of what to keep may not.
+async fn named_files<'a>(
+    table: &TableVersion,
+    metadata: &TableMetadata,
+    snapshots: impl Iterator<Item = &'a Snapshot>,
+    may_be_incomplete: bool,
+) -> Result<HashSet<String>> {
+    fn tolerate<T: Default>(outcome: Result<T>, is_tolerant: bool) -> Result<T> {
+        if is_tolerant { Ok(outcome.unwrap_or_default()) } else { outcome }
+    }
+    let statistics = STATISTICS_KEYS.iter().flat_map(|key| metadata.statistics(key));
+    let mut files: HashSet<String> =
+        statistics.filter_map(|entry| Some(entry["statistics-path"].as_str()?.into())).collect();
+    let snapshots: Vec<_> = snapshots.collect();
+    files.extend(snapshots.iter().filter_map(|snapshot| snapshot.manifest_list.clone()));
+
+    let reads: Vec<_> = snapshots.iter().map(|snapshot| table.manifests_of(snapshot)).collect();
+    let (mut lists, mut manifests) = (stream::iter(reads).buffer_unordered(CONCURRENT_REQUESTS), vec![]);
+    while let Some(list) = lists.next().await {
+        manifests.extend(
+            tolerate(list, may_be_incomplete)?.into_iter().filter(|manifest| files.insert(manifest.path.clone())),
+        );
+    }
+    let read = |manifest| async { tolerate(table.entries_of(manifest).await, may_be_incomplete) };
+    let mut entries = stream::iter(manifests).map(read).buffer_unordered(CONCURRENT_REQUESTS);
+    while let Some(entries) = entries.try_next().await? {
+        files.extend(entries.iter().map(|entry| entry.file.path.clone()));
+    }
+    Ok(files)
+}

@@ -1,0 +1,113 @@
+//! The manifests of a new snapshot: added, rewritten without some files, and merged.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::common::{Result, exec_err};
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use uuid::Uuid;
+
+use super::data_file::{Content, DataFile, FileKey, ManifestEntry, Status};
+use super::manifest::{writable_partition_types, write_manifest};
+use super::manifest_list::ManifestFile;
+use super::version::TableVersion;
+use crate::storage::{CONCURRENT_REQUESTS, NewFiles};
+
+pub(super) const ENTRIES_PER_MANIFEST: usize = 10_000;
+
+pub(super) struct ManifestWriter<'a> {
+    pub(super) base: &'a TableVersion,
+    pub(super) new_files: &'a NewFiles,
+    pub(super) name: Uuid,
+    pub(super) snapshot_id: i64,
+    pub(super) sequence_number: i64,
+    pub(super) written: Vec<ManifestFile>,
+}
+
+impl ManifestWriter<'_> {
+    /// Rewrites the manifests that list a removed file. Returns the others, and the removed files.
+    /// The table must have read those manifests.
+    pub(super) async fn remove(&mut self, keys: &HashSet<FileKey>) -> Result<(Vec<ManifestFile>, Vec<Arc<DataFile>>)> {
+        let (mut kept, mut removed) = (vec![], vec![]);
+        for (index, manifest) in self.base.manifests().await?.iter().enumerate() {
+            if !manifest.may_have_live_files() {
+                continue;
+            }
+            if (keys.is_empty() || !self.base.has_read(index)) && manifest.has_counts() {
+                kept.push(manifest.clone());
+                continue;
+            }
+            let entries = self.base.entries(index).await?;
+            if manifest.has_counts() && !entries.iter().any(|entry| keys.contains(&entry.file.key())) {
+                kept.push(manifest.clone());
+                continue;
+            }
+            let mut entries = Vec::clone(&entries);
+            for entry in &mut entries {
+                entry.status = Status::Existing;
+                if keys.contains(&entry.file.key()) {
+                    (entry.status, entry.snapshot_id) = (Status::Deleted, self.snapshot_id);
+                    removed.push(Arc::clone(&entry.file));
+                    // Bounds are values of rows, and those may be meant to be erased.
+                    if entry.file.content != Content::PositionDeletes {
+                        Arc::make_mut(&mut entry.file).metrics.clear();
+                    }
+                }
+            }
+            self.write(&entries).await?;
+        }
+        let found: HashSet<_> = removed.iter().map(|file| file.key()).collect();
+        match keys.difference(&found).next() {
+            Some((path, _)) => exec_err!("{path} is no longer part of the table"),
+            None => Ok((kept, removed)),
+        }
+    }
+
+    /// Where small manifests of one kind have piled up, merges the newest into one. So that no commit
+    /// is slow, it merges no more than that. Returns the others.
+    pub(super) async fn merge_small(&mut self, mut manifests: Vec<ManifestFile>) -> Result<Vec<ManifestFile>> {
+        let (Some(least_count), full_size) = self.base.metadata.manifest_merging()? else { return Ok(manifests) };
+        let entry_count = |manifest: &ManifestFile| manifest.file_counts[..2].iter().flatten().sum::<u64>() as usize;
+        let small =
+            manifests.iter().filter(|own| own.length < full_size / 2 && entry_count(own) < ENTRIES_PER_MANIFEST / 2);
+        let groups = small.cloned().into_group_map_by(|manifest| (manifest.holds_deletes, manifest.spec_id));
+        for mut group in groups.into_values().filter(|group| group.len() >= least_count) {
+            let (mut count, mut size) = (0, 0);
+            group.retain(|manifest| {
+                (count, size) = (count + entry_count(manifest), size + manifest.length);
+                count <= ENTRIES_PER_MANIFEST && size <= full_size
+            });
+            let merged: HashSet<_> = group.iter().map(|manifest| manifest.path.clone()).collect();
+            manifests.retain(|manifest| !merged.contains(&manifest.path));
+            let reads = stream::iter(group).map(|manifest| self.base.entries_of(manifest));
+            let mut entries = reads.buffered(CONCURRENT_REQUESTS).try_concat().await?;
+            entries.iter_mut().for_each(|entry| entry.status = Status::Existing);
+            self.write(&entries).await?;
+        }
+        Ok(manifests)
+    }
+
+    pub(super) async fn write(&mut self, entries: &[ManifestEntry]) -> Result<()> {
+        let Some(first) = entries.first() else { return Ok(()) };
+        let metadata = &self.base.metadata;
+        let spec = metadata.spec_by_id(first.file.spec_id)?;
+        let bytes = write_manifest(metadata, spec, entries)?;
+        let live = entries.iter().filter(|entry| entry.status != Status::Deleted);
+        let mut manifest = ManifestFile {
+            path: format!("{}/{}-m{}.avro", metadata.metadata_folder(), self.name, self.written.len()),
+            length: bytes.len() as u64,
+            spec_id: spec.spec_id,
+            holds_deletes: first.file.content != Content::Data,
+            sequence_number: self.sequence_number,
+            min_sequence_number: live.map(|entry| entry.sequence_number).min().unwrap_or(self.sequence_number),
+            added_snapshot_id: self.snapshot_id,
+            ..ManifestFile::default()
+        };
+        manifest.count(entries);
+        manifest.summarize_partitions(entries, &writable_partition_types(metadata, spec)?);
+        self.new_files.add(self.base.object(&manifest.path)?).put(bytes).await?;
+        self.written.push(manifest);
+        Ok(())
+    }
+}

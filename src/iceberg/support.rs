@@ -1,0 +1,31 @@
+//! The table features that Serac refuses.
+
+use datafusion::common::{Result, not_impl_err};
+
+use super::manifest::writable_partition_types;
+use super::metadata::{NEWEST_FORMAT_VERSION, TableMetadata};
+use super::properties;
+use super::transform::Transform;
+
+impl TableMetadata {
+    /// The one gate for features that reading depends on.
+    pub(crate) fn check_readable(&self) -> Result<()> {
+        let snapshot_key = self.snapshot().is_some_and(|snapshot| snapshot.other.contains_key("key-id"));
+        if snapshot_key || self.property(properties::ENCRYPTION_KEY_ID).is_some() {
+            return not_impl_err!("the table is encrypted, and Serac does not support encryption");
+        }
+        self.schema().validate(NEWEST_FORMAT_VERSION)
+    }
+
+    /// The one gate for features that writing depends on.
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        self.check_readable()?;
+        for spec in &self.partition_specs {
+            writable_partition_types(self, spec)?;
+        }
+        if let Some(field) = self.sort_fields().iter().find(|field| matches!(field.transform, Transform::Unknown(_))) {
+            return not_impl_err!("the sort order has the unsupported transform '{}'", field.transform);
+        }
+        self.validate_properties()
+    }
+}

@@ -1,0 +1,87 @@
+//! A table's definition as the SQL that would create it.
+
+use std::collections::BTreeMap;
+
+use datafusion::arrow::datatypes::DataType;
+use itertools::Itertools;
+
+use super::datum::default_value;
+use super::metadata::{Direction, NullOrder, TableMetadata};
+use super::properties::{CLUSTER_FIELD_IDS, FORMAT_VERSION, NAME_MAPPING};
+use super::schema::{Field, FieldId, Type};
+use super::transform::Transform;
+use crate::storage::is_secret;
+
+impl TableMetadata {
+    pub(crate) fn to_sql(&self, name: &str) -> String {
+        let name = identifier(name);
+        let mut sql = format!("CREATE TABLE {name} ({})", self.schema().fields.iter().map(column).join(", "));
+        let mut clause = |keywords: &str, items: Vec<String>| {
+            if !items.is_empty() {
+                sql += &format!("{keywords} ({})", items.join(", "));
+            }
+        };
+        let in_use = self.spec().fields.iter().filter(|field| field.transform != Transform::Void);
+        clause(" PARTITIONED BY", in_use.map(|field| self.term(field.source_id, &field.transform)).collect());
+        let clustering = self.clustering().unwrap_or_default();
+        clause(" CLUSTER BY", clustering.iter().map(|path| self.term(path.field.id, &Transform::Identity)).collect());
+        let mut properties: BTreeMap<_, _> = self.properties.clone();
+        properties.retain(|key, _| key != CLUSTER_FIELD_IDS && key != NAME_MAPPING);
+        properties.insert(FORMAT_VERSION.into(), self.format_version.to_string());
+        let shown = |(key, value): (&String, &String)| {
+            format!("{} = {}", text(key), text(if is_secret(key) { "***" } else { value }))
+        };
+        clause(" TBLPROPERTIES", properties.iter().map(shown).collect());
+        let sort_keys = self.sort_fields().iter().map(|field| {
+            let direction = if field.direction == Direction::Asc { "ASC" } else { "DESC" };
+            let nulls = if field.null_order == NullOrder::NullsFirst { "FIRST" } else { "LAST" };
+            format!("{} {direction} NULLS {nulls}", self.term(field.source_id, &field.transform))
+        });
+        clause(&format!("; ALTER TABLE {name} WRITE ORDERED BY"), sort_keys.collect());
+        sql
+    }
+
+    fn term(&self, source: FieldId, transform: &Transform) -> String {
+        let column =
+            self.schema().path_of(source).iter().flat_map(|path| &path.names).map(|name| identifier(name)).join(".");
+        match transform {
+            Transform::Identity => column,
+            Transform::Bucket(count) => format!("bucket({count}, {column})"),
+            Transform::Truncate(width) => format!("truncate({width}, {column})"),
+            other => format!("{other}({column})"),
+        }
+    }
+}
+
+fn column(field: &Field) -> String {
+    let default = default_value(field.write_default.as_ref(), &field.field_type, &field.field_type.to_arrow()).ok();
+    let default = default.filter(|value| !value.is_null()).and_then(|value| match value.data_type() {
+        of if of.is_binary() => Some(format!("X'{value}'")),
+        _ => value.cast_to(&DataType::Utf8).ok().map(|value| text(&value.to_string())),
+    });
+    let default = default.map(|value| format!(" DEFAULT {value}")).unwrap_or_default();
+    let comment = field.doc.as_ref().map(|doc| format!(" COMMENT {}", text(doc))).unwrap_or_default();
+    format!("{} {}{default}{comment}", identifier(&field.name), field_type(field))
+}
+
+fn field_type(field: &Field) -> String {
+    let name = match &field.field_type {
+        Type::Long => "BIGINT".into(),
+        Type::Fixed(length) => format!("FIXED({length})"),
+        Type::Struct(fields) => format!("STRUCT<{}>", fields.iter().map(column).join(", ")),
+        Type::List(element) => format!("ARRAY<{}>", field_type(element)),
+        Type::Map(entry) => {
+            format!("MAP<{}, {}>", field_type(&Field { required: false, ..entry[0].clone() }), field_type(&entry[1]))
+        }
+        same_name => same_name.to_string().to_ascii_uppercase(),
+    };
+    if field.required { name + " NOT NULL" } else { name }
+}
+
+fn identifier(name: &str) -> String {
+    datafusion::common::utils::quote_identifier(name).into()
+}
+
+fn text(value: &str) -> String {
+    format!("'{}'", value.replace('\'', "''"))
+}

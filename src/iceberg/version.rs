@@ -1,0 +1,275 @@
+//! One version of a table, and the files of its current snapshot.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{Result, exec_datafusion_err, exec_err, not_impl_err};
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
+
+use super::data_file::{Content, DataFile, ManifestEntry};
+use super::delete_index::DeleteIndex;
+use super::manifest::read_manifest;
+use super::manifest_list::{ManifestFile, read_manifest_list};
+use super::metadata::{MetadataLogEntry, Snapshot, TableMetadata};
+use super::predicate::Predicate;
+use super::pruner::Pruner;
+use crate::runtime::{joined, unreadable};
+use crate::storage::{CONCURRENT_REQUESTS, Cached, Object, Storage, same_location};
+
+/// A data file's place in a snapshot: its manifest's index, then its entry's.
+pub(crate) type FileId = u64;
+
+/// A data file with the delete files that apply to it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct LiveFile {
+    pub(crate) id: FileId,
+    pub(crate) file: Arc<DataFile>,
+    pub(crate) sequence_number: i64,
+    pub(crate) deletes: Vec<ManifestEntry>,
+}
+
+impl LiveFile {
+    /// Rows that are certainly deleted, going by metadata alone.
+    pub(crate) fn known_deleted_rows(&self) -> u64 {
+        let own = self.deletes.iter().filter(|delete| delete.file.only_target().is_some());
+        own.map(|delete| delete.file.record_count).sum::<u64>().min(self.file.record_count)
+    }
+
+    pub(crate) fn has_equality_deletes(&self) -> bool {
+        self.deletes.iter().any(|delete| delete.file.content == Content::EqualityDeletes)
+    }
+}
+
+/// An immutable version of a table. It reads each manifest at most once.
+pub(crate) struct TableVersion {
+    pub(crate) metadata: Arc<TableMetadata>,
+    /// `None` until the table's first commit.
+    pub(crate) metadata_location: Option<String>,
+    /// The metadata in that file, if [`Self::metadata`] is a definition that is to replace it.
+    stored: Option<Arc<TableMetadata>>,
+    pub(crate) storage: Storage,
+    manifests: OnceCell<Vec<ManifestFile>>,
+    entries: Mutex<HashMap<usize, Arc<Vec<ManifestEntry>>>>,
+}
+
+impl TableVersion {
+    pub(crate) fn new(metadata: TableMetadata, metadata_location: Option<String>, storage: Storage) -> Self {
+        Self {
+            metadata: Arc::new(metadata),
+            metadata_location,
+            stored: None,
+            storage,
+            manifests: OnceCell::new(),
+            entries: Mutex::default(),
+        }
+    }
+
+    /// This table under a new definition, which the next commit makes current.
+    pub(crate) fn replaced_by(&self, metadata: TableMetadata) -> Self {
+        let replacement = Self::new(metadata, self.metadata_location.clone(), self.storage.clone());
+        Self { stored: Some(Arc::clone(&self.metadata)), ..replacement }
+    }
+
+    /// Whether the table's definition waits for its first commit.
+    pub(crate) fn is_staged(&self) -> bool {
+        self.stored.is_some() || self.metadata_location.is_none()
+    }
+
+    pub(crate) fn stored_metadata(&self) -> &TableMetadata {
+        self.stored.as_ref().unwrap_or(&self.metadata)
+    }
+
+    /// Stamps `next` as this version's successor. Returns the metadata files that leave its log.
+    pub(crate) fn stamp_successor(&self, next: &mut TableMetadata) -> Result<Vec<String>> {
+        let timestamp_ms = self.stored_metadata().last_updated_ms;
+        next.last_updated_ms = next.last_updated_ms.max(super::metadata::now_ms());
+        let entry =
+            self.metadata_location.clone().map(|metadata_file| MetadataLogEntry { timestamp_ms, metadata_file });
+        next.metadata_log.extend(entry);
+        let surplus = next.metadata_log.len().saturating_sub(next.previous_versions_kept()?);
+        Ok(next.metadata_log.drain(..surplus).map(|entry| entry.metadata_file).collect())
+    }
+
+    /// Deletes the files that have left the log of `next`, if it asks for that.
+    pub(crate) async fn delete_old_metadata(&self, next: &TableMetadata, unlogged: &[String]) -> Result<()> {
+        for location in unlogged.iter().filter(|_| next.deletes_old_metadata().unwrap_or(false)) {
+            let (folder, _) = location.rsplit_once('/').unwrap_or_default();
+            let own_folders = [next.metadata_folder(), format!("{}/metadata", next.location)];
+            if own_folders.iter().any(|own| same_location(own, folder)) {
+                self.object(location)?.delete().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a metadata file.
+    pub(crate) async fn open(storage: &Storage, location: String, known: Option<&Arc<Self>>) -> Result<Arc<Self>> {
+        let bytes = storage.object(&location)?.read().await?;
+        let metadata = TableMetadata::parse(&bytes).map_err(unreadable(&location))?;
+        Ok(Self::new(metadata, Some(location), storage.clone()).or_known(known))
+    }
+
+    /// `known`, with the manifests that it has read, if it is this version.
+    pub(crate) fn or_known(self, known: Option<&Arc<Self>>) -> Arc<Self> {
+        // A table that was dropped and created again has the same file names.
+        let is_same = |known: &&Arc<Self>| {
+            (&known.metadata_location, &known.metadata) == (&self.metadata_location, &self.metadata)
+                && known.storage.has_same_properties(&self.storage)
+        };
+        known.filter(is_same).cloned().unwrap_or_else(|| Arc::new(self))
+    }
+
+    pub(crate) fn object(&self, location: &str) -> Result<Object> {
+        self.storage.object(location)
+    }
+
+    /// The data files that may hold a row for which `predicate` is true.
+    pub(crate) async fn files(&self, predicate: &Predicate) -> Result<Vec<LiveFile>> {
+        let pruner = Pruner::new(&self.metadata);
+        let wanted = |manifest: &ManifestFile| pruner.manifest(predicate, manifest).may_be_true;
+        let data = self.entries_where(|manifest| !manifest.holds_deletes && wanted(manifest)).await?;
+        let deletes = self.entries_where(|manifest| manifest.holds_deletes && wanted(manifest)).await?;
+        let index = DeleteIndex::new(&self.metadata, deletes.iter().flat_map(|(_, entries)| entries.iter()))?;
+        let mut files = Vec::new();
+        for (manifest, entries) in &data {
+            for (position, entry) in entries.iter().enumerate() {
+                if entry.file.record_count == 0 || !pruner.file(predicate, &entry.file).may_be_true {
+                    continue;
+                }
+                let deletes = index.deletes_of(entry)?;
+                deletes.iter().chain([entry]).try_for_each(|entry| entry.file.check_readable())?;
+                let id = (*manifest as u64) << 32 | position as u64;
+                files.push(LiveFile {
+                    id,
+                    file: Arc::clone(&entry.file),
+                    sequence_number: entry.sequence_number,
+                    deletes,
+                });
+            }
+        }
+        Ok(files)
+    }
+
+    /// The files that a scan of this version gave these ids.
+    pub(crate) async fn files_by_id(&self, ids: &[FileId]) -> Result<Vec<LiveFile>> {
+        let deletes = self.entries_where(|manifest| manifest.holds_deletes).await?;
+        let index = DeleteIndex::new(&self.metadata, deletes.iter().flat_map(|(_, entries)| entries.iter()))?;
+        let mut files = Vec::new();
+        for id in ids {
+            let entries = self.entries((id >> 32) as usize).await?;
+            let entry =
+                entries.get(*id as u32 as usize).ok_or_else(|| exec_datafusion_err!("there is no file {id}"))?;
+            let (file, deletes) = (Arc::clone(&entry.file), index.deletes_of(entry)?);
+            files.push(LiveFile { id: *id, file, sequence_number: entry.sequence_number, deletes });
+        }
+        Ok(files)
+    }
+
+    pub(crate) async fn has_data_files(&self) -> Result<bool> {
+        let data = self.entries_where(|manifest| !manifest.holds_deletes).await?;
+        Ok(data.iter().any(|(_, entries)| !entries.is_empty()))
+    }
+
+    pub(crate) async fn manifests(&self) -> Result<&[ManifestFile]> {
+        let read = || async {
+            let Some(snapshot) = self.metadata.snapshot() else { return Ok(vec![]) };
+            self.manifests_of(snapshot).await
+        };
+        Ok(self.manifests.get_or_try_init(read).await?)
+    }
+
+    pub(super) async fn manifests_of(&self, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
+        let Some(location) = snapshot.manifest_list.clone() else {
+            return not_impl_err!("snapshot {} has no manifest list, which Serac needs", snapshot.snapshot_id);
+        };
+        let total = |key: &str| snapshot.summary.get(key).and_then(|total| total.parse::<u64>().ok());
+        let has_files = ["total-data-files", "total-delete-files"].map(|key| total(key).is_some_and(|files| files > 0));
+        let parse = move |bytes: &[u8]| {
+            let manifests = read_manifest_list(bytes)?;
+            // A list that was cut at the end of an Avro block still parses.
+            let lacks = |deletes: bool| {
+                has_files[usize::from(deletes)] && manifests.iter().all(|own| own.holds_deletes != deletes)
+            };
+            match lacks(false) || lacks(true) {
+                true => exec_err!("it is empty or cut short: its snapshot has files for which it has no manifest"),
+                false => Ok(manifests),
+            }
+        };
+        self.read_avro(location, parse).await
+    }
+
+    /// The live entries of the chosen manifests, each with its index.
+    pub(crate) async fn entries_where(
+        &self,
+        choose: impl Fn(&ManifestFile) -> bool,
+    ) -> Result<Vec<(usize, Arc<Vec<ManifestEntry>>)>> {
+        let manifests = self.manifests().await?;
+        let chosen: Vec<_> =
+            (0..manifests.len()).filter(|at| manifests[*at].may_have_live_files() && choose(&manifests[*at])).collect();
+        let read = |index| async move { Ok((index, self.entries(index).await?)) };
+        stream::iter(chosen).map(read).buffered(CONCURRENT_REQUESTS).try_collect().await
+    }
+
+    pub(super) async fn entries(&self, index: usize) -> Result<Arc<Vec<ManifestEntry>>> {
+        if let Some(entries) = self.entries.lock().get(&index) {
+            return Ok(Arc::clone(entries));
+        }
+        let manifest = self.manifests().await?.get(index).cloned();
+        let manifest = manifest.ok_or_else(|| exec_datafusion_err!("there is no manifest {index}"))?;
+        let entries = Arc::new(self.entries_of(manifest).await?);
+        self.entries.lock().insert(index, Arc::clone(&entries));
+        Ok(entries)
+    }
+
+    pub(super) fn has_read(&self, index: usize) -> bool {
+        self.entries.lock().contains_key(&index)
+    }
+
+    pub(super) async fn entries_of(&self, manifest: ManifestFile) -> Result<Vec<ManifestEntry>> {
+        let metadata = Arc::clone(&self.metadata);
+        self.read_avro(manifest.path.clone(), move |bytes| {
+            let entries = read_manifest(bytes, &manifest, &metadata)?;
+            // A manifest that was cut at the end of an Avro block still parses.
+            let is_short = |found: u64, [added, existing, _]: [Option<u64>; 3]| {
+                added.zip(existing).is_some_and(|(added, existing)| found < added.saturating_add(existing))
+            };
+            let rows = entries.iter().fold(0u64, |rows, entry| rows.saturating_add(entry.file.record_count));
+            match is_short(entries.len() as u64, manifest.file_counts) || is_short(rows, manifest.row_counts) {
+                true => exec_err!("it has fewer entries or rows than its manifest list says"),
+                false => Ok(entries),
+            }
+        })
+        .await
+    }
+
+    /// In a task of its own, so that several files are parsed at once.
+    async fn read_avro<T: Send + 'static>(
+        &self,
+        location: String,
+        parse: impl FnOnce(&[u8]) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let storage = self.storage.clone();
+        let read = SpawnedTask::spawn(async move {
+            let bytes: Bytes = match storage.cached(&location, None) {
+                Some(Cached::Manifest(bytes)) => bytes,
+                _ => storage.object(&location)?.read().await.map_err(unreadable(&location))?,
+            };
+            let parsed = parse(&bytes).map_err(unreadable(&location))?;
+            storage.cache(&location, None, Cached::Manifest(bytes));
+            Ok(parsed)
+        });
+        joined(read).await?
+    }
+}
+
+impl fmt::Debug for TableVersion {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Table").field("metadata_location", &self.metadata_location).finish_non_exhaustive()
+    }
+}

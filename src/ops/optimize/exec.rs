@@ -1,0 +1,201 @@
+//! The operator behind OPTIMIZE.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use itertools::Itertools;
+
+use super::selection::{SMALL_FILE, select};
+use crate::catalog::{TableHome, or_conflict};
+use crate::iceberg::{Change, FieldPath, LiveFile, Predicate, Removal, TableVersion};
+use crate::ops::commit::RERUN_WAITS_MS;
+use crate::ops::one_shot::{OneShot, counts_batch, counts_schema};
+use crate::ops::write::WriteTarget;
+use crate::ops::written::{Written, receive};
+use crate::runtime::{CommitConflict, Progress, SeracOptions, after, pause, report_metric, writer_count};
+use crate::scan::{IcebergScanExec, TableReader};
+use crate::storage::NewFiles;
+use crate::transaction::commit_change;
+
+/// A step rewrites at least this many files' worth, and a run has at most so many steps.
+const FILES_PER_STEP: u64 = 8;
+const MOST_STEPS: u64 = 20;
+/// A rewrite can make its files worth merging with others, so selection is repeated.
+const MOST_ROUNDS: usize = 8;
+
+pub(crate) struct Optimize {
+    pub(crate) name: String,
+    pub(crate) home: Arc<dyn TableHome>,
+    pub(crate) table: Arc<TableVersion>,
+    pub(crate) clustering: Vec<FieldPath>,
+    pub(crate) predicate: Predicate,
+    pub(crate) is_full: bool,
+}
+
+#[derive(Default)]
+struct Totals {
+    /// The statement's own files that are still in the table.
+    written: HashSet<String>,
+    files_removed: u64,
+    rows_rewritten: u64,
+    bytes_rewritten: u64,
+    commits: usize,
+    spilled_bytes: usize,
+}
+
+impl OneShot for Optimize {
+    const NAME: &'static str = "OptimizeExec";
+
+    fn schema() -> SchemaRef {
+        counts_schema(&["files_removed", "files_added", "rows_rewritten", "bytes_rewritten"])
+    }
+
+    async fn run(
+        &self,
+        _inputs: &[Arc<dyn ExecutionPlan>],
+        context: Arc<TaskContext>,
+        metrics: &ExecutionPlanMetricsSet,
+    ) -> Result<RecordBatch> {
+        let mut totals = Totals::default();
+        match (self.rounds(&context, &mut totals).await, totals.commits) {
+            (Err(error), 1..) => return Err(after("some steps of OPTIMIZE were committed")(error)),
+            (outcome, _) => outcome?,
+        }
+        report_metric(metrics, "commits", totals.commits);
+        report_metric(metrics, "bytes_spilled", totals.spilled_bytes);
+        let counts = [totals.files_removed, totals.written.len() as u64, totals.rows_rewritten, totals.bytes_rewritten];
+        counts_batch(Self::schema(), &counts)
+    }
+}
+
+impl Optimize {
+    async fn rounds(&self, context: &Arc<TaskContext>, totals: &mut Totals) -> Result<()> {
+        let mut table = Arc::clone(&self.table);
+        let reruns = SeracOptions::of(context.session_config().options()).conflict_reruns;
+        let (mut rounds, mut conflicts) = (0, 0);
+        while rounds < MOST_ROUNDS {
+            let commits = totals.commits;
+            match self.round(&table, context, totals).await {
+                Ok(()) if totals.commits == commits => break,
+                Ok(()) => rounds += 1,
+                Err(error) if CommitConflict::find(&error).is_some() && conflicts < reruns => {
+                    pause(conflicts, RERUN_WAITS_MS).await;
+                    conflicts += 1;
+                }
+                Err(error) => return Err(error),
+            }
+            table = self.home.load(None).await?;
+            if table.metadata.schema() != self.table.metadata.schema() {
+                return CommitConflict::because("another writer changed the table's columns");
+            }
+        }
+        Ok(())
+    }
+
+    async fn round(&self, table: &Arc<TableVersion>, context: &Arc<TaskContext>, totals: &mut Totals) -> Result<()> {
+        let target = WriteTarget::new(table, table.metadata.format_version >= 3, self.clustering.clone())?;
+        let size = table.metadata.target_file_size()?;
+        let files = or_conflict(self.home.as_ref(), table, table.files(&self.predicate).await).await?;
+        // Small files of older specs are packed across their partitions, into today's.
+        let spec = table.metadata.spec();
+        let partitions = files.into_iter().into_group_map_by(|LiveFile { file, .. }| {
+            match file.spec_id != spec.spec_id && (file.size as f64) < SMALL_FILE * size as f64 {
+                true => spec.is_unpartitioned().then(|| (spec.spec_id, vec![None; spec.fields.len()])),
+                false => Some((file.spec_id, file.partition.clone())),
+            }
+        });
+        let mut groups = Vec::new();
+        for files in partitions.into_values().sorted_by_key(|files| files[0].id) {
+            let is_ours = |file: &LiveFile| totals.written.contains(&file.file.path);
+            let picked = if self.is_full && !files.iter().any(is_ours) { files } else { select(&target, size, &files) };
+            let is_one_run_of_ours = picked.iter().all(is_ours)
+                && picked.iter().map(|file| crate::ops::write::run_of(&file.file)).all_equal();
+            groups.extend((!is_one_run_of_ours).then_some(picked));
+        }
+
+        let bytes = |files: &[LiveFile]| files.iter().map(|file| file.file.size).sum::<u64>();
+        let step_bytes =
+            size.saturating_mul(FILES_PER_STEP).max(groups.iter().map(|group| bytes(group)).sum::<u64>() / MOST_STEPS);
+        // Files that are only packed need not be rewritten together.
+        if target.layout.order.keys().is_empty() {
+            groups = groups.into_iter().flatten().map(|file| vec![file]).collect();
+        }
+        let mut step = Vec::new();
+        let (mut bytes_in_step, mut bytes_left) = (0, groups.iter().map(|group| bytes(group)).sum::<u64>());
+        for group in groups {
+            (bytes_in_step, bytes_left) = (bytes_in_step + bytes(&group), bytes_left - bytes(&group));
+            step.extend(group);
+            if bytes_left == 0 || (bytes_in_step >= step_bytes && bytes_left >= size) {
+                self.rewrite(&target, std::mem::take(&mut step), context, totals).await?;
+                bytes_in_step = 0;
+            }
+        }
+        Ok(())
+    }
+
+    async fn rewrite(
+        &self,
+        target: &WriteTarget,
+        files: Vec<LiveFile>,
+        context: &Arc<TaskContext>,
+        totals: &mut Totals,
+    ) -> Result<()> {
+        let (table, new_files) = (&target.table, NewFiles::default());
+        let old = files.iter().map(|file| Arc::clone(&file.file)).collect_vec();
+        let count_rows = async {
+            let (reader, mut rows) = (TableReader::new(table, context, files.iter())?, 0);
+            for file in &files {
+                rows += reader.count_rows(file).await?;
+            }
+            Ok(rows)
+        };
+        let rows_due = or_conflict(self.home.as_ref(), table, count_rows.await).await?;
+        let workers = writer_count(context);
+        let scan =
+            IcebergScanExec::new(&self.name, Arc::clone(table), files, target.format.schema.fields.clone(), workers);
+        let plan = target.plan_arranged(Arc::new(scan), Some(workers))?;
+        self.home.check_store().await?;
+        let written = or_conflict(self.home.as_ref(), table, receive(&plan, context, table, &new_files).await).await?;
+        let written = Written { rows_due, ..written };
+        written.check_no_row_is_lost()?;
+        plan.apply(|node| {
+            totals.spilled_bytes += node.metrics().and_then(|metrics| metrics.spilled_bytes()).unwrap_or(0);
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+
+        let change = Change {
+            keeps_rows: true,
+            ..Change::new(written.added, Removal::Files(old.iter().map(|file| file.key()).collect()))
+        };
+        let progress = Progress::of(context);
+        progress.committing(commit_change(self.home.as_ref(), table, &change, new_files)).await?;
+        // More steps may follow, which can be cancelled.
+        progress.update(|report| report.is_committing = false);
+        totals.commits += 1;
+        totals.rows_rewritten += written.rows;
+        totals.bytes_rewritten += old.iter().map(|file| file.size).sum::<u64>();
+        totals.files_removed += old.iter().filter(|file| !totals.written.remove(&file.path)).count() as u64;
+        totals.written.extend(change.added.iter().map(|file| file.path.clone()));
+        Ok(())
+    }
+}
+
+impl fmt::Display for Optimize {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            f,
+            "table={}, full={}, clustered_by=[{}]",
+            self.name,
+            self.is_full,
+            self.clustering.iter().map(FieldPath::name).join(", ")
+        )
+    }
+}

@@ -1,0 +1,6 @@
+//! OPTIMIZE
+
+mod exec;
+mod selection;
+
+pub(crate) use self::exec::Optimize;

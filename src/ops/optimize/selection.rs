@@ -1,0 +1,127 @@
+//! Which files an OPTIMIZE without FULL rewrites.
+
+use itertools::Itertools;
+
+use crate::iceberg::{Axis, DataFile, LiveFile, Pruner};
+use crate::layout::{Key, Order};
+use crate::ops::write::{WriteTarget, run_of};
+
+/// Shares of the target size.
+pub(super) const SMALL_FILE: f64 = 0.5;
+const TINY_FILE: f64 = 0.3;
+const OVERSIZED_FILE: f64 = 1.8;
+const MOST_DELETED_SHARE: f64 = 0.1;
+/// Runs are merged when others of a like extent cover this much of each. A lower figure keeps the
+/// layout better and rewrites more.
+const MOST_OVERLAP: f64 = 0.4;
+/// A file that was not clustered by Serac may be this much wider than a cube of its volume.
+const MOST_ELONGATION: f64 = 1.4;
+
+/// The files of one partition that are worth rewriting together.
+pub(super) fn select(target: &WriteTarget, target_size: u64, files: &[LiveFile]) -> Vec<LiveFile> {
+    let prefix = target.name_prefix();
+    let runs = files.iter().map(|file| run_of(&file.file).filter(|run| run.starts_with(&prefix))).collect_vec();
+    let size = |index: usize| files[index].file.size as f64 / target_size as f64;
+    let boxes = Boxes::new(target, files);
+    let mut picked = boxes.overlapping(&runs);
+    for (index, file) in files.iter().enumerate() {
+        let has_shared_deletes = file.deletes.iter().any(|delete| delete.file.only_target().is_none());
+        picked[index] |= has_shared_deletes
+            || file.known_deleted_rows() as f64 >= MOST_DELETED_SHARE * file.file.record_count as f64
+            || (size(index) < SMALL_FILE && !file.deletes.is_empty())
+            || (runs[index].is_none() && (size(index) > OVERSIZED_FILE || boxes.is_elongated(index)));
+    }
+
+    // The files of one run were sized together, so packing them again would give the same files.
+    let small = (0..files.len()).filter(|index| size(*index) < SMALL_FILE).collect_vec();
+    let is_one_run = small.iter().map(|index| runs[*index]).all_equal_value().is_ok_and(|run| run.is_some());
+    let are_tiny = small.iter().map(|index| size(*index)).sum::<f64>() < TINY_FILE * small.len() as f64;
+    if picked.contains(&true) || (small.len() > 1 && (!is_one_run || are_tiny)) {
+        small.iter().for_each(|index| picked[*index] = true);
+    }
+    files.iter().zip(picked).filter(|(_, picked)| *picked).map(|(file, _)| file.clone()).collect()
+}
+
+/// The files' bounding boxes, in rank space.
+struct Boxes {
+    axes: Vec<Axis>,
+    row_shares: Vec<f64>,
+}
+
+impl Boxes {
+    fn new(target: &WriteTarget, files: &[LiveFile]) -> Self {
+        let keys = target.layout.order.keys();
+        let dimensions = if matches!(target.layout.order, Order::Sorted(_)) { 1 } else { keys.len() };
+        let (pruner, files): (_, Vec<&DataFile>) =
+            (Pruner::new(&target.table.metadata), files.iter().map(|file| &*file.file).collect());
+        let axis = |key: &&Key| match key {
+            Key::Field(path, _) => Some(Axis::new(&pruner, path.field.id, &files)),
+            Key::Expr(_) => None,
+        };
+        let rows = files.iter().map(|file| file.record_count).sum::<u64>() as f64;
+        Self {
+            axes: keys.iter().take(dimensions).filter_map(axis).collect(),
+            row_shares: files.iter().map(|file| file.record_count as f64 / rows).collect(),
+        }
+    }
+
+    fn widths(&self, file: usize) -> impl Iterator<Item = f64> {
+        self.axes.iter().map(move |axis| axis.share(axis.spans[file].clone()))
+    }
+
+    fn is_elongated(&self, file: usize) -> bool {
+        let dimensions = self.axes.len() as f64;
+        dimensions > 1.0
+            && self.widths(file).sum::<f64>() / dimensions
+                > MOST_ELONGATION * self.row_shares[file].powf(1.0 / dimensions)
+    }
+
+    /// The files of the largest set of runs in which each is overlapped enough by the others. A file
+    /// without a run counts as one.
+    ///
+    /// An overlap counts as a share of the larger box, and less if the other file has fewer rows. So
+    /// a few wide new files are merged with each other, and with the many narrow old ones only once
+    /// they have grown to their like. Runs are taken whole: a part of one has a ragged edge, whose new
+    /// files would overlap their neighbours and never settle.
+    fn overlapping(&self, runs: &[Option<&str>]) -> Vec<bool> {
+        let count = runs.len();
+        let Some(first_axis) = self.axes.first() else { return vec![false; count] };
+        let volumes = (0..count).map(|file| self.widths(file).product::<f64>()).collect_vec();
+        let overlap = |a: usize, b: usize| {
+            if first_axis.spans[a].end <= first_axis.spans[b].start {
+                return 0.0;
+            }
+            let shared = self.axes.iter().map(|axis| {
+                let (a, b) = (&axis.spans[a], &axis.spans[b]);
+                axis.share(a.start.max(b.start)..a.end.min(b.end))
+            });
+            let weight = (self.row_shares[b] / self.row_shares[a]).min(1.0);
+            weight * shared.product::<f64>() / volumes[a].max(volumes[b]).max(f64::MIN_POSITIVE)
+        };
+        let by_run = (0..count).into_group_map_by(|file| runs[*file].ok_or(*file));
+        let members = by_run.into_values().sorted().collect_vec();
+        let row_shares =
+            members.iter().map(|files| files.iter().map(|file| self.row_shares[*file]).sum::<f64>()).collect_vec();
+        // The mean over the rows of run `a`.
+        let cover = |a: usize, b: usize| {
+            let pairs = members[a].iter().filter(|_| a != b).cartesian_product(&members[b]);
+            pairs.map(|(own, other)| self.row_shares[*own] * overlap(*own, *other)).sum::<f64>() / row_shares[a]
+        };
+        let all = 0..members.len();
+        let mut depths = all.clone().map(|a| all.clone().map(|b| cover(a, b)).sum::<f64>()).collect_vec();
+        let mut is_in = depths.iter().map(|depth| *depth >= MOST_OVERLAP).collect_vec();
+        let mut leaving = is_in.iter().positions(|is_in| !is_in).collect_vec();
+        while let Some(gone) = leaving.pop() {
+            for run in all.clone() {
+                if is_in[run] {
+                    depths[run] -= cover(run, gone);
+                    is_in[run] = depths[run] >= MOST_OVERLAP;
+                    leaving.extend((!is_in[run]).then_some(run));
+                }
+            }
+        }
+        let mut picked = vec![false; count];
+        members.iter().zip(is_in).for_each(|(files, is_in)| files.iter().for_each(|file| picked[*file] = is_in));
+        picked
+    }
+}

@@ -1,0 +1,17 @@
+//! The operator behind DELETE, UPDATE and MERGE.
+//!
+//! Its input says what happens to which row. It first collects that by file, and then gives each
+//! file the treatment that the mode asks for. Rows that need a new place flow on to a write.
+
+mod delete_files;
+mod edit;
+mod editor;
+mod exec;
+mod marks;
+mod patch;
+mod rewrite;
+mod statement;
+
+pub(crate) use self::editor::nullable_schema;
+pub(crate) use self::marks::Action;
+pub(crate) use self::statement::RowLevel;

@@ -1,0 +1,5 @@
+//! VACUUM
+
+mod exec;
+
+pub(crate) use self::exec::{DryRun, Vacuum};

@@ -1,0 +1,18 @@
+//! Parquet files: footers, pages, chunk copies and writers. Nothing here knows Iceberg.
+
+mod chunk_copy;
+mod column_writer;
+mod encoding;
+mod file_writer;
+mod footer;
+mod plain_files;
+mod scattered;
+
+pub(crate) use self::chunk_copy::OldFile;
+pub(crate) use self::file_writer::{ParquetWriter, encoded_size};
+pub(crate) use self::footer::{
+    Bound, Chunk, Column, Footer, Observed, RowGroup, check_places, has_sound_statistics, observe_chunks,
+    unless_corrupt,
+};
+pub(crate) use self::plain_files::write_plain_files;
+pub(crate) use self::scattered::ScatteredRows;

@@ -1,0 +1,30 @@
+//! What every layer needs while a statement runs: errors, settings, memory, spilling, tasks and progress.
+
+mod batches;
+mod boxed;
+pub(crate) mod buckets;
+mod error;
+mod memory;
+mod modes;
+mod progress;
+mod settings;
+mod shared_execution;
+mod spill;
+mod tasks;
+
+pub(crate) use self::batches::{compact, data_size};
+pub(crate) use self::boxed::{PlanFuture, scan_by_plan_scan};
+pub(crate) use self::buckets::{BucketWriter, Buckets};
+pub use self::error::CommitConflict;
+pub(crate) use self::error::{after, outcome_unknown, unreadable};
+pub(crate) use self::memory::{Share, require, reserve, writer_count};
+pub(crate) use self::modes::{ModeChoice, choose};
+pub use self::modes::{RowLevelOperationMode, StatisticsType};
+pub(crate) use self::progress::report_metric;
+pub use self::progress::{Progress, ProgressReport};
+pub(crate) use self::settings::{SeracOptions, USUAL_SKETCH_SIZE};
+pub(crate) use self::shared_execution::SharedExecution;
+pub(crate) use self::spill::{Parked, Parking};
+pub(crate) use self::tasks::{
+    block_on, clean_up, in_parallel, in_turns, joined, network_runtime, on_own_thread, pause,
+};

@@ -1,0 +1,142 @@
+//! The `serac.*` session settings.
+
+use std::any::Any;
+
+use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
+use datafusion::common::{Result, plan_err};
+use itertools::Itertools;
+
+use super::modes::{ModeChoice, StatisticsType, choose};
+
+/// The keys in a sketch where `serac.sketch_size` is `auto`.
+pub(crate) const USUAL_SKETCH_SIZE: usize = 10_000;
+const MAX_SKETCH_SIZE: usize = 100_000_000;
+
+#[derive(Clone, Debug)]
+pub(crate) struct SeracOptions {
+    /// `None` leaves the choice to the table.
+    pub(crate) row_level_mode: Option<ModeChoice>,
+    pub(crate) statistics_type: StatisticsType,
+    pub(crate) sketch_size: Option<usize>,
+    pub(crate) close_file_cost_percent: f64,
+    pub(crate) dynamic_overwrite: bool,
+    /// Whether `FROM 'path'` reads files.
+    pub(crate) file_tables: bool,
+    pub(crate) conflict_reruns: u32,
+}
+
+impl Default for SeracOptions {
+    fn default() -> Self {
+        Self {
+            row_level_mode: None,
+            statistics_type: StatisticsType::Auto,
+            sketch_size: None,
+            close_file_cost_percent: 0.0,
+            dynamic_overwrite: false,
+            file_tables: false,
+            conflict_reruns: 10,
+        }
+    }
+}
+
+impl SeracOptions {
+    pub(crate) fn of(config: &ConfigOptions) -> Self {
+        config.extensions.get::<Self>().cloned().unwrap_or_default()
+    }
+}
+
+impl ConfigExtension for SeracOptions {
+    const PREFIX: &'static str = "serac";
+}
+
+impl ExtensionOptions for SeracOptions {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn as_any_mut(&mut self) -> &mut dyn Any {
+        self
+    }
+
+    fn cloned(&self) -> Box<dyn ExtensionOptions> {
+        Box::new(self.clone())
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        match key {
+            "row_level_mode" => {
+                let known = ["table", "auto", "copy-on-write", "merge-on-read"];
+                let name = choose("serac.row_level_mode", value, &known)?;
+                self.row_level_mode = ModeChoice::ALL.into_iter().find(|mode| mode.to_string() == name);
+            }
+            "statistics_type" => self.statistics_type = value.parse()?,
+            "sketch_size" if value.eq_ignore_ascii_case("auto") => self.sketch_size = None,
+            "sketch_size" => match value.parse() {
+                Ok(size @ 1..=MAX_SKETCH_SIZE) => self.sketch_size = Some(size),
+                _ => return plan_err!("serac.sketch_size takes 'auto' or 1 to {MAX_SKETCH_SIZE} keys, not '{value}'"),
+            },
+            "close_file_cost_percent" => match value.parse() {
+                Ok(percent @ 0.0..=100.0) => self.close_file_cost_percent = percent,
+                _ => return plan_err!("serac.close_file_cost_percent takes 0 to 100, not '{value}'"),
+            },
+            "overwrite_mode" => {
+                self.dynamic_overwrite = choose("serac.overwrite_mode", value, &["static", "dynamic"])? == "dynamic";
+            }
+            "file_tables" => self.file_tables = choose("serac.file_tables", value, &[true, false])?,
+            "conflict_reruns" => match value.parse() {
+                Ok(reruns @ 0..=1000) => self.conflict_reruns = reruns,
+                _ => return plan_err!("serac.conflict_reruns takes 0 to 1000, not '{value}'"),
+            },
+            _ => {
+                let known = self.entries().into_iter().map(|entry| entry.key).join(", ");
+                return plan_err!("unknown setting serac.{key}; expected one of: {known}");
+            }
+        }
+        Ok(())
+    }
+
+    fn entries(&self) -> Vec<ConfigEntry> {
+        let entry = |key: &str, value: String, description| ConfigEntry {
+            key: format!("serac.{key}"),
+            value: Some(value),
+            description,
+        };
+        vec![
+            entry(
+                "row_level_mode",
+                self.row_level_mode.map_or("table".into(), |mode| mode.to_string()),
+                "How DELETE, UPDATE and MERGE change files: table, auto, copy-on-write or merge-on-read",
+            ),
+            entry(
+                "statistics_type",
+                self.statistics_type.to_string(),
+                "How repartition_by_range finds its bounds: auto, map or sketch",
+            ),
+            entry(
+                "sketch_size",
+                self.sketch_size.map_or("auto".into(), |size| size.to_string()),
+                "Keys in a sketch of key_statistics; auto is 10,000",
+            ),
+            entry(
+                "close_file_cost_percent",
+                self.close_file_cost_percent.to_string(),
+                "A key's extra weight in a map, as a percentage of one partition's load",
+            ),
+            entry(
+                "overwrite_mode",
+                if self.dynamic_overwrite { "dynamic" } else { "static" }.into(),
+                "What INSERT OVERWRITE replaces: static (the table) or dynamic (partitions that get rows)",
+            ),
+            entry(
+                "file_tables",
+                self.file_tables.to_string(),
+                "Whether serac_sql reads a quoted path in FROM as files",
+            ),
+            entry(
+                "conflict_reruns",
+                self.conflict_reruns.to_string(),
+                "How often a statement runs again after a conflict with another writer",
+            ),
+        ]
+    }
+}

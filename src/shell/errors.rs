@@ -1,0 +1,154 @@
+//! Errors, with their place in the SQL and the name that may have been meant.
+
+use std::io::ErrorKind;
+
+use datafusion::common::{DataFusionError, SchemaError};
+use datafusion::prelude::SessionContext;
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+
+use super::arguments::Script;
+use super::names;
+use super::names::{as_sql, may_hold_secret, nearest};
+use super::status::say;
+
+/// So many characters of a long line are shown on each side of the place.
+const CONTEXT_CHARS: usize = 60;
+const FILE_ENDINGS: [&str; 6] = ["parquet", "csv", "tsv", "json", "jsonl", "ndjson"];
+
+pub(super) struct Failure {
+    pub(crate) message: String,
+    notes: Vec<String>,
+    pub(super) is_closed_pipe: bool,
+}
+
+impl From<DataFusionError> for Failure {
+    fn from(error: DataFusionError) -> Self {
+        let message = match error.find_root() {
+            DataFusionError::Plan(message)
+            | DataFusionError::Execution(message)
+            | DataFusionError::NotImplemented(message) => message.clone(),
+            DataFusionError::External(cause) => cause.to_string(),
+            DataFusionError::SQL(cause, _) => match cause.as_ref() {
+                ParserError::ParserError(message) | ParserError::TokenizerError(message) => message.clone(),
+                other => other.to_string(),
+            },
+            other => other.strip_backtrace(),
+        };
+        let message = message.split(DataFusionError::BACK_TRACE_SEP).next().unwrap_or_default().into();
+        let is_closed_pipe = matches!(&error, DataFusionError::IoError(cause) if cause.kind() == ErrorKind::BrokenPipe);
+        let lacks_memory = matches!(error.find_root(), DataFusionError::ResourcesExhausted(_));
+        let notes = Vec::from_iter(lacks_memory.then(|| "Start serac with a higher --memory-limit.".into()));
+        Self { message, notes, is_closed_pipe }
+    }
+}
+
+impl Failure {
+    /// `statement` is a slice of `text`, which is the content of `script`.
+    pub(super) fn in_statement(
+        error: DataFusionError,
+        context: &SessionContext,
+        script: &Script,
+        text: &str,
+        statement: &str,
+    ) -> Self {
+        let missing_column = match error.find_root() {
+            DataFusionError::SchemaError(cause, _) => match cause.as_ref() {
+                SchemaError::FieldNotFound { field, valid_fields } => {
+                    Some((field.name.clone(), valid_fields.iter().map(|own| own.name.clone()).collect::<Vec<_>>()))
+                }
+                _ => None,
+            },
+            _ => None,
+        };
+        let mut failure = Self::from(error);
+        let mut tokens = Tokenizer::new(&GenericDialect, statement).tokenize_with_location().unwrap_or_default();
+        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        let stated = failure.take_place();
+        let (name, candidates) = match (missing_column, stated) {
+            (Some((name, columns)), _) => (Some(name), columns),
+            (None, Some(_)) => (None, vec![]),
+            _ => match missing_table(&failure.message) {
+                Some(name) => (Some(name), names::tables(context)),
+                None => {
+                    let known = failure.message.split_once("expected one of: ").unwrap_or_default().1;
+                    (quoted_in(&failure.message).next(), quoted_in(known).collect())
+                }
+            },
+        };
+        let is_named = |token: &&TokenWithSpan| match (&token.token, &name) {
+            (Token::Word(word), Some(name)) => word.value.eq_ignore_ascii_case(name),
+            _ => false,
+        };
+        let place = stated.or(tokens.iter().find(is_named).map(|token| token.span.start));
+        let meant = match stated {
+            Some(place) => misspelt_keyword(&tokens, place),
+            None => name.and_then(|name| nearest(&name, candidates)).map(|name| as_sql(&name)),
+        };
+
+        let before = &text[..statement.as_ptr() as usize - text.as_ptr() as usize];
+        let first_line = tokens.first().map_or(1, |token| token.span.start.line);
+        let line = before.matches('\n').count() as u64 + place.map_or(first_line, |place| place.line);
+        match script {
+            Script::File(path) => failure.notes.push(format!("  at {}, line {line}", path.display())),
+            Script::Text(_) if text.trim().contains('\n') => failure.notes.push(format!("  at line {line}")),
+            Script::Text(_) => {}
+        }
+        if may_hold_secret(statement) {
+            // The parser quotes what it found.
+            failure.message.truncate(failure.message.find(", found: ").unwrap_or(failure.message.len()));
+        } else {
+            failure.notes.extend(place.and_then(|place| pointer(statement, place)));
+        }
+        if missing_table(&failure.message).is_some_and(|name| FILE_ENDINGS.contains(&name.as_str())) {
+            failure.notes.push("A file's path goes in single quotes.".into());
+        }
+        let is_news = !failure.message.contains("Did you mean");
+        failure.notes.extend(meant.filter(|_| is_news).map(|name| format!("Did you mean {name}?")));
+        failure
+    }
+
+    pub(super) fn print(&self) {
+        say(&format!("Error: {}", self.message));
+        self.notes.iter().for_each(|note| say(note));
+    }
+
+    /// Cuts the parser's `at Line: 1, Column: 8` off the message.
+    fn take_place(&mut self) -> Option<Location> {
+        let (message, place) = self.message.rsplit_once(" at Line: ")?;
+        let (line, column) = place.split_once(", Column: ")?;
+        let place = Location::new(line.parse().ok()?, column.parse().ok()?);
+        self.message.truncate(message.len());
+        Some(place)
+    }
+}
+
+fn quoted_in(message: &str) -> impl Iterator<Item = String> {
+    message.split(['"', '\'']).skip(1).step_by(2).map(String::from)
+}
+
+fn missing_table(message: &str) -> Option<String> {
+    let from_datafusion = message.strip_prefix("table '").and_then(|rest| rest.strip_suffix("' not found"));
+    from_datafusion.or(message.strip_prefix("there is no Iceberg table "))?.rsplit('.').next().map(String::from)
+}
+
+/// The parser often takes a misspelt keyword for an alias, and stumbles one word later.
+fn misspelt_keyword(tokens: &[TokenWithSpan], place: Location) -> Option<String> {
+    tokens.iter().rev().skip_while(|token| token.span.start > place).take(2).find_map(|token| {
+        let Token::Word(word) = &token.token else { return None };
+        let typed = word.value.to_uppercase();
+        let is_known = word.quote_style.is_some() || names::keywords().any(|keyword| keyword == typed);
+        let is_anagram =
+            |keyword: &&str| keyword.len() == typed.len() && keyword.chars().all(|letter| typed.contains(letter));
+        let meant = names::keywords().find(is_anagram).or_else(|| nearest(&typed, names::keywords()));
+        meant.filter(|_| !is_known && typed.len() > 3).map(String::from)
+    })
+}
+
+fn pointer(statement: &str, place: Location) -> Option<String> {
+    let line = statement.lines().nth((place.line as usize).checked_sub(1)?)?.replace('\t', " ");
+    let column = (place.column as usize).checked_sub(1)?;
+    let shown: String = line.chars().skip(column.saturating_sub(CONTEXT_CHARS)).take(2 * CONTEXT_CHARS).collect();
+    Some(format!("  {shown}\n  {}^", " ".repeat(column.min(CONTEXT_CHARS))))
+}

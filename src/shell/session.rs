@@ -1,0 +1,150 @@
+//! Running statements.
+
+use std::io::{IsTerminal, stdin};
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::memory_pool::GreedyMemoryPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::prelude::{SessionConfig, SessionContext};
+
+use super::arguments::{Arguments, Script, read_text};
+use super::errors::Failure;
+use super::output::Format;
+use super::status::{Status, say, summary};
+use super::{help, prompt};
+use crate::{Progress, SeracContext, SeracSessionBuilder, split_statements};
+
+const CATALOG: &str = "datafusion";
+/// The rest is for what DataFusion does not count, and for other programs.
+const MEMORY_SHARE: f64 = 0.6;
+const TICK: Duration = Duration::from_millis(100);
+
+pub(super) struct Shell {
+    pub(super) context: SessionContext,
+    progress: Arc<Progress>,
+    /// Ctrl-C ends the process as usual until this is first used.
+    is_interrupted: LazyLock<Arc<AtomicBool>>,
+    format: Format,
+    is_quiet: bool,
+}
+
+impl Shell {
+    pub(super) fn new(arguments: &Arguments, warehouse: &str) -> Result<Self> {
+        let mut runtime = RuntimeEnvBuilder::new();
+        if let Some(limit) = arguments.memory_limit.or_else(default_memory_limit) {
+            runtime = runtime.with_memory_pool(Arc::new(GreedyMemoryPool::new(limit)));
+        }
+        let progress = Arc::new(Progress::default());
+        let config = SessionConfig::from_env()?
+            .with_information_schema(true)
+            .with_default_catalog_and_schema(CATALOG, "public")
+            .with_extension(Arc::clone(&progress));
+        let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.build_arc()?);
+        let builder = builder.with_default_features().with_serac();
+        #[cfg(feature = "ballista")]
+        let builder = match &arguments.ballista {
+            Some(scheduler) => super::cluster::client(builder, scheduler)?,
+            None => builder,
+        };
+        let mut state = builder.build();
+        let options = state.config_mut().options_mut();
+        options.set("serac.file_tables", "true")?;
+        // DataFusion 55's exchange can wait for ever on a spill file that is still open, so each batch gets its own.
+        options.set("datafusion.execution.max_spill_file_size_bytes", "1")?;
+        let context = SessionContext::new_with_state(state);
+        context.register_warehouse(CATALOG, warehouse)?;
+        let is_interrupted = LazyLock::new(watch_ctrl_c as fn() -> _);
+        Ok(Self { context, progress, is_interrupted, format: arguments.format, is_quiet: arguments.quiet })
+    }
+
+    pub(super) async fn run_scripts(&self, scripts: &[Script]) -> Result<(), Failure> {
+        for script in scripts {
+            self.run_script(script).await?;
+        }
+        Ok(())
+    }
+
+    /// Stops at the first error, or at `quit`.
+    pub(super) async fn run_script(&self, script: &Script) -> Result<(), Failure> {
+        let text = script.read()?;
+        // To the parser this is one line, all of which a comment would swallow.
+        if text.trim().contains('\r') && !text.contains('\n') && text.contains("--") {
+            return Err(exec_datafusion_err!("the script's lines end in CR; save it with LF or CRLF").into());
+        }
+        let (statements, last) = split_statements(&text);
+        for statement in statements.into_iter().chain(last).take_while(|statement| !prompt::is_quit(statement)) {
+            if let Err(error) = self.run_statement(statement).await {
+                return Err(Failure::in_statement(error, &self.context, script, &text, statement));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn run_standard_input(&self) -> Result<(), Failure> {
+        if stdin().is_terminal() {
+            return Ok(prompt::run(self).await?);
+        }
+        let text = read_text(stdin()).map_err(|error| exec_datafusion_err!("cannot read standard input: {error}"))?;
+        self.run_script(&Script::Text(text)).await
+    }
+
+    pub(super) fn forget_interrupt(&self) {
+        self.is_interrupted.store(false, Ordering::Relaxed);
+    }
+
+    /// Dropping a statement removes the files that it wrote. A commit is let finish, so that its
+    /// outcome is known.
+    fn stop_if_interrupted(&self) -> Result<()> {
+        if self.is_interrupted.load(Ordering::Relaxed) && !self.progress.report().is_committing {
+            return exec_err!("the statement was interrupted");
+        }
+        Ok(())
+    }
+
+    async fn run_statement(&self, sql: &str) -> Result<()> {
+        if let Some(topic) = help::topic_of(sql) {
+            return help::print(&self.context, topic);
+        }
+        self.progress.reset();
+        self.stop_if_interrupted()?;
+        let (started, status) = (Instant::now(), Status::new(self.is_quiet));
+        let mut run = pin!(async {
+            self.format.print(self.context.serac_sql(sql).await?.execute_stream().await?, &status).await
+        });
+        let rows = loop {
+            if let Ok(rows) = tokio::time::timeout(TICK, &mut run).await {
+                break rows?;
+            }
+            self.stop_if_interrupted()?;
+            status.show(&self.progress.report(), started.elapsed());
+        };
+        status.hide();
+        if !self.is_quiet {
+            say(&format!("{} ({:.3} s)", summary(&self.progress.report(), rows), started.elapsed().as_secs_f64()));
+        }
+        Ok(())
+    }
+}
+
+fn watch_ctrl_c() -> Arc<AtomicBool> {
+    let is_pressed = Arc::new(AtomicBool::new(false));
+    let shared = Arc::clone(&is_pressed);
+    tokio::spawn(async move {
+        while tokio::signal::ctrl_c().await.is_ok() {
+            shared.store(true, Ordering::Relaxed);
+        }
+    });
+    is_pressed
+}
+
+pub(super) fn default_memory_limit() -> Option<usize> {
+    let mut system = sysinfo::System::new().ok()?;
+    system.refresh_memory();
+    let total = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
+    (total > 0).then_some((total as f64 * MEMORY_SHARE) as usize)
+}

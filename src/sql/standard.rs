@@ -1,0 +1,113 @@
+//! The statements that DataFusion can parse.
+
+use std::ops::ControlFlow;
+
+use datafusion::catalog::MemorySchemaProvider;
+use datafusion::common::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlan, Statement as PlanStatement};
+use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement as DataFusionStatement};
+use datafusion::sql::planner::object_name_to_table_reference;
+use datafusion::sql::sqlparser::ast::Statement::{ExplainTable, ShowColumns, ShowCreate, ShowTables};
+use datafusion::sql::sqlparser::ast::{Ident, ObjectNamePart, Statement as SqlStatement, visit_relations};
+
+use super::syntax::Mended;
+use super::{file_tables, metadata_columns, time_travel};
+use crate::planner::{
+    IcebergNamespace, check_view, from_serac_sql, from_syntax, refuse_lost_outer_joins, refuse_misbound_names,
+    stored_in,
+};
+use crate::storage::share_store;
+
+/// Plans a statement that DataFusion can parse. With `fills_table`, it is a query whose rows go to a Serac table.
+pub(super) async fn plan_standard(
+    mut state: SessionState,
+    mut statement: DataFusionStatement,
+    fills_table: bool,
+) -> Result<LogicalPlan> {
+    super::syntax::check_file_options(&state, &statement)?;
+    let mut mended = Mended::default();
+    let locations = match &mut statement {
+        DataFusionStatement::CopyTo(CopyToStatement { source, target, .. }) => {
+            if let CopyToSource::Query(query) = source {
+                let mut select = SqlStatement::Query(query.clone());
+                mended = prepare_names(&mut state, &mut select).await?;
+                if let SqlStatement::Query(prepared) = select {
+                    *query = prepared;
+                }
+            }
+            vec![target.clone()]
+        }
+        DataFusionStatement::CreateExternalTable(create) => create.locations.clone(),
+        _ => vec![],
+    };
+    for location in locations.iter().filter(|location| location.contains("://")) {
+        share_store(state.runtime_env(), location)?;
+    }
+    let DataFusionStatement::Statement(mut statement) = statement else {
+        return taken_in(&state, state.statement_to_plan(statement).await?, &mended, fills_table);
+    };
+    if let ExplainTable { table_name, .. } = statement.as_ref()
+        && file_tables::path_of(table_name).is_some()
+    {
+        let describe = state.sql_to_statement(&format!("DESCRIBE SELECT * FROM {table_name}"), &Default::default())?;
+        return Box::pin(plan_standard(state, describe, false)).await;
+    }
+    if let ShowCreate { obj_name, .. } = statement.as_mut() {
+        // DataFusion would show every table of that name, in any schema.
+        let defaults = &state.config_options().catalog;
+        let missing = [&defaults.default_catalog, &defaults.default_schema]
+            .into_iter()
+            .take(3usize.saturating_sub(obj_name.0.len()));
+        obj_name.0.splice(..0, missing.map(|name| ObjectNamePart::Identifier(Ident::with_quote('"', name))));
+    }
+    if matches!(*statement, ShowTables { .. } | ShowCreate { .. } | ShowColumns { .. }) {
+        state.config_mut().options_mut().catalog.information_schema = true;
+    }
+    let mended = prepare_names(&mut state, &mut statement).await?;
+    let has_declared_types = !matches!(&*statement, SqlStatement::Prepare { data_types, .. } if data_types.is_empty());
+    let mut plan = match from_syntax(&state, &statement).await? {
+        Some(plan) => plan,
+        None => state.statement_to_plan(DataFusionStatement::Statement(statement)).await?,
+    };
+    if let (LogicalPlan::Statement(PlanStatement::Prepare(prepare)), false) = (&mut plan, has_declared_types) {
+        // EXECUTE would round each value to the type that was guessed for it.
+        prepare.fields.clear();
+    }
+    taken_in(&state, plan, &mended, fills_table)
+}
+
+fn taken_in(state: &SessionState, plan: LogicalPlan, mended: &Mended, fills_table: bool) -> Result<LogicalPlan> {
+    let remedy = "write the name with its table, or the join with ON";
+    refuse_misbound_names(&plan, &|name, place| mended.bare_names.contains(&(name.into(), place)), remedy)?;
+    refuse_lost_outer_joins(&plan, mended.natural_outer_joins)?;
+    from_serac_sql(plan, state.config_options(), fills_table || mended.needs_serac)
+}
+
+/// Makes the syntax, tables and columns that DataFusion lacks plannable with `state`, which is
+/// the statement's own copy.
+async fn prepare_names(state: &mut SessionState, statement: &mut SqlStatement) -> Result<Mended> {
+    let mended = super::syntax::mend(state, statement)?;
+    time_travel::resolve_names(state, statement).await?;
+    file_tables::open_files(state, statement).await?;
+    metadata_columns::expose(state, statement).await?;
+    check_views(state, statement).await.map(|()| mended)
+}
+
+/// Views live in memory, so looking for them asks no catalog.
+async fn check_views(state: &SessionState, statement: &SqlStatement) -> Result<()> {
+    let (mut names, folds) = (vec![], state.config_options().sql_parser.enable_ident_normalization);
+    let _ = visit_relations(statement, |name| {
+        names.extend(object_name_to_table_reference(name.clone(), folds));
+        ControlFlow::<()>::Continue(())
+    });
+    for name in names {
+        let Ok(schema) = state.schema_for_ref(name.clone()) else { continue };
+        let is_in_memory = schema.is::<MemorySchemaProvider>()
+            || (schema.is::<IcebergNamespace>() && stored_in(schema.as_ref(), name.table()).is_none());
+        if is_in_memory && let Some(table) = schema.table(name.table()).await? {
+            table.get_logical_plan().map_or(Ok(()), |definition| check_view(&definition))?;
+        }
+    }
+    Ok(())
+}
