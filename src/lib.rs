@@ -29,7 +29,7 @@ pub use datafusion;
 
 pub use api::{SeracContext, SeracDataFrame, SeracSessionBuilder, register};
 pub use layout::{RangeRepartitionExec, curve};
-pub use runtime::{CommitConflict, Progress, ProgressReport, RowLevelOperationMode, StatisticsType};
+pub use runtime::{CommitConflict, ErrorKind, Progress, ProgressReport, RowLevelOperationMode, StatisticsType};
 pub use sql::split_statements;
 
 #[cfg(doctest)]

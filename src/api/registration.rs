@@ -5,11 +5,13 @@ use std::sync::Arc;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionContext;
 
+use crate::layout::Replayable;
 use crate::planner::{
     GuardForeignDml, IcebergTableFactory, LowerExpressions, LowerStatements, MarkIgnoredClauses, PlanRangeOperators,
     kernel_spellings, mend_logical_rules, mend_physical_rules,
 };
 use crate::runtime::SeracOptions;
+use crate::scan::IcebergScanExec;
 
 /// Adds Serac to a [`SessionStateBuilder`].
 pub trait SeracSessionBuilder {
@@ -22,7 +24,11 @@ pub trait SeracSessionBuilder {
 
 impl SeracSessionBuilder for SessionStateBuilder {
     fn with_serac(mut self) -> Self {
-        let extensions = &mut self.config().get_or_insert_default().options_mut().extensions;
+        let config = self.config().get_or_insert_default();
+        config.set_extension(Arc::new(Replayable(|plan| {
+            plan.downcast_ref().is_some_and(IcebergScanExec::is_repeatable)
+        })));
+        let extensions = &mut config.options_mut().extensions;
         if extensions.get::<SeracOptions>().is_none() {
             extensions.insert(SeracOptions::default());
         }

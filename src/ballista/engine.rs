@@ -13,13 +13,14 @@ use ballista_core::execution_plans::ShuffleWriterExec;
 use ballista_core::extension::SessionConfigExt;
 use ballista_core::serde::protobuf::{RuntimeStatsReport, ShuffleWritePartition, TaskColumnStats, WindowStateReport};
 use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor};
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::prelude::SessionConfig;
 
 use super::errors::for_client;
+use crate::runtime::ErrorKind;
 
 pub(super) const JOB_NAME: &str = "serac";
 pub(super) const WORK_LOST: &str = "the cluster lost an executor with finished work";
@@ -64,7 +65,7 @@ struct Stage {
 impl QueryStageExecutor for Stage {
     async fn execute_query_stage(&self, task: usize, context: Arc<TaskContext>) -> Result<Vec<ShuffleWritePartition>> {
         if self.is_out_of_step || !context.task_id().is_some_and(|name| name.starts_with(&self.first_attempt)) {
-            return Err(for_client(DataFusionError::Execution(WORK_LOST.into())));
+            return Err(for_client(ErrorKind::Unavailable.error(WORK_LOST)));
         }
         self.inner.execute_query_stage(task, context).await.map_err(for_client)
     }

@@ -11,20 +11,20 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, UInt32Type};
 use datafusion::common::cast::as_primitive_array;
-use datafusion::common::{Result, exec_datafusion_err, exec_err, internal_err};
+use datafusion::common::{Result, internal_err};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::repartition::{BatchPartitioner, RepartitionExec};
-use datafusion::physical_plan::{ExecutionPlan, Partitioning};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use object_store::ObjectStoreExt;
 
 use super::client_input::ClientInputExec;
-use super::repeatable::{is_replayable, partition_count};
+use super::repeatable::is_replayable;
 use super::report::Report;
 use super::shipping::ShippedTarget;
 use super::staging::{StagedFile, StagingFolder, evenly, stage};
@@ -33,7 +33,7 @@ use super::work::Work;
 use crate::iceberg::DataFile;
 use crate::layout::{Samples, key_schema};
 use crate::ops::{Cluster, Input, RowLevel, WriteTarget, Written, cluster_of, nullable_schema, receive};
-use crate::runtime::{data_size, in_parallel};
+use crate::runtime::{ErrorKind, data_size, in_parallel};
 use crate::storage::{CONCURRENT_REQUESTS, NewFiles};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -98,8 +98,10 @@ impl<'a> Jobs<'a> {
 
     async fn write_in_place(&self, rows: Plan, staging: Option<&StagingFolder>) -> Result<Vec<DataFile>> {
         let work = |staging| Work::Write { target: ShippedTarget::of(self.target), staging };
-        let (schema, folder) =
-            (rows.schema(), staging.filter(|_| partition_count(&rows) > 1).map(|own| own.location.clone()));
+        let (schema, folder) = (
+            rows.schema(),
+            staging.filter(|_| rows.output_partitioning().partition_count() > 1).map(|own| own.location.clone()),
+        );
         let (mut changes, remains) = self.run_writers(&work(folder), rows).await?;
         if remains.iter().any(|files| !files.is_empty()) {
             changes.extend(
@@ -112,7 +114,11 @@ impl<'a> Jobs<'a> {
     async fn write_ranges(&self, mut rows: Plan, staging: &StagingFolder) -> Result<Vec<DataFile>> {
         let (spec, schema, target) = (&self.target.layout, rows.schema(), || ShippedTarget::of(self.target));
         let folder = (!is_replayable(&rows)).then(|| staging.location.clone());
-        let sample = Work::Sample { target: target(), parts: partition_count(&rows), staging: folder.clone() };
+        let sample = Work::Sample {
+            target: target(),
+            parts: rows.output_partitioning().partition_count(),
+            staging: folder.clone(),
+        };
         let reports = self.run(&sample, Arc::clone(&rows)).await?;
 
         let (mut samples, keys) = (Samples::new(self.context, 1, 1), key_schema(spec, &schema)?);
@@ -153,7 +159,8 @@ impl<'a> Jobs<'a> {
             self.run_writers(&Work::WriteRanges { target: target(), run: self.target.new_run() }, routed).await?;
         match changes.added.iter().map(|file| file.record_count).sum::<u64>() {
             written if written == expected_rows => Ok(changes.added),
-            written => exec_err!("the cluster read {expected_rows} rows and wrote {written}, so nothing was committed"),
+            written => ErrorKind::Other
+                .fail(format!("the cluster read {expected_rows} rows and wrote {written}, so nothing was committed")),
         }
     }
 
@@ -173,7 +180,8 @@ impl<'a> Jobs<'a> {
     }
 
     async fn hand_over(&self, plan: &Plan, staging: &StagingFolder) -> Result<Vec<Vec<StagedFile>>> {
-        let streams = (0..partition_count(plan)).map(|partition| plan.execute(partition, Arc::clone(self.context)));
+        let streams = (0..plan.output_partitioning().partition_count())
+            .map(|partition| plan.execute(partition, Arc::clone(self.context)));
         let writes: Vec<_> = streams
             .map_ok(|rows| stage(rows, self.target.table.storage.clone(), staging.location.clone()))
             .try_collect()?;
@@ -208,7 +216,7 @@ impl<'a> Jobs<'a> {
                     found => found?.size == size,
                 };
                 is_there.then_some(()).ok_or_else(|| {
-                    exec_datafusion_err!("an executor wrote {object:?}, but the client does not see it; all must share the table's storage")
+                    ErrorKind::Other.error(format!("an executor wrote {object:?}, but the client does not see it; all must share the table's storage"))
                 })
             });
         }
@@ -219,7 +227,7 @@ impl<'a> Jobs<'a> {
     /// One report for each partition, in order.
     async fn run(&self, work: &Work, rows: Plan) -> Result<Vec<Report>> {
         let job = TaskExec::over(work, Report::schema(), rows)?;
-        let (partitions, mut reports, mut bytes) = (partition_count(&job), vec![], 0);
+        let (partitions, mut reports, mut bytes) = (job.output_partitioning().partition_count(), vec![], 0);
         let mut batches = self.cluster.run(job, self.context).await?;
         while let Some(batch) = batches.try_next().await? {
             bytes += data_size(&batch);

@@ -21,11 +21,11 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{Partitioning, PhysicalExpr};
+use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, PhysicalExpr};
 
 use super::ballista_exec::BallistaExec;
 use super::client_input::ClientInputExec;
-use super::repeatable::{Plan, any_remote, can_cut, has_expression, is_row_by_row, is_settled, partition_count};
+use super::repeatable::{Plan, any_remote, can_cut, has_expression, is_row_by_row, is_settled};
 use super::ticket::ScanFilter;
 use crate::ops::{Cluster, Input, OneShot, Optimize, RowLevel, Write};
 use crate::scan::IcebergScanExec;
@@ -148,7 +148,7 @@ fn is_sliceable(plan: &Plan) -> bool {
     if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
         // Each task would report the left rows that its own share of the right does not match.
         use JoinType::*;
-        return partition_count(join.right()) == 1
+        return join.right().output_partitioning().partition_count() == 1
             || matches!(join.join_type(), Inner | Right | RightSemi | RightAnti | RightMark);
     }
     is_row_by_row(plan)

@@ -10,7 +10,7 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::unnest::UnnestExec;
-use datafusion::physical_plan::{ExecutionPlan, Partitioning, PhysicalExpr};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning, PhysicalExpr};
 
 use super::client_input::ClientInputExec;
 use super::task::TaskExec;
@@ -37,7 +37,7 @@ pub(super) fn is_replayable(plan: &Plan) -> bool {
 pub(super) fn can_cut(plan: &Plan) -> bool {
     let properties = plan.properties();
     let constants = properties.eq_properties.constants();
-    partition_count(plan) == 1
+    plan.output_partitioning().partition_count() == 1
         || (matches!(properties.partitioning, Partitioning::UnknownPartitioning(_) | Partitioning::RoundRobinBatch(_))
             && properties.output_ordering().is_none()
             && constants.iter().all(|constant| constant.across_partitions != AcrossPartitions::Heterogeneous))
@@ -52,8 +52,4 @@ pub(super) fn has_expression(plan: &Plan, test: fn(&Arc<dyn PhysicalExpr>) -> bo
         Ok(if test(expr) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     });
     !matches!(search, Ok(TreeNodeRecursion::Continue))
-}
-
-pub(super) fn partition_count(plan: &Arc<dyn ExecutionPlan>) -> usize {
-    plan.properties().partitioning.partition_count()
 }

@@ -23,6 +23,7 @@ use super::engine::{JOB_NAME, WORK_LOST};
 use super::errors::from_cluster;
 use super::round_trip;
 use crate::ops::Cluster;
+use crate::runtime::message_of;
 
 const JOB_ATTEMPTS: usize = 3;
 #[derive(Debug)]
@@ -52,7 +53,7 @@ impl Cluster for Ballista {
             };
             for _ in 1..JOB_ATTEMPTS {
                 match submit().await {
-                    Err(error) if error.message() == WORK_LOST => log::warn!("{WORK_LOST}; the job starts again"),
+                    Err(error) if message_of(&error) == WORK_LOST => log::warn!("{WORK_LOST}; the job starts again"),
                     outcome => return outcome,
                 }
             }

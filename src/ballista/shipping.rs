@@ -8,16 +8,15 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::arrow::ipc::CompressionType;
 use datafusion::arrow::ipc::reader::StreamReader;
 use datafusion::arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
-use datafusion::common::{Result, exec_datafusion_err, internal_datafusion_err};
+use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::TaskContext;
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::iceberg::{FieldId, Snapshot, TableMetadata, TableVersion};
-use crate::layout::Key;
 use crate::ops::WriteTarget;
-use crate::runtime::compact;
+use crate::runtime::{ErrorKind, compact};
 use crate::storage::Storage;
 
 /// The table properties that reading and writing files depend on. Others may hold secrets.
@@ -69,13 +68,11 @@ pub(super) struct ShippedTarget {
 
 impl ShippedTarget {
     pub(super) fn of(target: &WriteTarget) -> Self {
-        let keys = target.layout.order.keys().into_iter().filter(|_| target.sort_order_id.is_none());
+        let keys = target.order.iter().filter(|_| target.sort_order_id.is_none());
         Self {
             table: shipped_metadata(&target.table.metadata),
             with_lineage: target.format.schema.fields.len() > target.table.metadata.schema().fields.len(),
-            clustering: keys
-                .filter_map(|key| if let Key::Field(path, _) = key { Some(path.field.id) } else { None })
-                .collect(),
+            clustering: keys.map(|key| key.path.field.id).collect(),
         }
     }
 
@@ -92,7 +89,7 @@ pub(super) fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
 
 pub(super) fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(&zstd::decode_all(bytes)?)
-        .map_err(|error| exec_datafusion_err!("a message from the cluster does not parse: {error}"))
+        .map_err(|error| ErrorKind::Other.error(format!("a message from the cluster does not parse: {error}")))
 }
 
 pub(super) fn pack_rows(schema: &Schema, batches: &[RecordBatch]) -> Result<Vec<u8>> {

@@ -13,12 +13,13 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, apply_expression_roots};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
+};
 use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
-use super::repeatable::partition_count;
 use super::shipping::{pack, shipped_metadata, unpack};
 use super::staging::StagedFile;
 use super::ticket::{ScanFilter, Ticket};
@@ -48,7 +49,9 @@ impl TaskExec {
         schema: SchemaRef,
         inputs: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Self {
-        let partitioning = Partitioning::UnknownPartitioning(inputs.first().map_or(0, partition_count));
+        let partitioning = Partitioning::UnknownPartitioning(
+            inputs.first().map_or(0, |tickets| tickets.output_partitioning().partition_count()),
+        );
         let equivalence = EquivalenceProperties::new(schema);
         let properties =
             PlanProperties::new(equivalence, partitioning, EmissionType::Incremental, Boundedness::Bounded);
@@ -76,7 +79,11 @@ impl TaskExec {
     }
 
     pub(super) fn over(work: &Work, schema: SchemaRef, rows: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-        let mut task = Self::of_tickets(work, schema, (0..partition_count(&rows)).map(|_| Ticket::default()))?;
+        let mut task = Self::of_tickets(
+            work,
+            schema,
+            (0..rows.output_partitioning().partition_count()).map(|_| Ticket::default()),
+        )?;
         task.inputs.push(rows);
         Ok(Arc::new(task))
     }
@@ -139,7 +146,9 @@ impl ExecutionPlan for TaskExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let Ok(partitions) = self.inputs.iter().map(partition_count).all_equal_value() else {
+        let Ok(partitions) =
+            self.inputs.iter().map(|input| input.output_partitioning().partition_count()).all_equal_value()
+        else {
             return internal_err!("the scheduler has changed the partitions below the task {}", self.label);
         };
         let mut inputs = self.inputs.iter().map(|input| input.execute(partition, Arc::clone(&context)));

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{Result, plan_err};
+use datafusion::common::Result;
 
 use super::directory::DirectoryCatalog;
 use super::home::CatalogBackend;
-use crate::runtime::choose;
+use crate::runtime::{ErrorKind, choose};
 use crate::storage::{Properties, Storage, required};
 
 /// Connects to the catalog that `properties` describe.
@@ -22,6 +22,9 @@ pub(crate) async fn connect(name: &str, properties: &Properties, storage: Storag
         "rest" => Arc::new(super::rest::RestCatalog::connect(properties, storage).await?),
         #[cfg(feature = "sql-catalog")]
         "sql" => Arc::new(super::sql::SqlCatalog::connect(name, properties, storage).await?),
-        _ => return plan_err!("this build has no {kind} catalog; the Cargo features are `rest` and `sql-catalog`"),
+        _ => {
+            return ErrorKind::Unsupported
+                .fail(format!("this build has no {kind} catalog; the Cargo features are `rest` and `sql-catalog`"));
+        }
     })
 }

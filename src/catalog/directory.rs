@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::common::{Result, plan_err};
 
 use super::folder::TableFolder;
 use super::home::{CatalogBackend, DEFAULT_NAMESPACE, TableHome, check_folder_name};
 use crate::iceberg::{TableMetadata, TableVersion};
+use crate::runtime::ErrorKind;
 use crate::storage::{Object, Storage, absolute_location};
 
 /// An object store has no empty folders, so this file stands for one.
@@ -101,7 +102,7 @@ impl CatalogBackend for DirectoryCatalog {
         let folder = self.folder(namespace, name)?;
         // A table that no longer parses can still be purged, but a failed request proves nothing.
         let table = match folder.load(None).await {
-            Err(DataFusionError::Execution(_)) if purge => None,
+            Err(error) if purge && matches!(ErrorKind::of(&error), ErrorKind::Corrupt | ErrorKind::Unsupported) => None,
             loaded => Some(loaded?),
         };
         if let Some(table) = table {
@@ -117,10 +118,8 @@ impl CatalogBackend for DirectoryCatalog {
     }
 
     async fn rename_table(&self, from: (&str, &str), _to: (&str, &str)) -> Result<()> {
-        plan_err!(
-            "table \"{}\" cannot be renamed: in a directory catalog its name is its folder, which its metadata records; copy it with CREATE TABLE … AS SELECT, or use a REST or SQL catalog",
-            from.1
-        )
+        ErrorKind::Unsupported.fail(format!("table \"{}\" cannot be renamed: in a directory catalog its name is its folder, which its metadata records; copy it with CREATE TABLE … AS SELECT, or use a REST or SQL catalog",
+            from.1))
     }
 }
 

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::home::{Swap, TableHome};
 use super::pinned::Pinned;
 use crate::iceberg::{TableMetadata, TableVersion};
-use crate::runtime::{after, outcome_unknown};
+use crate::runtime::{ErrorKind, after, outcome_unknown};
 use crate::storage::{Object, Storage, absolute_location, delete_all, same_location};
 
 const HINT_FILE: &str = "version-hint.text";
@@ -96,10 +96,8 @@ impl TableFolder {
             match self.hint().await?.filter(|hint| *hint > newest) {
                 None => return Ok(versions),
                 Some(hint) if missing == Some((hint, newest)) => {
-                    return exec_err!(
-                        "{} names version {hint}, whose metadata file is gone; put that file back, or delete the hint to go on from an older version",
-                        self.metadata_file(HINT_FILE)
-                    );
+                    return ErrorKind::Corrupt.fail(format!("{} names version {hint}, whose metadata file is gone; put that file back, or delete the hint to go on from an older version",
+                        self.metadata_file(HINT_FILE)));
                 }
                 // A commit may have come between the two requests.
                 Some(hint) => missing = Some((hint, newest)),
@@ -141,10 +139,8 @@ impl TableFolder {
         if let Some(version) =
             table.metadata_location.as_deref().and_then(Version::parse).filter(|version| version.is_foreign)
         {
-            return plan_err!(
-                "the table at {here} is read-only: another catalog owns it (its metadata is named {}), and a write from here would fork it; change it through that catalog",
-                version.name
-            );
+            return ErrorKind::Denied.fail(format!("the table at {here} is read-only: another catalog owns it (its metadata is named {}), and a write from here would fork it; change it through that catalog",
+                version.name));
         }
         Ok(())
     }
@@ -279,9 +275,7 @@ impl TableHome for TableFolder {
         let (here, recorded) = (&self.location, &table.metadata.location);
         self.check_not_foreign(table)?;
         if !same_location(here, recorded) {
-            return plan_err!(
-                "the table at {here} is read-only: it is a copy of the one at {recorded}, whose files it still names; change that one, or make a table of your own with CREATE TABLE … AS SELECT"
-            );
+            return ErrorKind::Denied.fail(format!("the table at {here} is read-only: it is a copy of the one at {recorded}, whose files it still names; change that one, or make a table of your own with CREATE TABLE … AS SELECT"));
         }
         Ok(())
     }

@@ -4,10 +4,10 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
+use datafusion::common::{DataFusionError, Result, plan_err};
 
 use crate::iceberg::{TableMetadata, TableVersion};
-use crate::runtime::CommitConflict;
+use crate::runtime::{CommitConflict, ErrorKind};
 
 pub(crate) const DEFAULT_NAMESPACE: &str = "public";
 
@@ -80,7 +80,7 @@ pub(crate) trait TableHome: Debug + Send + Sync {
 
     async fn load(&self, known: Option<&Arc<TableVersion>>) -> Result<Arc<TableVersion>> {
         let table = self.find(known).await?;
-        table.ok_or_else(|| plan_datafusion_err!("there is no Iceberg table at {}", self.identity()))
+        table.ok_or_else(|| ErrorKind::NotFound.error(format!("there is no Iceberg table at {}", self.identity())))
     }
 }
 

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::common::{Result, plan_err};
+use datafusion::common::Result;
 
 use super::home::{Swap, TableHome};
 use crate::iceberg::{TableMetadata, TableVersion};
+use crate::runtime::ErrorKind;
 use crate::storage::Storage;
 
 #[derive(Debug)]
@@ -18,10 +19,12 @@ pub(crate) enum Pinned {
 impl Pinned {
     fn read_only<T>(&self) -> Result<T> {
         match self {
-            Self::MetadataFile(_, location) => plan_err!(
+            Self::MetadataFile(_, location) => ErrorKind::Denied.fail(format!(
                 "the table is read-only: it was opened by the metadata file {location}; give its folder as the LOCATION"
-            ),
-            Self::Snapshot(_) => plan_err!("a past version of a table is read-only; RESTORE makes it the current one"),
+            )),
+            Self::Snapshot(_) => {
+                ErrorKind::Denied.fail("a past version of a table is read-only; RESTORE makes it the current one")
+            }
         }
     }
 }

@@ -13,7 +13,7 @@ use object_store::ObjectMeta;
 use crate::catalog::table_at;
 use crate::iceberg::{DataFile, Predicate, TableVersion};
 use crate::load::FileOptions;
-use crate::runtime::SeracOptions;
+use crate::runtime::{ErrorKind, SeracOptions};
 use crate::scan::IcebergProvider;
 use crate::storage::{Object, Storage, files_at, is_glob, listed};
 
@@ -54,7 +54,7 @@ pub(super) async fn rows_of(state: &SessionState, source: &str) -> Result<Arc<dy
     match table_in_folder(state, source).await? {
         Some(table) => Ok(table),
         None if files_at(state, source).await?.files.is_empty() => {
-            plan_err!("there is no table {source}, and no file at that path")
+            ErrorKind::NotFound.fail(format!("there is no table {source}, and no file at that path"))
         }
         None if SeracOptions::of(state.config_options()).file_tables => {
             crate::load::open(state, source, FileOptions::default()).await
@@ -81,9 +81,9 @@ pub(super) async fn parquet_files(state: &SessionState, source: &str) -> Result<
             let is_named = found.len() == 1 || is_glob(source);
             files.extend(found.into_iter().filter(|(file, _)| is_named || is_parquet(file)).map(unlisted));
             if files.is_empty() {
-                return plan_err!(
+                return ErrorKind::NotFound.fail(format!(
                     "'{source}' is not a table, a Parquet file, or a folder or glob with files named *.parquet"
-                );
+                ));
             }
         }
         Some(provider) => match (provider.downcast_ref::<IcebergProvider>(), provider.downcast_ref::<ListingTable>()) {

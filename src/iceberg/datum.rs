@@ -7,7 +7,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, ListArray, MapArray, StructArray, new_empty_array};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::{Result, ScalarValue, exec_datafusion_err, internal_err, not_impl_err};
+use datafusion::common::{Result, ScalarValue, internal_err, not_impl_err};
 use datafusion::parquet::basic::Type as PhysicalType;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::schema::{Field, Type};
+use crate::runtime::ErrorKind;
 
 pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
 
@@ -191,7 +192,7 @@ pub(crate) fn decimal_width(precision: u8) -> usize {
 /// A default value, from Iceberg's JSON form.
 pub(crate) fn default_value(json: Option<&Value>, of: &Type, data_type: &DataType) -> Result<ScalarValue> {
     let Some(json) = json.filter(|json| !json.is_null()) else { return ScalarValue::try_from(data_type) };
-    let invalid = || exec_datafusion_err!("the default value {json} is not a valid {of}");
+    let invalid = || ErrorKind::Corrupt.error(format!("the default value {json} is not a valid {of}"));
     let text = json.as_str().map_or_else(|| json.to_string(), str::to_owned);
     let items = |json: &Value, field: &Field| -> Result<ArrayRef> {
         let data_type = field.field_type.to_arrow();

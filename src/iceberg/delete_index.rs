@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use datafusion::common::{Result, exec_err};
+use datafusion::common::Result;
 
 use super::data_file::{Content, DataFile, ManifestEntry, Partition};
 use super::metadata::TableMetadata;
 use super::reserved;
+use crate::runtime::ErrorKind;
 
 #[derive(Default)]
 pub(super) struct DeleteIndex<'a> {
@@ -45,7 +46,10 @@ impl<'a> DeleteIndex<'a> {
             0 => {}
             1 => deletes
                 .retain(|delete| delete.file.is_deletion_vector() || delete.file.content == Content::EqualityDeletes),
-            _ => return exec_err!("the table is corrupt: {} has more than one deletion vector", data.file.path),
+            _ => {
+                return ErrorKind::Corrupt
+                    .fail(format!("the table is corrupt: {} has more than one deletion vector", data.file.path));
+            }
         }
         Ok(deletes)
     }

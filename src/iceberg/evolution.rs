@@ -7,6 +7,7 @@ use datafusion::common::{Result, plan_err};
 use super::properties::COLUMN_PREFIXES;
 use super::schema::{Schema, assign_ids};
 use super::*;
+use crate::runtime::ErrorKind;
 
 /// Columns are named by their paths.
 #[derive(Clone, Debug)]
@@ -106,7 +107,7 @@ impl TableMetadata {
             Alteration::DropPartitionField(term) => self.drop_partition_field(&term),
             Alteration::CreateTag(tag) => self.create_tag(&tag),
             Alteration::RequireTag(name) if self.refs.contains_key(&name) => Ok(()),
-            Alteration::RequireTag(name) => plan_err!("there is no tag '{name}' to replace"),
+            Alteration::RequireTag(name) => ErrorKind::NotFound.fail(format!("there is no tag '{name}' to replace")),
             Alteration::DropTag { name, if_exists } => self.drop_tag(&name, if_exists),
             Alteration::Restore { version, spec_of_files } => self.restore(&version, spec_of_files),
         }

@@ -1,5 +1,7 @@
 //! How a table's Parquet files are written, by its properties.
 
+use std::sync::Arc;
+
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 use datafusion::parquet::file::properties::{
@@ -11,6 +13,7 @@ use super::parquet_schema::FileSchema;
 use super::properties::{COLUMN_PREFIXES, COMPRESSION_CODEC};
 use super::reserved;
 use super::schema::{Field, FieldPath, Schema};
+use crate::parquet::ParquetFormat;
 
 /// Bounds in a footer are cut to this, unless a manifest needs longer ones.
 const FOOTER_BOUND_BYTES: usize = 64;
@@ -19,7 +22,7 @@ const MAX_CHAR_BYTES: usize = 4;
 #[derive(Clone, Debug)]
 pub(crate) struct FileFormat {
     pub(crate) schema: FileSchema,
-    pub(crate) properties: WriterProperties,
+    pub(crate) parquet: Arc<ParquetFormat>,
     pub(crate) row_group_bytes: usize,
     pub(crate) least_group_rows: usize,
     pub(super) tracked: Vec<TrackedColumn>,
@@ -82,8 +85,12 @@ impl FileFormat {
             _ => Some(longest),
         });
         Ok(Self {
+            parquet: Arc::new(ParquetFormat {
+                arrow: Arc::clone(&schema.arrow),
+                parquet: Arc::clone(&schema.parquet),
+                properties: builder.set_statistics_truncate_length(bound_bytes).build(),
+            }),
             schema,
-            properties: builder.set_statistics_truncate_length(bound_bytes).build(),
             row_group_bytes: metadata.number("write.parquet.row-group-size-bytes", 128 << 20, 1..=i64::MAX as usize)?,
             least_group_rows: metadata.number(
                 "write.parquet.row-group-check-min-record-count",

@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use chrono::DateTime;
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, plan_err};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::metadata::{MAIN_BRANCH, Snapshot, SnapshotLogEntry, SnapshotRef, TableMetadata};
+use crate::runtime::ErrorKind;
 
 /// The metadata's lists of files with statistics about a snapshot.
 pub(crate) const STATISTICS_KEYS: [&str; 2] = ["statistics", "partition-statistics"];
@@ -32,24 +33,24 @@ impl TableMetadata {
             AsOf::Id(id) => *id,
             AsOf::Name(name) => {
                 let id = self.refs.get(name).map(|named| named.snapshot_id).or(name.parse().ok());
-                id.ok_or_else(|| plan_datafusion_err!("the table has no branch or tag '{name}'"))?
+                id.ok_or_else(|| ErrorKind::NotFound.error(format!("the table has no branch or tag '{name}'")))?
             }
             AsOf::TimeMs(time) => {
                 let shown = |ms| DateTime::from_timestamp_millis(ms).unwrap_or_default();
                 let entry = self.snapshot_log.iter().rfind(|entry| entry.timestamp_ms <= *time);
                 let too_early = || match self.snapshot_log.first() {
-                    Some(first) => plan_datafusion_err!(
+                    Some(first) => ErrorKind::NotFound.error(format!(
                         "the table has no snapshot as of {}: its history starts at {}",
                         shown(*time),
                         shown(first.timestamp_ms)
-                    ),
-                    None => plan_datafusion_err!("the table has no snapshot yet"),
+                    )),
+                    None => ErrorKind::NotFound.error("the table has no snapshot yet"),
                 };
                 entry.ok_or_else(too_early)?.snapshot_id
             }
         };
         self.snapshot_by_id(id)
-            .ok_or_else(|| plan_datafusion_err!("the table has no snapshot {id}; it may have expired"))
+            .ok_or_else(|| ErrorKind::NotFound.error(format!("the table has no snapshot {id}; it may have expired")))
     }
 
     /// The metadata with that version current. A branch has today's columns, and any other version
@@ -83,13 +84,15 @@ impl TableMetadata {
         match self.refs.get(&tag.name) {
             Some(old) if old.kind != TAG => return plan_err!("'{}' is a branch", tag.name),
             Some(_) if tag.if_not_exists => return Ok(()),
-            Some(_) if !tag.or_replace => return plan_err!("the tag '{}' already exists", tag.name),
+            Some(_) if !tag.or_replace => {
+                return ErrorKind::AlreadyExists.fail(format!("the tag '{}' already exists", tag.name));
+            }
             _ if tag.name == MAIN_BRANCH => return plan_err!("'{MAIN_BRANCH}' is the name of the table's own branch"),
             _ => {}
         }
         let snapshot = match &tag.version {
             Some(version) => self.snapshot_at(version)?,
-            None => self.snapshot().ok_or_else(|| plan_datafusion_err!("the table has no snapshot to tag yet"))?,
+            None => self.snapshot().ok_or_else(|| ErrorKind::NotFound.error("the table has no snapshot to tag yet"))?,
         };
         let mut named = SnapshotRef::new(snapshot.snapshot_id, TAG);
         named.other.extend(tag.life_ms.map(|life| ("max-ref-age-ms".into(), life.into())));
@@ -105,7 +108,7 @@ impl TableMetadata {
             }
             Some(_) => plan_err!("'{name}' is a branch, not a tag"),
             None if if_exists => Ok(()),
-            None => plan_err!("the table has no tag '{name}'"),
+            None => ErrorKind::NotFound.fail(format!("the table has no tag '{name}'")),
         }
     }
 

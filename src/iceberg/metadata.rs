@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::schema::{FieldId, Schema, Type};
 use super::transform::Transform;
+use crate::runtime::ErrorKind;
 
 pub(crate) const NEWEST_FORMAT_VERSION: u8 = 3;
 pub(crate) const MAIN_BRANCH: &str = "main";
@@ -204,7 +205,7 @@ impl TableMetadata {
 
     pub(crate) fn spec_by_id(&self, id: i32) -> Result<&PartitionSpec> {
         let spec = self.partition_specs.iter().find(|spec| spec.spec_id == id);
-        spec.ok_or_else(|| exec_datafusion_err!("the table has no partition spec {id}"))
+        spec.ok_or_else(|| ErrorKind::Corrupt.error(format!("the table has no partition spec {id}")))
     }
 
     pub(crate) fn sort_fields(&self) -> &[SortField] {

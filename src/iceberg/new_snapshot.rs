@@ -15,6 +15,7 @@ use super::manifest_writer::{ENTRIES_PER_MANIFEST, ManifestWriter};
 use super::metadata::{Snapshot, TableMetadata, now_ms};
 use super::summary::summarize;
 use super::version::TableVersion;
+use crate::runtime::ErrorKind;
 use crate::storage::NewFiles;
 
 /// Writes the manifests for `change`, and returns the metadata that makes it current.
@@ -101,7 +102,8 @@ async fn files_to_remove(base: &TableVersion, change: &Change, added: &[Manifest
         Removal::Files(files) => {
             // Positions name a file by its path, so they cannot tell two listings of it apart.
             if let Some(path) = data.iter().map(|entry| &entry.file.path).duplicates().next() {
-                return exec_err!("the table lists the data file {path} twice, so its rows cannot be changed safely");
+                return ErrorKind::Corrupt
+                    .fail(format!("the table lists the data file {path} twice, so its rows cannot be changed safely"));
             }
             files.clone()
         }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use datafusion::common::{Result, not_impl_err, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use itertools::Itertools;
 
 use super::metadata::TableMetadata;
@@ -158,33 +158,5 @@ impl TableMetadata {
 
     pub(crate) fn curve_ranges(&self) -> Result<u32> {
         self.number(CLUSTER_RANGES, 1000, 1..=1 << 20)
-    }
-
-    pub(super) fn validate_properties(&self) -> Result<()> {
-        for key in ["write.format.default", "write.delete.format.default"] {
-            if let Some(format) = self.property(key).filter(|format| !format.eq_ignore_ascii_case("parquet")) {
-                return not_impl_err!(
-                    "the table property '{key}' asks for {format} files, and Serac writes only Parquet"
-                );
-            }
-        }
-        for statement in ["delete", "update", "merge"] {
-            self.row_level_mode(statement)?;
-            self.is_serializable(statement)?;
-        }
-        self.target_file_size()?;
-        self.shuffles_writes()?;
-        self.gzips_metadata()?;
-        self.previous_versions_kept()?;
-        self.deletes_old_metadata()?;
-        self.commit_retries()?;
-        self.retention()?;
-        self.manifest_merging()?;
-        self.flag("gc.enabled", true)?;
-        self.rewrite_threshold()?;
-        self.curve()?;
-        self.curve_ranges()?;
-        self.name_mapping()?;
-        super::file_format::FileFormat::for_data(self, false, &self.clustering()?).map(drop)
     }
 }

@@ -2,6 +2,7 @@
 
 use datafusion::common::{Result, not_impl_err};
 
+use super::file_format::FileFormat;
 use super::manifest::writable_partition_types;
 use super::metadata::{NEWEST_FORMAT_VERSION, TableMetadata};
 use super::properties;
@@ -27,5 +28,33 @@ impl TableMetadata {
             return not_impl_err!("the sort order has the unsupported transform '{}'", field.transform);
         }
         self.validate_properties()
+    }
+
+    pub(super) fn validate_properties(&self) -> Result<()> {
+        for key in ["write.format.default", "write.delete.format.default"] {
+            if let Some(format) = self.property(key).filter(|format| !format.eq_ignore_ascii_case("parquet")) {
+                return not_impl_err!(
+                    "the table property '{key}' asks for {format} files, and Serac writes only Parquet"
+                );
+            }
+        }
+        for statement in ["delete", "update", "merge"] {
+            self.row_level_mode(statement)?;
+            self.is_serializable(statement)?;
+        }
+        self.target_file_size()?;
+        self.shuffles_writes()?;
+        self.gzips_metadata()?;
+        self.previous_versions_kept()?;
+        self.deletes_old_metadata()?;
+        self.commit_retries()?;
+        self.retention()?;
+        self.manifest_merging()?;
+        self.flag("gc.enabled", true)?;
+        self.rewrite_threshold()?;
+        self.curve()?;
+        self.curve_ranges()?;
+        self.name_mapping()?;
+        FileFormat::for_data(self, false, &self.clustering()?).map(drop)
     }
 }

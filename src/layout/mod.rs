@@ -13,7 +13,7 @@ pub(crate) use self::files::{
 };
 pub(crate) use self::keys::{KeyEncoder, canonical_floats, check_orderable, plain_type};
 pub use self::operators::RangeRepartitionExec;
-pub(crate) use self::operators::{RangeIdCall, RangeIdsExec, sorted_batches};
+pub(crate) use self::operators::{RangeIdCall, RangeIdsExec, Replayable, sorted_batches};
 pub(crate) use self::ranges::{MAX_RANGES, RangeIds, bounds_among};
 pub(crate) use self::statistics::{
     Entries, KeyStatistics, Sampler, StoredStatistics, StoredValue, Summary, entries_of, pack, unpack,

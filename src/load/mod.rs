@@ -27,6 +27,7 @@ pub(crate) use self::parquet::ParquetFiles;
 pub(crate) use self::table::TextTable;
 use self::table_folders::check_not_in_table;
 use self::text::TextFile;
+use crate::runtime::ErrorKind;
 use crate::storage::{CONCURRENT_REQUESTS, Found, Object, files_at};
 
 const PARQUET_MAGIC: &[u8] = b"PAR1";
@@ -73,7 +74,7 @@ async fn find(state: &SessionState, path: &str, options: &FileOptions) -> Result
     let files = files.into_iter().zip(&formats).filter_map(|(file, format)| format.map(|_| file)).collect_vec();
     match formats.into_iter().flatten().all_equal_value().map_err(|error| error.0) {
         Ok(format) => Ok((files, format)),
-        Err(None) => plan_err!("there is no Parquet, CSV or JSON file at '{path}'"),
+        Err(None) => ErrorKind::NotFound.fail(format!("there is no Parquet, CSV or JSON file at '{path}'")),
         Err(Some(_)) => plan_err!("'{path}' holds files of several formats; choose with a glob such as '*.parquet'"),
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, LargeStringArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::{Result, exec_err, internal_datafusion_err};
+use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
@@ -12,6 +12,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::iceberg::{Content, DataFile, FileKey, TableVersion};
+use crate::runtime::ErrorKind;
 use crate::storage::NewFiles;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -49,9 +50,7 @@ impl Written {
         let data = self.added.iter().filter(|file| file.content == Content::Data);
         match (self.rows_due, data.map(|file| file.record_count).sum::<u64>()) {
             (due, written) if due == written => Ok(()),
-            (due, written) => exec_err!(
-                "the rewrite should have written {due} rows, but wrote {written}, so it was not committed; a data file may be damaged"
-            ),
+            (due, written) => ErrorKind::Corrupt.fail(format!("the rewrite should have written {due} rows, but wrote {written}, so it was not committed; a data file may be damaged")),
         }
     }
 

@@ -18,7 +18,7 @@ use futures::future::BoxFuture;
 use itertools::Itertools;
 use object_store::ObjectStoreExt;
 
-use crate::iceberg::{DataFile, Field, FieldId, FileFormat, reserved};
+use super::format::ParquetFormat;
 use crate::storage::Object;
 
 const FOOTER_GUESS_BYTES: usize = 256 << 10;
@@ -27,9 +27,16 @@ const FOOTER_GUESS_BYTES: usize = 256 << 10;
 pub(crate) struct OldFile {
     pub(crate) object: Object,
     footer: ParquetMetaData,
-    format: Arc<FileFormat>,
-    /// For each column that is stored alike in both, its id and the index of its leaves in each.
-    alike: Vec<(FieldId, Vec<Leaf>)>,
+    format: Arc<ParquetFormat>,
+    /// Each column that is stored alike in both, with the index of its leaves in each.
+    alike: Vec<(Copyable, Vec<Leaf>)>,
+}
+
+/// A top-level column whose chunks may be copied.
+#[derive(Clone, Copy)]
+pub(crate) struct Copyable {
+    pub(crate) id: i32,
+    pub(crate) may_have_nulls: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -47,24 +54,23 @@ pub(crate) struct CopiedChunk {
 }
 
 impl OldFile {
-    pub(crate) async fn open(object: Object, file: &DataFile, format: &Arc<FileFormat>) -> Result<Self> {
+    pub(crate) async fn open(
+        object: Object,
+        size: u64,
+        format: &Arc<ParquetFormat>,
+        columns: &[Copyable],
+    ) -> Result<Self> {
         let footer = ParquetMetaDataReader::new()
             .with_page_index_policy(PageIndexPolicy::Optional)
             .with_metadata_options(Some(ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false)))
             .with_prefetch_hint(Some(FOOTER_GUESS_BYTES))
-            .load_and_finish(&object, file.size)
+            .load_and_finish(&object, size)
             .await?;
-        let (old, new) = (footer.file_metadata().schema_descr(), &format.schema.parquet);
-        // A footer does not count NaNs, and the manifest only for the whole file.
-        let has_no_nan = |field: &&Field| {
-            !field.field_type.is_floating()
-                || file.metrics.get(&field.id).is_some_and(|metrics| metrics.nans == Some(0))
-        };
-        let alike = format.schema.fields.iter().filter_map(|field| {
+        let (old, new) = (footer.file_metadata().schema_descr(), &format.parquet);
+        let alike = columns.iter().filter_map(|field| {
             let ((old_type, old_leaves), (new_type, new_leaves)) = (column(old, field.id)?, column(new, field.id)?);
             let leaves = old_leaves.into_iter().zip(new_leaves).map(|(old, new)| Leaf { old, new }).collect();
-            (is_stored_alike(old_type, new_type) && field.with_descendants().iter().all(has_no_nan))
-                .then_some((field.id, leaves))
+            is_stored_alike(old_type, new_type).then_some((*field, leaves))
         });
         Ok(Self { alike: alike.collect(), object, footer, format: Arc::clone(format) })
     }
@@ -90,12 +96,9 @@ impl OldFile {
     }
 
     /// The columns whose chunks in a row group would serve the new file as well as new ones.
-    pub(crate) fn reusable(&self, group: usize) -> Vec<FieldId> {
-        let serves = |id: FieldId, leaf: &Leaf| {
-            let (chunk, new) =
-                (self.footer.row_group(group).column(leaf.old), self.format.schema.parquet.column(leaf.new));
-            // NULL row lineage is inherited, and would come to mean the new file's.
-            let is_lineage = matches!(id, reserved::ROW_ID | reserved::LAST_UPDATED);
+    pub(crate) fn reusable(&self, group: usize) -> Vec<i32> {
+        let serves = |column: &Copyable, leaf: &Leaf| {
+            let (chunk, new) = (self.footer.row_group(group).column(leaf.old), self.format.parquet.column(leaf.new));
             let wants_bloom_filter = self.format.properties.bloom_filter_properties(new.path()).is_some();
             chunk.compression_codec() == self.format.properties.compression(new.path()).into()
                 && chunk.file_path().is_none()
@@ -106,16 +109,20 @@ impl OldFile {
                     || !(wants_bloom_filter || chunk.bloom_filter_offset().is_some()))
                 && matches!(self.footer.file_metadata().column_order(leaf.old), ColumnOrder::TYPE_DEFINED_ORDER(_))
                 && has_usable_statistics(chunk)
-                && !(is_lineage && chunk.statistics().is_some_and(|own| own.null_count_opt() != Some(0)))
+                && (column.may_have_nulls || chunk.statistics().is_some_and(|own| own.null_count_opt() == Some(0)))
         };
-        let columns = self.alike.iter().filter(|(id, leaves)| leaves.iter().all(|leaf| serves(*id, leaf)));
-        columns.map(|(id, _)| *id).collect()
+        let columns = self.alike.iter().filter(|(column, leaves)| leaves.iter().all(|leaf| serves(column, leaf)));
+        columns.map(|(column, _)| column.id).collect()
     }
 
     /// In the order of the new file's columns.
-    pub(crate) async fn chunks(&self, group: usize, columns: &[FieldId]) -> Result<Vec<CopiedChunk>> {
-        let leaves =
-            self.alike.iter().filter(|(id, _)| columns.contains(id)).flat_map(|(_, leaves)| leaves).collect_vec();
+    pub(crate) async fn chunks(&self, group: usize, columns: &[i32]) -> Result<Vec<CopiedChunk>> {
+        let leaves = self
+            .alike
+            .iter()
+            .filter(|(column, _)| columns.contains(&column.id))
+            .flat_map(|(_, leaves)| leaves)
+            .collect_vec();
         let chunk_of = |leaf: &Leaf| self.footer.row_group(group).column(leaf.old);
         let ranges = leaves.iter().flat_map(|leaf| {
             let (start, length) = chunk_of(leaf).byte_range();
@@ -133,7 +140,7 @@ impl OldFile {
             let description = ColumnCloseResult {
                 bytes_written: bytes.len() as u64,
                 rows_written: self.footer.row_group(group).num_rows() as u64,
-                metadata: under_new_name(old, self.format.schema.parquet.column(leaf.new), start)?,
+                metadata: under_new_name(old, self.format.parquet.column(leaf.new), start)?,
                 bloom_filter: bloom_filter.map(|bytes| Sbbf::from_bytes(&bytes)).transpose()?,
                 column_index: self.footer.column_index().and_then(|all| all.get(group)?.get(leaf.old)).cloned(),
                 offset_index,
@@ -145,12 +152,12 @@ impl OldFile {
 }
 
 /// A top-level column's type, and the indexes of its leaves.
-fn column(schema: &SchemaDescriptor, id: FieldId) -> Option<(&ParquetType, Vec<usize>)> {
+fn column(schema: &SchemaDescriptor, id: i32) -> Option<(&ParquetType, Vec<usize>)> {
     let (root, own) = schema.root_schema().get_fields().iter().find_position(|field| id_of(field) == Some(id))?;
     Some((own, (0..schema.num_columns()).filter(|leaf| schema.get_column_root_idx(*leaf) == root).collect()))
 }
 
-fn id_of(field: &ParquetType) -> Option<FieldId> {
+fn id_of(field: &ParquetType) -> Option<i32> {
     field.get_basic_info().has_id().then(|| field.get_basic_info().id())
 }
 

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions};
+use datafusion::parquet::file::metadata::ParquetMetaData;
 use datafusion::parquet::file::properties::WriterProperties;
 use datafusion::parquet::file::writer::SerializedFileWriter;
 use datafusion::parquet::schema::types::{ColumnPath, SchemaDescriptor};
@@ -16,7 +17,7 @@ use itertools::Itertools;
 use super::chunk_copy::CopiedChunk;
 use super::column_writer::{Chunk, ColumnWriter};
 use super::encoding::ChunkEncoder;
-use crate::iceberg::{DataFile, FieldId, FileFormat, MetricsCollector};
+use super::format::ParquetFormat;
 use crate::runtime::in_parallel;
 use crate::storage::{Object, Upload};
 
@@ -30,25 +31,23 @@ const SMALLEST_DISTINCT_SAMPLE: usize = 128;
 const SMALLEST_TASK: usize = 2048;
 
 pub(crate) struct ParquetWriter {
-    format: Arc<FileFormat>,
+    format: Arc<ParquetFormat>,
     upload: Upload,
     file: SerializedFileWriter<Vec<u8>>,
     factory: ArrowRowGroupWriterFactory,
     /// Those of the open row group, if there is one.
     columns: Vec<ColumnWriter>,
     /// The columns that the open row group leaves to copied chunks.
-    pub(crate) skipped: Vec<FieldId>,
+    pub(crate) skipped: Vec<i32>,
     /// A file has one for every chunk or for none, and a copied chunk may come without.
     pub(crate) has_page_index: bool,
     pub(crate) rows_in_group: usize,
-    metrics: MetricsCollector,
 }
 
 impl ParquetWriter {
-    /// `first` are the first rows that will be written.
-    pub(crate) fn new(format: &Arc<FileFormat>, object: Object, first: &RecordBatch) -> Result<Self> {
+    /// `first` are the first values of each column.
+    pub(crate) fn new(format: &Arc<ParquetFormat>, object: Object, first: &[ArrayRef]) -> Result<Self> {
         let (file, factory) = arrow_writer(format, first)?.into_serialized_writer()?;
-        let metrics = MetricsCollector::new(format);
         Ok(Self {
             format: Arc::clone(format),
             upload: Upload::new(object),
@@ -58,25 +57,23 @@ impl ParquetWriter {
             skipped: vec![],
             has_page_index: true,
             rows_in_group: 0,
-            metrics,
         })
     }
 
-    pub(crate) async fn write(&mut self, batches: &[RecordBatch]) -> Result<()> {
+    /// The batches have `rows` in all, and only the columns that are not skipped.
+    pub(crate) async fn write(&mut self, batches: Vec<Vec<ArrayRef>>, rows: usize) -> Result<()> {
         if self.columns.is_empty() {
             self.columns = self.column_writers()?;
         }
-        let schema = &self.format.schema;
-        for batch in batches {
-            self.metrics.observe(&self.format, batch)?;
+        let ids = self.format.parquet.root_schema().get_fields().iter().map(|column| column.get_basic_info().id());
+        let fields = self.format.arrow.fields().iter().zip(ids).filter(|(_, id)| !self.skipped.contains(id));
+        for columns in batches {
             let mut writers = self.columns.iter_mut();
-            for (index, field) in
-                schema.stored_columns().filter(|(index, _)| !self.skipped.contains(&schema.fields[*index].id))
-            {
-                ColumnWriter::feed(&mut writers, field, &schema.prepare_column(batch, index, field)?)?;
-            }
+            fields
+                .clone()
+                .zip(columns)
+                .try_for_each(|((field, _), column)| ColumnWriter::feed(&mut writers, field, &column))?;
         }
-        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
         self.rows_in_group += rows;
         self.columns = for_each_column(std::mem::take(&mut self.columns), rows, ColumnWriter::encode).await?;
         Ok(())
@@ -122,25 +119,17 @@ impl ParquetWriter {
         self.send().await
     }
 
-    /// Syncs the file, and completes `description` with what is in it.
-    pub(crate) async fn finish(mut self, description: DataFile) -> Result<DataFile> {
+    /// Syncs the file. Gives its footer and its size.
+    pub(crate) async fn finish(mut self) -> Result<(ParquetMetaData, u64)> {
         self.close_row_group().await?;
         let footer = self.file.finish()?;
         self.send().await?;
         self.upload.finish().await?;
-        let groups = footer.row_groups();
-        Ok(DataFile {
-            format: DataFile::PARQUET.into(),
-            record_count: footer.file_metadata().num_rows() as u64,
-            size: self.file.bytes_written() as u64,
-            metrics: self.metrics.finish(&self.format, groups),
-            split_offsets: Some(groups.iter().map(|group| group.column(0).byte_range().0 as i64).collect()),
-            ..description
-        })
+        Ok((footer, self.file.bytes_written() as u64))
     }
 
     fn column_writers(&self) -> Result<Vec<ColumnWriter>> {
-        let (parquet, arrow) = (&self.format.schema.parquet, &self.format.schema.arrow);
+        let (parquet, arrow) = (&self.format.parquet, &self.format.arrow);
         let all = self.factory.create_column_writers(self.file.flushed_row_groups().len())?.into_iter().enumerate();
         let wanted =
             all.filter(|(leaf, _)| !self.skipped.contains(&parquet.get_column_root(*leaf).get_basic_info().id()));
@@ -170,24 +159,26 @@ async fn for_each_column<T: Send + 'static, U: Send + 'static>(
     }
 }
 
-/// The size of a file that holds `rows`.
-pub(crate) fn encoded_size(format: &FileFormat, rows: &RecordBatch) -> Result<usize> {
-    let mut writer = arrow_writer(format, rows)?;
-    writer.write(&RecordBatch::try_new(Arc::clone(&format.schema.arrow), format.schema.prepare(rows)?)?)?;
-    Ok(writer.into_inner()?.len())
+impl ParquetFormat {
+    /// The size of a file that holds these columns.
+    pub(crate) fn encoded_size(&self, columns: Vec<ArrayRef>) -> Result<usize> {
+        let mut writer = arrow_writer(self, &columns)?;
+        writer.write(&RecordBatch::try_new(Arc::clone(&self.arrow), columns)?)?;
+        Ok(writer.into_inner()?.len())
+    }
 }
 
-fn arrow_writer(format: &FileFormat, first: &RecordBatch) -> Result<ArrowWriter<Vec<u8>>> {
+fn arrow_writer(format: &ParquetFormat, first: &[ArrayRef]) -> Result<ArrowWriter<Vec<u8>>> {
     let options = ArrowWriterOptions::new()
         .with_properties(without_useless_dictionaries(format, first)?)
-        .with_parquet_schema(SchemaDescriptor::clone(&format.schema.parquet))
+        .with_parquet_schema(SchemaDescriptor::clone(&format.parquet))
         .with_skip_arrow_metadata(true);
-    Ok(ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&format.schema.arrow), options)?)
+    Ok(ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&format.arrow), options)?)
 }
 
-fn without_useless_dictionaries(format: &FileFormat, first: &RecordBatch) -> Result<WriterProperties> {
+fn without_useless_dictionaries(format: &ParquetFormat, first: &[ArrayRef]) -> Result<WriterProperties> {
     let mut properties = format.properties.clone().into_builder();
-    for (field, column) in format.schema.stored_columns().map(|(index, field)| (field, first.column(index))) {
+    for (field, column) in format.arrow.fields().iter().zip(first) {
         if !field.data_type().is_nested() && column.len() >= SMALLEST_DISTINCT_SAMPLE {
             let mut hashes = vec![0; column.len().min(DISTINCT_SAMPLE)];
             create_hashes([column.slice(0, hashes.len())], &RandomState::default(), &mut hashes)?;

@@ -5,14 +5,16 @@ mod column_writer;
 mod encoding;
 mod file_writer;
 mod footer;
+mod format;
 mod plain_files;
 mod scattered;
 
-pub(crate) use self::chunk_copy::OldFile;
-pub(crate) use self::file_writer::{ParquetWriter, encoded_size};
+pub(crate) use self::chunk_copy::{Copyable, OldFile};
+pub(crate) use self::file_writer::ParquetWriter;
 pub(crate) use self::footer::{
     Bound, Chunk, Column, Footer, Observed, RowGroup, check_places, has_sound_statistics, observe_chunks,
     unless_corrupt,
 };
+pub(crate) use self::format::ParquetFormat;
 pub(crate) use self::plain_files::write_plain_files;
 pub(crate) use self::scattered::ScatteredRows;

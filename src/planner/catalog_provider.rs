@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use super::create_table::create_table;
 use crate::catalog::{CatalogBackend, table_at};
 use crate::iceberg::{Field, TableDefinition, Type};
-use crate::runtime::block_on;
+use crate::runtime::{ErrorKind, block_on};
 use crate::scan::{IcebergProvider, MetadataKind, MetadataTable};
 use crate::storage::Storage;
 
@@ -172,7 +172,7 @@ impl SchemaProvider for IcebergNamespace {
 
     fn register_table(&self, name: String, table: Arc<dyn TableProvider>) -> Result<Option<Arc<dyn TableProvider>>> {
         if self.table_exist(&name) {
-            return plan_err!("table \"{name}\" already exists");
+            return ErrorKind::AlreadyExists.fail(format!("table \"{name}\" already exists"));
         }
         if table.is::<MemTable>() {
             return block_on(self.store(&name, table)).map(|()| None);
@@ -245,5 +245,7 @@ pub(crate) fn stored_in<'a>(schema: &'a dyn SchemaProvider, table: &str) -> Opti
 }
 
 pub(crate) async fn iceberg_table(state: &SessionState, name: &TableReference) -> Result<IcebergProvider> {
-    find_iceberg_table(state, name).await?.map_or_else(|| plan_err!("there is no Iceberg table {name}"), Ok)
+    find_iceberg_table(state, name)
+        .await?
+        .map_or_else(|| ErrorKind::NotFound.fail(format!("there is no Iceberg table {name}")), Ok)
 }

@@ -2,9 +2,10 @@
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, not_impl_err};
-use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, WriteOp};
+use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
+use super::tree::has_subquery;
 use crate::scan::IcebergProvider;
 
 /// DataFusion gives a provider only the filters that it finds above the scan, and no filter means
@@ -39,12 +40,9 @@ impl OptimizerRule for GuardForeignDml {
 }
 
 fn loses_rows(node: &LogicalPlan) -> Result<bool> {
-    let is_subquery = |part: &Expr| {
-        Ok(matches!(part, Expr::InSubquery(_) | Expr::Exists(_) | Expr::ScalarSubquery(_) | Expr::SetComparison(_)))
-    };
     match node {
         LogicalPlan::TableScan(scan) => Ok(scan.fetch.is_some()),
-        LogicalPlan::Filter(filter) => filter.predicate.exists(is_subquery),
+        LogicalPlan::Filter(filter) => Ok(has_subquery(&filter.predicate)),
         LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => Ok(false),
         _ => Ok(true),
     }

@@ -15,7 +15,8 @@ use recursive::recursive;
 use super::ranges::{is_range_window, needs_its_clause};
 use super::statement::{is_serac_statement, marked};
 use super::tree::{
-    all, any_node, columns_of, conjuncts, map_inputs, map_nodes, project, project_as, with_fresh_schema,
+    all, any_node, columns_of, conjuncts, map_inputs, map_nodes, nodes_down, nodes_up, project, project_as,
+    with_fresh_schema,
 };
 use super::workarounds::{Simplifier, has_keys, null_safe_joins, push_down, with_guarded_keys, without_keys};
 
@@ -44,7 +45,7 @@ impl OptimizerRule for Mended {
             return Ok(Transformed::no(plan));
         }
         if !is_ours && self.name() == "push_down_filter" && any_node(&plan, is_range_window) {
-            return plan.transform_down_with_subqueries(|node| match draws_above_ranges(&node) {
+            return nodes_down(plan, &mut |node| match draws_above_ranges(&node) {
                 true => Ok(Transformed::no(node)),
                 false => self.0.rewrite(node, config),
             });
@@ -79,7 +80,7 @@ impl Mended {
             "single_distinct_aggregation_to_group_by" => {
                 map_nodes(plan, |node| if has_exact_sum(&node) { Ok(node) } else { at_node(node) })
             }
-            "optimize_unions" => whole(plan.transform_down_with_subqueries(with_flat_union)?.data),
+            "optimize_unions" => whole(nodes_down(plan, &mut with_flat_union)?.data),
             "eliminate_filter"
             | "eliminate_limit"
             | "eliminate_outer_join"
@@ -106,12 +107,12 @@ fn apply(
     plan: LogicalPlan,
     config: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
-    let at_node = |node| rule.rewrite(node, config);
+    let mut at_node = |node| rule.rewrite(node, config);
     let has_subqueries = || any_node(&plan, |node| matches!(node, LogicalPlan::Subquery(_)));
     match rule.apply_order() {
         None => at_node(plan),
-        Some(ApplyOrder::TopDown) if has_subqueries() => plan.transform_down_with_subqueries(at_node),
-        Some(_) if has_subqueries() => plan.transform_up_with_subqueries(at_node),
+        Some(ApplyOrder::TopDown) if has_subqueries() => nodes_down(plan, &mut at_node),
+        Some(_) if has_subqueries() => nodes_up(plan, &mut at_node),
         Some(order) => in_order(plan, order, &at_node),
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::ipc::reader::StreamReader;
 use datafusion::arrow::ipc::writer::StreamWriter;
-use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::spill_file::{SpillFile, SpillWriter};
@@ -14,6 +14,7 @@ use datafusion::physical_plan::metrics::SpillMetrics;
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
 
 use super::batches::compact;
+use super::error::ErrorKind;
 use super::memory::reserve;
 
 const COMPRESSION_LEVEL: i32 = 1;
@@ -56,8 +57,9 @@ impl Parked {
             Self::Memory { batch, .. } => return Ok(batch.clone()),
             Self::Disk { file, offset, compressed_length, length } => (file, *offset, *compressed_length, *length),
         };
-        let mut file =
-            std::fs::File::open(file.path().ok_or_else(|| exec_datafusion_err!("Serac spills only to local files"))?)?;
+        let mut file = std::fs::File::open(
+            file.path().ok_or_else(|| ErrorKind::Unsupported.error("Serac spills only to local files"))?,
+        )?;
         file.seek(SeekFrom::Start(offset))?;
         let Some(compressed_length) = compressed_length else { return decode(file) };
         let mut compressed = vec![0; compressed_length];
@@ -75,7 +77,7 @@ impl Parked {
 fn decode(stream: impl Read) -> Result<RecordBatch> {
     // SAFETY: this process wrote the stream from a valid batch, into a temporary file of its own.
     let mut batches = unsafe { StreamReader::try_new(stream, None)?.with_skip_validation(true) };
-    Ok(batches.next().ok_or_else(|| exec_datafusion_err!("a spill file is truncated"))??)
+    Ok(batches.next().ok_or_else(|| ErrorKind::Other.error("a spill file is truncated"))??)
 }
 
 pub(crate) struct Parking {

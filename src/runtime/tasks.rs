@@ -9,6 +9,8 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
+use super::error::ErrorKind;
+
 const STACK_BYTES: usize = 16 << 20;
 const LONGEST_CLEAN_UP: Duration = Duration::from_secs(20);
 
@@ -64,7 +66,7 @@ pub(crate) fn network_runtime() -> Result<Handle> {
     });
     match &*RUNTIME {
         Ok(runtime) => Ok(runtime.handle().clone()),
-        Err(error) => datafusion::common::exec_err!("cannot start a thread for the network: {error}"),
+        Err(error) => ErrorKind::Other.fail(format!("cannot start a thread for the network: {error}")),
     }
 }
 

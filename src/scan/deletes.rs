@@ -7,7 +7,7 @@ use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::arrow::row::{RowConverter, Rows as EncodedRows, SortField};
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::common::{Result, exec_err};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::stream::{self, BoxStream};
@@ -22,7 +22,7 @@ use crate::iceberg::{
     Content, DataFile, Field, FieldId, LiveFile, ManifestEntry, Partition, TableVersion, Type, decode_deletion_vector,
     descend, reserved,
 };
-use crate::runtime::unreadable;
+use crate::runtime::{ErrorKind, unreadable};
 use crate::storage::{CONCURRENT_REQUESTS, Cached};
 
 /// A map entry's size beside its key's bytes.
@@ -190,12 +190,13 @@ fn scope(file: &DataFile) -> Scope {
 impl EqualityDeletes {
     fn new(table: &TableVersion, ids: &[FieldId]) -> Result<Self> {
         if ids.is_empty() {
-            return exec_err!("an equality delete file names no column");
+            return ErrorKind::Corrupt.fail("an equality delete file names no column");
         }
         let (mut columns, mut depths, mut types) = (vec![], vec![], vec![]);
         for id in ids {
             let unknown = || {
-                exec_datafusion_err!("an equality delete file compares field {id}, which no schema of the table has")
+                ErrorKind::Corrupt
+                    .error(format!("an equality delete file compares field {id}, which no schema of the table has"))
             };
             let schema = table.metadata.schema_with(*id).ok_or_else(unknown)?;
             let path = schema.path_of(*id).ok_or_else(unknown)?;

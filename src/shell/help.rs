@@ -5,8 +5,8 @@ use std::io::{Write, stdout};
 use datafusion::common::{Result, plan_err};
 use datafusion::prelude::SessionContext;
 
-use super::names;
 use super::names::nearest;
+use super::{help, names};
 
 /// Topics, each a line `# name` and its text.
 const TOPICS: &str = include_str!("help.txt");
@@ -50,4 +50,8 @@ fn function_help(context: &SessionContext, name: &str) -> Option<String> {
     let documentation = scalar.or_else(aggregate).or_else(|| state.window_functions().get(name)?.documentation())?;
     let arguments = documentation.arguments.iter().flatten().map(|(name, meaning)| format!("\n  {name}: {meaning}"));
     Some(format!("{}\n\n{}{}", documentation.syntax_example, documentation.description, arguments.collect::<String>()))
+}
+
+pub(super) fn is_quit(line: &str) -> bool {
+    ["\\q", "quit", "exit"].iter().any(|word| help::bare_command(line).eq_ignore_ascii_case(word))
 }

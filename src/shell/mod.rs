@@ -15,13 +15,13 @@ mod session;
 mod status;
 mod test_files;
 
-use std::io::Write;
+use std::io::{IsTerminal, Write, stdin};
 use std::process::ExitCode;
 
 use clap::CommandFactory;
-use datafusion::common::DataFusionError;
+use datafusion::common::{DataFusionError, exec_datafusion_err};
 
-use self::arguments::{Arguments, Command};
+use self::arguments::{Arguments, Command, Script, read_text};
 use self::errors::Failure;
 use self::session::Shell;
 
@@ -86,7 +86,15 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
             clap_complete::generate(*shell, &mut Arguments::command(), "serac", &mut script);
             Ok(std::io::stdout().write_all(&script).map_err(DataFusionError::from)?)
         }
-        None if arguments.scripts.is_empty() => shell()?.run_standard_input().await,
+        None if arguments.scripts.is_empty() => run_standard_input(&shell()?).await,
         None => shell()?.run_scripts(&arguments.scripts).await,
     }
+}
+
+async fn run_standard_input(shell: &Shell) -> Result<(), Failure> {
+    if stdin().is_terminal() {
+        return Ok(prompt::run(shell).await?);
+    }
+    let text = read_text(stdin()).map_err(|error| exec_datafusion_err!("cannot read standard input: {error}"))?;
+    shell.run_script(&Script::Text(text)).await
 }

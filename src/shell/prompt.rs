@@ -12,6 +12,7 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Context, Editor, Helper};
 
 use super::arguments::Script;
+use super::help::is_quit;
 use super::names::may_hold_secret;
 use super::session::Shell;
 use super::status::say;
@@ -48,10 +49,6 @@ pub(super) async fn run(shell: &Shell) -> Result<()> {
             failure.print();
         }
     }
-}
-
-pub(super) fn is_quit(line: &str) -> bool {
-    ["\\q", "quit", "exit"].iter().any(|word| help::bare_command(line).eq_ignore_ascii_case(word))
 }
 
 struct SqlHelper(SessionContext);

@@ -1,6 +1,5 @@
 //! Running statements.
 
-use std::io::{IsTerminal, stdin};
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -12,11 +11,12 @@ use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
-use super::arguments::{Arguments, Script, read_text};
+use super::arguments::{Arguments, Script};
 use super::errors::Failure;
+use super::help;
+use super::help::is_quit;
 use super::output::Format;
 use super::status::{Status, say, summary};
-use super::{help, prompt};
 use crate::{Progress, SeracContext, SeracSessionBuilder, split_statements};
 
 const CATALOG: &str = "datafusion";
@@ -77,20 +77,12 @@ impl Shell {
             return Err(exec_datafusion_err!("the script's lines end in CR; save it with LF or CRLF").into());
         }
         let (statements, last) = split_statements(&text);
-        for statement in statements.into_iter().chain(last).take_while(|statement| !prompt::is_quit(statement)) {
+        for statement in statements.into_iter().chain(last).take_while(|statement| !is_quit(statement)) {
             if let Err(error) = self.run_statement(statement).await {
                 return Err(Failure::in_statement(error, &self.context, script, &text, statement));
             }
         }
         Ok(())
-    }
-
-    pub(super) async fn run_standard_input(&self) -> Result<(), Failure> {
-        if stdin().is_terminal() {
-            return Ok(prompt::run(self).await?);
-        }
-        let text = read_text(stdin()).map_err(|error| exec_datafusion_err!("cannot read standard input: {error}"))?;
-        self.run_script(&Script::Text(text)).await
     }
 
     pub(super) fn forget_interrupt(&self) {

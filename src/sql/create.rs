@@ -10,6 +10,7 @@ use super::parser::SqlParser;
 use super::standard::plan_standard;
 use crate::iceberg::TableDefinition;
 use crate::planner::{IcebergNamespace, NewTable, create_table, stored_in};
+use crate::runtime::ErrorKind;
 
 const ICEBERG_CLAUSES: [&str; 4] = ["PARTITIONED BY", "CLUSTER BY", "TBLPROPERTIES", "USING ICEBERG"];
 
@@ -82,13 +83,17 @@ impl CreateTable {
             return if self.if_not_exists {
                 Ok(None)
             } else {
-                plan_err!("{name} already exists, as a view or an external table")
+                ErrorKind::AlreadyExists.fail(format!("{name} already exists, as a view or an external table"))
             };
         };
         let home = namespace.catalog.home(&namespace.name, name.table())?;
         let replaced = home.find(None).await?;
         if replaced.is_some() && !self.or_replace {
-            return if self.if_not_exists { Ok(None) } else { plan_err!("table {name} already exists") };
+            return if self.if_not_exists {
+                Ok(None)
+            } else {
+                ErrorKind::AlreadyExists.fail(format!("table {name} already exists"))
+            };
         }
         let rows = match self.query {
             Some(query) => {

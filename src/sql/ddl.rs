@@ -11,6 +11,7 @@ use datafusion::prelude::SessionContext;
 use crate::catalog::{CatalogBackend, DirectoryCatalog, connect};
 use crate::iceberg::{Alteration, AsOf, TableMetadata};
 use crate::planner::{IcebergCatalog, iceberg_table, stored_in};
+use crate::runtime::ErrorKind;
 use crate::scan::{IcebergProvider, MetadataTable};
 use crate::storage::{Properties, Storage};
 use crate::transaction::commit_metadata;
@@ -50,15 +51,15 @@ impl Ddl {
             Self::CreateCatalog { properties, if_not_exists } => match context.catalog(name.table()) {
                 None => attach_catalog(context, name.table(), &properties).await,
                 Some(_) if if_not_exists => Ok(()),
-                Some(_) => plan_err!("catalog {name} already exists"),
+                Some(_) => ErrorKind::AlreadyExists.fail(format!("catalog {name} already exists")),
             },
             Self::CreateSchema { if_not_exists } => match own_catalog()?.catalog.has_namespace(name.table()).await? {
                 false => own_catalog()?.catalog.create_namespace(name.table()).await,
                 true if if_not_exists => Ok(()),
-                true => plan_err!("schema \"{}\" already exists", name.table()),
+                true => ErrorKind::AlreadyExists.fail(format!("schema \"{}\" already exists", name.table())),
             },
             Self::DropSchema { if_exists } => match own_catalog()?.deregister_schema(name.table(), false)? {
-                None if !if_exists => plan_err!("there is no schema \"{}\"", name.table()),
+                None if !if_exists => ErrorKind::NotFound.fail(format!("there is no schema \"{}\"", name.table())),
                 _ => Ok(()),
             },
         }
@@ -108,7 +109,7 @@ async fn rename(state: &SessionState, from: TableReference, to: TableReference) 
     let to = to.resolve(&from.catalog, &from.schema);
     let (old_schema, new_schema) = (state.schema_for_ref(from.clone())?, state.schema_for_ref(to.clone())?);
     if new_schema.table(&to.table).await?.is_some() {
-        return plan_err!("table {to} already exists");
+        return ErrorKind::AlreadyExists.fail(format!("table {to} already exists"));
     }
     match stored_in(old_schema.as_ref(), &from.table) {
         None => plan_err!("{from} is an external table; drop it, and create it under the new name"),

@@ -1,7 +1,6 @@
 //! `FROM 'path' [(name => value, …)]`, where `serac.file_tables` allows it.
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
@@ -11,11 +10,12 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, ObjectName, TableFactor, UnaryOperator, Value, Visit, Visitor,
+    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, ObjectName, TableFactor, UnaryOperator, Value, VisitMut,
 };
 use itertools::Itertools;
 
 use super::parser::{SqlParser, dialect, tokenize};
+use super::walk::{Part, each_part_of};
 use crate::functions::table_in_folder;
 use crate::load::FileOptions;
 use crate::runtime::SeracOptions;
@@ -24,14 +24,18 @@ use crate::runtime::SeracOptions;
 type Source = (String, Vec<FunctionArg>);
 
 /// Opens the files that `statement` names. `state` is the statement's own copy.
-pub(super) async fn open_files(state: &mut SessionState, statement: &impl Visit) -> Result<()> {
-    let mut sources = Sources(vec![]);
-    let _ = statement.visit(&mut sources);
-    if sources.0.is_empty() || !SeracOptions::of(state.config_options()).file_tables {
+pub(super) async fn open_files(state: &mut SessionState, statement: &mut impl VisitMut) -> Result<()> {
+    let mut sources = vec![];
+    each_part_of(statement, &mut |part| {
+        if let Part::Relation(relation) = part {
+            sources.extend(source_of(relation))
+        }
+    })?;
+    if sources.is_empty() || !SeracOptions::of(state.config_options()).file_tables {
         return Ok(());
     }
     let mut tables = HashMap::new();
-    for (path, arguments) in sources.0.into_iter().unique().collect_vec() {
+    for (path, arguments) in sources.into_iter().unique().collect_vec() {
         if !state.schema_for_ref(TableReference::bare(path.as_str())).is_ok_and(|schema| schema.table_exist(&path)) {
             let table = open(state, &path, options(state, &arguments)?).await?;
             tables.insert((path, arguments), table);
@@ -48,17 +52,6 @@ pub(super) fn path_of(name: &ObjectName) -> Option<&str> {
 fn source_of(relation: &TableFactor) -> Option<Source> {
     let TableFactor::Table { name, args, .. } = relation else { return None };
     Some((path_of(name)?.into(), args.as_ref().map(|own| own.args.clone()).unwrap_or_default()))
-}
-
-struct Sources(Vec<Source>);
-
-impl Visitor for Sources {
-    type Break = ();
-
-    fn pre_visit_table_factor(&mut self, relation: &TableFactor) -> ControlFlow<()> {
-        self.0.extend(source_of(relation));
-        ControlFlow::Continue(())
-    }
 }
 
 fn options(state: &SessionState, arguments: &[FunctionArg]) -> Result<FileOptions> {

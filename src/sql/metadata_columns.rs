@@ -17,11 +17,11 @@ use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::resolve::resolve_table_references;
 use datafusion::sql::sqlparser::ast::{
     ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, Statement, TableFactor, TableWithJoins, VisitMut, VisitorMut,
-    WildcardAdditionalOptions, visit_expressions,
+    SelectItemQualifiedWildcardKind, Statement, TableFactor, TableWithJoins, VisitorMut, WildcardAdditionalOptions,
 };
 use itertools::Itertools;
 
+use super::walk::{Part, each_part_of, walk};
 use super::words::normalize;
 use crate::iceberg::reserved;
 use crate::planner::find_iceberg_table;
@@ -30,14 +30,11 @@ use crate::scan::IcebergProvider;
 /// `state` is the statement's own copy.
 pub(super) async fn expose(state: &mut SessionState, statement: &mut Statement) -> Result<()> {
     let mut names = HashSet::new();
-    let _ = visit_expressions(statement, |expr| {
-        match expr {
-            Expr::Identifier(name) => names.insert(normalize(state, name)),
-            Expr::CompoundIdentifier(parts) => parts.last().is_some_and(|name| names.insert(normalize(state, name))),
-            _ => false,
-        };
-        ControlFlow::<()>::Continue(())
-    });
+    each_part_of(statement, &mut |part| match part {
+        Part::Value(Expr::Identifier(name)) => names.extend([normalize(state, name)]),
+        Part::Value(Expr::CompoundIdentifier(parts)) => names.extend(parts.last().map(|name| normalize(state, name))),
+        _ => {}
+    })?;
     let wanted = reserved::metadata_columns().into_iter().filter(|column| names.contains(&column.name)).collect_vec();
     if wanted.is_empty() {
         return Ok(());
@@ -51,9 +48,7 @@ pub(super) async fn expose(state: &mut SessionState, statement: &mut Statement) 
             extended.tables.insert(name, table.with_columns(free.cloned()));
         }
     }
-    if let ControlFlow::Break(error) = statement.visit(&mut extended) {
-        return Err(error);
-    }
+    walk(statement, &mut extended)?;
     state.register_relation_planner(Arc::new(extended))
 }
 

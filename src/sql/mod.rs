@@ -12,6 +12,7 @@ mod statement;
 mod syntax;
 mod time_travel;
 mod types;
+mod walk;
 mod words;
 
 pub(crate) use self::ddl::{attach_catalog, attach_warehouse};

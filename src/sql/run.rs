@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use datafusion::common::{DFSchema, Result, TableReference, not_impl_err, plan_err};
+use datafusion::common::{DFSchema, Result, TableReference, not_impl_err};
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::functions::core::coalesce;
@@ -22,7 +22,7 @@ use super::statement::Statement;
 use crate::planner::{
     CHOSEN_UTC, NewTable, Upkeep, WithoutInferredKeys, iceberg_table, lenient_coalesce, long_number, plan_upkeep,
 };
-use crate::runtime::CommitConflict;
+use crate::runtime::{CommitConflict, ErrorKind};
 
 const STACK_PER_BYTE: usize = 4 << 10;
 const MOST_STACK: usize = 64 << 20;
@@ -126,7 +126,9 @@ fn check_allowed(options: SQLOptions, name: &TableReference, is_ddl: bool) -> Re
         ),
         false => (LogicalPlan::Dml(DmlStatement::new(name.clone(), source, WriteOp::Update, Arc::new(empty))), "DML"),
     };
-    options.verify_plan(&plan).or_else(|_| plan_err!("{kind} not supported: the SQL options forbid it"))
+    options
+        .verify_plan(&plan)
+        .or_else(|_| ErrorKind::Denied.fail(format!("{kind} not supported: the SQL options forbid it")))
 }
 
 fn nothing(context: &SessionContext) -> Result<DataFrame> {

@@ -1,7 +1,5 @@
 //! The statements that DataFusion can parse.
 
-use std::ops::ControlFlow;
-
 use datafusion::catalog::MemorySchemaProvider;
 use datafusion::common::Result;
 use datafusion::execution::SessionState;
@@ -9,9 +7,10 @@ use datafusion::logical_expr::{LogicalPlan, Statement as PlanStatement};
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement as DataFusionStatement};
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::Statement::{ExplainTable, ShowColumns, ShowCreate, ShowTables};
-use datafusion::sql::sqlparser::ast::{Ident, ObjectNamePart, Statement as SqlStatement, visit_relations};
+use datafusion::sql::sqlparser::ast::{Ident, ObjectNamePart, Statement as SqlStatement};
 
 use super::syntax::Mended;
+use super::walk::{Part, each_part_of};
 use super::{file_tables, metadata_columns, time_travel};
 use crate::planner::{
     IcebergNamespace, check_view, from_serac_sql, from_syntax, refuse_lost_outer_joins, refuse_misbound_names,
@@ -95,12 +94,13 @@ async fn prepare_names(state: &mut SessionState, statement: &mut SqlStatement) -
 }
 
 /// Views live in memory, so looking for them asks no catalog.
-async fn check_views(state: &SessionState, statement: &SqlStatement) -> Result<()> {
+async fn check_views(state: &SessionState, statement: &mut SqlStatement) -> Result<()> {
     let (mut names, folds) = (vec![], state.config_options().sql_parser.enable_ident_normalization);
-    let _ = visit_relations(statement, |name| {
-        names.extend(object_name_to_table_reference(name.clone(), folds));
-        ControlFlow::<()>::Continue(())
-    });
+    each_part_of(statement, &mut |part| {
+        if let Part::TableName(name) = part {
+            names.extend(object_name_to_table_reference(name.clone(), folds))
+        }
+    })?;
     for name in names {
         let Ok(schema) = state.schema_for_ref(name.clone()) else { continue };
         let is_in_memory = schema.is::<MemorySchemaProvider>()

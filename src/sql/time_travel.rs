@@ -3,7 +3,6 @@
 //! Before parsing, the clause becomes a last part of the table's name. After it, that name is
 //! pointed at a catalog that only this statement sees, where the table has its own name again.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
@@ -15,14 +14,16 @@ use datafusion::common::{DFSchema, Result, ScalarValue, TableReference, plan_err
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{ExprSchemable, cast};
 use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName, VisitMut, visit_relations_mut};
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName, VisitMut};
 use datafusion::sql::sqlparser::dialect::Dialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::parser::{SqlParser, join_namespace};
+use super::walk::{Part, each_part_of};
 use super::words::is_word;
 use crate::iceberg::AsOf;
 use crate::planner::{IcebergNamespace, constant_value, find_iceberg_table, iceberg_table};
+use crate::runtime::ErrorKind;
 use crate::scan::{MetadataKind, MetadataTable};
 
 /// No one can type it unquoted.
@@ -96,7 +97,8 @@ impl SqlParser<'_> {
 pub(super) async fn resolve_names(state: &mut SessionState, statement: &mut impl VisitMut) -> Result<()> {
     let folds = state.config_options().sql_parser.enable_ident_normalization;
     let mut wanted: Vec<(TableReference, Option<AsOf>)> = Vec::new();
-    let _ = visit_relations_mut(statement, |name| {
+    each_part_of(statement, &mut |part| {
+        let Part::TableName(name) = part else { return };
         let mark = name.0.last().and_then(|part| part.as_ident()).filter(|part| part.quote_style.is_none());
         let version = mark.and_then(|part| serde_json::from_str(part.value.strip_prefix(MARK)?).ok());
         name.0.pop_if(|_| version.is_some());
@@ -108,8 +110,7 @@ pub(super) async fn resolve_names(state: &mut SessionState, statement: &mut impl
             *name = ObjectName::from(parts.map(|part| Ident::with_quote('"', part)).to_vec());
             wanted.push((table, version));
         }
-        ControlFlow::<()>::Continue(())
-    });
+    })?;
     if wanted.is_empty() {
         return Ok(());
     }
@@ -139,7 +140,7 @@ fn is_foreign_metadata_table(state: &SessionState, name: &TableReference) -> boo
 async fn open(state: &SessionState, name: &TableReference, version: Option<AsOf>) -> Result<Arc<dyn TableProvider>> {
     let (table, kind) = match (find_iceberg_table(state, name).await?, MetadataKind::split(name.table())) {
         (Some(table), _) => (table, None),
-        (None, None) => return plan_err!("there is no Iceberg table {name}"),
+        (None, None) => return ErrorKind::NotFound.fail(format!("there is no Iceberg table {name}")),
         (None, Some((owner, kind))) => {
             let defaults = &state.config_options().catalog;
             let place = name.clone().resolve(&defaults.default_catalog, &defaults.default_schema);

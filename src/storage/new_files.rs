@@ -1,9 +1,12 @@
 //! Files that are being written, and go away if their statement fails.
 
+use bytes::Bytes;
 use datafusion::common::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
+use object_store::{ObjectStoreExt, PutMode};
 use parking_lot::Mutex;
+use uuid::Uuid;
 
 use super::object::{CONCURRENT_REQUESTS, Object};
 use crate::runtime::clean_up;
@@ -48,4 +51,23 @@ pub(crate) async fn delete_all(files: Vec<Object>) -> Result<()> {
     let deletions = stream::iter(files).map(|file| async move { file.delete().await });
     let outcomes: Vec<_> = deletions.buffer_unordered(CONCURRENT_REQUESTS).collect().await;
     stream::iter(outcomes).try_collect().await
+}
+
+impl Object {
+    /// Writes a file unless it exists, and says whether it did.
+    pub(crate) async fn create(&self, bytes: Bytes) -> Result<bool> {
+        let outcome = if self.local_path().is_some() {
+            // Synced before it gets its name, so that a power cut cannot leave the name on an empty file.
+            let staged = NewFiles::default();
+            let draft = staged.add(self.sibling(&format!("{}.draft", Uuid::new_v4())));
+            draft.put(bytes).await?;
+            self.store.copy_if_not_exists(&draft.path, &self.path).await
+        } else {
+            self.store.put_opts(&self.path, bytes.into(), PutMode::Create.into()).await.map(drop)
+        };
+        match outcome {
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            outcome => Ok(outcome.map(|()| true)?),
+        }
+    }
 }

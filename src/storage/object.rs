@@ -10,11 +10,9 @@ use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::execution::object_store::ObjectStoreUrl;
 use futures::TryStreamExt;
 use object_store::path::Path;
-use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt};
 use url::Url;
-use uuid::Uuid;
 
-use super::new_files::NewFiles;
 use crate::runtime::joined;
 
 /// A file or folder in an object store.
@@ -41,23 +39,6 @@ impl Object {
     pub(crate) async fn put(&self, bytes: impl Into<Bytes>) -> Result<()> {
         self.store.put(&self.path, bytes.into().into()).await?;
         self.sync().await
-    }
-
-    /// Writes a file unless it exists, and says whether it did.
-    pub(crate) async fn create(&self, bytes: Bytes) -> Result<bool> {
-        let outcome = if self.local_path().is_some() {
-            // Synced before it gets its name, so that a power cut cannot leave the name on an empty file.
-            let staged = NewFiles::default();
-            let draft = staged.add(self.sibling(&format!("{}.draft", Uuid::new_v4())));
-            draft.put(bytes).await?;
-            self.store.copy_if_not_exists(&draft.path, &self.path).await
-        } else {
-            self.store.put_opts(&self.path, bytes.into(), PutMode::Create.into()).await.map(drop)
-        };
-        match outcome {
-            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-            outcome => Ok(outcome.map(|()| true)?),
-        }
     }
 
     /// The files and the folders directly inside this folder.

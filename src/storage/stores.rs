@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::common::{DataFusionError, Result, not_impl_err, plan_err};
+use datafusion::common::{DataFusionError, Result, not_impl_err};
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use object_store::ObjectStore;
@@ -19,6 +19,7 @@ use super::new_files::{NewFiles, delete_all};
 use super::object::Object;
 use super::properties::Properties;
 use super::{cloud, whole_ranges};
+use crate::runtime::ErrorKind;
 
 const MOST_CACHED_BYTES: u64 = 64 << 20;
 const MOST_CACHED_STORES: usize = 64;
@@ -116,10 +117,8 @@ impl Storage {
                 Ok(())
             }
             Err(error) if !matches!(&error, DataFusionError::ObjectStore(error) if is_lacking(error)) => Err(error),
-            _ => plan_err!(
-                "the store {} has no put-if-absent, so two writers could both commit to a directory catalog there; use a REST or SQL catalog",
-                file.store_url
-            ),
+            _ => ErrorKind::Unsupported.fail(format!("the store {} has no put-if-absent, so two writers could both commit to a directory catalog there; use a REST or SQL catalog",
+                file.store_url)),
         }
     }
 }

@@ -3,14 +3,12 @@
 use std::time::{Duration, Instant};
 
 use datafusion::common::{Result, plan_err};
-use http::Method;
 use object_store::aws::{AmazonS3ConfigKey, AwsAuthorizer, AwsCredentialProvider};
 use object_store::client::HttpRequest;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 use url::form_urlencoded;
 
-use super::client::Client;
 use super::failure::Failure;
 use crate::storage::{Properties, s3_builder};
 
@@ -29,7 +27,7 @@ struct Token {
 }
 
 #[derive(Deserialize)]
-struct Grant {
+pub(super) struct Grant {
     access_token: String,
     expires_in: Option<u32>,
 }
@@ -51,14 +49,16 @@ impl Tokens {
         Self { source, token: Mutex::new(token) }
     }
 
-    pub(super) async fn current(&self, client: &Client) -> Result<Option<String>, Failure> {
+    /// `request` sends a form to a URL.
+    pub(super) async fn current<F>(&self, request: impl FnOnce(String, String) -> F) -> Result<Option<String>, Failure>
+    where
+        F: Future<Output = Result<Grant, Failure>>,
+    {
         let mut token = self.token.lock().await;
         let is_due = token.as_ref().is_none_or(|token| token.renew_at.is_some_and(|at| at <= Instant::now()));
         if let (true, Some((url, form))) = (is_due, &self.source) {
             let asked = Instant::now();
-            let body = Some(("application/x-www-form-urlencoded", form.clone()));
-            let reply = client.send_once(&Method::POST, url, body, None).await.map_err(Failure::beforehand)?;
-            let grant: Grant = client.decode("a request for a token", &reply)?;
+            let grant = request(url.clone(), form.clone()).await?;
             let life = grant.expires_in.map(|seconds| Duration::from_secs(seconds.into()).mul_f64(USED_LIFE));
             *token = Some(Token { text: grant.access_token, renew_at: life.map(|life| asked + life) });
         }

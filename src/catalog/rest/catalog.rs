@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::common::{Result, exec_err, plan_err};
+use datafusion::common::{Result, plan_err};
 use http::{Method, StatusCode};
 use itertools::Itertools;
 use serde::Deserialize;
@@ -14,6 +14,7 @@ use super::client::Client;
 use super::paths::{RestCatalog, escaped, identifier, levels};
 use super::table::RestTable;
 use crate::catalog::home::{CatalogBackend, TableHome};
+use crate::runtime::{ErrorKind, message_of};
 use crate::storage::{Properties, Storage};
 
 #[derive(Deserialize)]
@@ -76,14 +77,16 @@ impl RestCatalog {
             let Some(next) = next else { return Ok(pages) };
             token = next;
         }
-        exec_err!("the catalog at {} gives the same page of a list again and again", self.client.base)
+        ErrorKind::Other
+            .fail(format!("the catalog at {} gives the same page of a list again and again", self.client.base))
     }
 
     async fn change(&self, method: Method, path: &str, body: Option<Value>) -> Result<()> {
         match self.client.send(method, path, body.as_ref(), None).await {
             Err(failure) if failure.is_in_doubt => {
                 let cause = datafusion::common::DataFusionError::from(failure);
-                exec_err!("the outcome is unknown, so look before you try again: {}", cause.strip_backtrace())
+                ErrorKind::OutcomeUnknown
+                    .fail(format!("the outcome is unknown, so look before you try again: {}", message_of(&cause)))
             }
             outcome => Ok(outcome.map(drop)?),
         }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
-use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use object_store::ClientOptions;
@@ -13,15 +13,14 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use super::auth::{Signer, Tokens};
-use super::failure::Failure;
-use crate::runtime::pause;
+use super::auth::{Grant, Signer, Tokens};
+use super::failure::{Failure, TOKEN_EXPIRED};
+use crate::runtime::{ErrorKind, pause};
 use crate::storage::{Properties, connector, required};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const RETRIES: u32 = 3;
 const RETRY_WAITS_MS: (u64, u64) = (100, 2000);
-const TOKEN_EXPIRED: u16 = 419;
 const LONGEST_MESSAGE: usize = 500;
 
 pub(super) struct Client {
@@ -69,7 +68,7 @@ impl Client {
         let body = body.map(|body| ("application/json", body.to_string()));
         let mut failures = 0;
         loop {
-            let own = self.tokens.current(self).await?;
+            let own = self.tokens.current(|url, form| self.request_token(url, form)).await?;
             let failure = match self.send_once(&method, &url, body.clone(), token.or(own.as_deref())).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
@@ -86,6 +85,12 @@ impl Client {
         }
     }
 
+    async fn request_token(&self, url: String, form: String) -> Result<Grant, Failure> {
+        let body = Some(("application/x-www-form-urlencoded", form));
+        let reply = self.send_once(&Method::POST, &url, body, None).await.map_err(Failure::beforehand)?;
+        self.decode("a request for a token", &reply)
+    }
+
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
         self.decode(path, &self.send(Method::GET, path, None, None).await?)
     }
@@ -94,15 +99,15 @@ impl Client {
     pub(super) fn decode<T: DeserializeOwned>(&self, what: &str, reply: &[u8]) -> Result<T, Failure> {
         serde_json::from_slice(reply).map_err(|error| {
             let place = format!("line {}, column {}", error.line(), error.column());
-            Failure::unsent(format!(
-                "the reply of {} to {what} is not as Iceberg's REST API says, at {place}",
-                self.base
-            ))
+            Failure::unsent(
+                ErrorKind::Other,
+                format!("the reply of {} to {what} is not as Iceberg's REST API says, at {place}", self.base),
+            )
         })
     }
 
     /// `body` is a content type and a text.
-    pub(super) async fn send_once(
+    async fn send_once(
         &self,
         method: &Method,
         url: &str,
@@ -125,9 +130,12 @@ impl Client {
         }
         let mut request: HttpRequest = request
             .body(body.map(|(_, text)| text).unwrap_or_default().into())
-            .map_err(|error| Failure::unsent(format!("cannot make a request to {url}: {error}")))?;
+            .map_err(|error| Failure::unsent(ErrorKind::Invalid, format!("cannot make a request to {url}: {error}")))?;
         if let Some(signer) = &self.signer {
-            signer.sign(&mut request).await.map_err(|error| Failure::unsent(error.strip_backtrace()))?;
+            signer
+                .sign(&mut request)
+                .await
+                .map_err(|error| Failure::unsent(ErrorKind::Denied, error.strip_backtrace()))?;
         }
         let exchange = async {
             let reply = self.http.execute(request).await?;
@@ -150,7 +158,7 @@ impl Client {
         };
         let cause = token.filter(|token| !token.is_empty()).map_or(cause.clone(), |token| cause.replace(token, "***"));
         let cause: String = self.properties.redact(&cause).chars().take(LONGEST_MESSAGE).collect();
-        Err(Failure { status, is_in_doubt, message: format!("{method} {url} failed: {cause}") })
+        Err(Failure::sent(status, is_in_doubt, format!("{method} {url} failed: {cause}")))
     }
 }
 
@@ -168,12 +176,6 @@ fn explanation(reply: &[u8]) -> String {
         .into_iter()
         .find_map(Value::as_str);
     message.map_or_else(|| String::from_utf8_lossy(reply).into(), String::from)
-}
-
-impl From<Failure> for DataFusionError {
-    fn from(failure: Failure) -> Self {
-        exec_datafusion_err!("{}", failure.message)
-    }
 }
 
 impl fmt::Debug for Client {

@@ -1,26 +1,51 @@
 //! A request that failed.
 
+use datafusion::common::DataFusionError;
 use http::StatusCode;
+
+use crate::runtime::ErrorKind;
+
+pub(super) const TOKEN_EXPIRED: u16 = 419;
 
 pub(super) struct Failure {
     /// `None` if no reply came.
     pub(super) status: Option<StatusCode>,
     /// Whether the server may have acted on the request.
     pub(super) is_in_doubt: bool,
-    pub(super) message: String,
+    kind: ErrorKind,
+    message: String,
 }
 
 impl Failure {
-    pub(super) fn unsent(message: String) -> Self {
-        Self { status: None, is_in_doubt: false, message }
+    pub(super) fn unsent(kind: ErrorKind, message: String) -> Self {
+        Self { status: None, is_in_doubt: false, kind, message }
+    }
+
+    pub(super) fn sent(status: Option<StatusCode>, is_in_doubt: bool, message: String) -> Self {
+        let kind = match status.map(|status| status.as_u16()) {
+            Some(401 | 403 | TOKEN_EXPIRED) => ErrorKind::Denied,
+            Some(404) => ErrorKind::NotFound,
+            Some(409) => ErrorKind::AlreadyExists,
+            Some(405 | 406 | 501) => ErrorKind::Unsupported,
+            None | Some(408 | 429 | 500..) => ErrorKind::Unavailable,
+            Some(_) => ErrorKind::Invalid,
+        };
+        Self { status, is_in_doubt, kind, message }
     }
 
     /// The failure of a request that had to come before ours, which therefore was not sent.
     pub(super) fn beforehand(self) -> Self {
-        Self::unsent(self.message)
+        // OAuth answers wrong credentials with 400.
+        Self::unsent(if self.kind == ErrorKind::Invalid { ErrorKind::Denied } else { self.kind }, self.message)
     }
 
     pub(super) fn is(&self, status: StatusCode) -> bool {
         self.status == Some(status)
+    }
+}
+
+impl From<Failure> for DataFusionError {
+    fn from(failure: Failure) -> Self {
+        failure.kind.error(failure.message)
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_datafusion_err, plan_err};
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use sqlx::any::{AnyArguments, AnyPoolOptions};
 use sqlx::query::Query;
@@ -11,7 +11,7 @@ use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Row};
 use tokio::runtime::Handle;
 use url::Url;
 
-use crate::runtime::network_runtime;
+use crate::runtime::{ErrorKind, network_runtime};
 use crate::storage::Properties;
 
 const MOST_CONNECTIONS: u32 = 4;
@@ -59,7 +59,9 @@ impl Database {
             Ok(Ok(connected)) => connected.map_err(|error| secrets.redact(&error.to_string())),
             _ => Err("it does not answer".into()),
         };
-        let pool = pool.map_err(|cause| exec_datafusion_err!("cannot connect to the catalog at {address}: {cause}"))?;
+        let pool = pool.map_err(|cause| {
+            ErrorKind::Unavailable.error(format!("cannot connect to the catalog at {address}: {cause}"))
+        })?;
         Ok(Self { address, pool, network, secrets })
     }
 
@@ -146,9 +148,10 @@ fn driver_url(uri: &str, properties: &Properties) -> Result<(Url, String)> {
 impl From<Failure> for DataFusionError {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Duplicate => exec_datafusion_err!("the catalog already has that name"),
-            Failure::Busy => exec_datafusion_err!("the catalog's database is busy; try again"),
-            Failure::Refused(message) | Failure::Interrupted(message) => Self::Execution(message),
+            Failure::Duplicate => ErrorKind::AlreadyExists.error("the catalog already has that name"),
+            Failure::Busy => ErrorKind::Unavailable.error("the catalog's database is busy; try again"),
+            Failure::Refused(message) => ErrorKind::Other.error(message),
+            Failure::Interrupted(message) => ErrorKind::Unavailable.error(message),
         }
     }
 }

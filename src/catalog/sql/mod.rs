@@ -5,7 +5,7 @@ mod database;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::common::{Result, exec_err, plan_err};
+use datafusion::common::{Result, plan_err};
 use itertools::Itertools;
 use uuid::Uuid;
 
@@ -13,6 +13,7 @@ use self::database::{Database, Failure};
 use super::folder::version_number;
 use super::home::{CatalogBackend, Swap, TableHome, check_folder_name};
 use crate::iceberg::{TableMetadata, TableVersion, purgeable_files};
+use crate::runtime::ErrorKind;
 use crate::storage::{NewFiles, Properties, Storage, absolute_location, delete_all, required};
 
 const CREATE_TABLES: [&str; 2] = [
@@ -107,7 +108,7 @@ impl CatalogBackend for SqlCatalog {
         let files = if purge { purgeable_files(&*self.row(namespace, name).load(None).await?).await? } else { vec![] };
         let delete = format!("DELETE FROM iceberg_tables WHERE {} AND table_name = $3", self.in_namespace());
         match self.database.execute(delete, &[&self.name, namespace, name]).await? {
-            0 => exec_err!("there is no table \"{name}\""),
+            0 => ErrorKind::NotFound.fail(format!("there is no table \"{name}\"")),
             _ => delete_all(files).await.map_err(crate::runtime::after("the table was dropped")),
         }
     }
@@ -118,8 +119,8 @@ impl CatalogBackend for SqlCatalog {
             self.in_namespace()
         );
         match self.database.execute(update, &[&self.name, from.0, from.1, to.0, to.1]).await {
-            Ok(0) => exec_err!("there is no table \"{}\"", from.1),
-            Err(Failure::Duplicate) => exec_err!("table \"{}\" already exists", to.1),
+            Ok(0) => ErrorKind::NotFound.fail(format!("there is no table \"{}\"", from.1)),
+            Err(Failure::Duplicate) => ErrorKind::AlreadyExists.fail(format!("table \"{}\" already exists", to.1)),
             outcome => Ok(outcome.map(drop)?),
         }
     }

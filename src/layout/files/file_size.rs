@@ -5,9 +5,8 @@ use datafusion::arrow::compute::take_record_batch;
 use datafusion::arrow::row::Rows;
 use datafusion::common::Result;
 
-use crate::iceberg::FileFormat;
+use super::spec::OfRows;
 use crate::layout::keys::row_order;
-use crate::parquet::encoded_size;
 use crate::runtime::data_size;
 
 const MOST_TRIALS: usize = 4;
@@ -17,12 +16,17 @@ const MOST_FILES_PER_TRIAL: usize = 8;
 
 /// `keys` give the order in which the rows of `sample` would be written, which decides how well
 /// they compress.
-pub(super) fn rows_per_file(sample: &RecordBatch, keys: &Rows, format: &FileFormat, target: u64) -> Result<f64> {
+pub(super) fn rows_per_file(
+    sample: &RecordBatch,
+    keys: &Rows,
+    encoded_size: &OfRows<usize>,
+    target: u64,
+) -> Result<f64> {
     let order = UInt32Array::from(row_order(keys));
     let mean_size = |rows: usize| -> Result<f64> {
         let files = (ROWS_PER_TRIAL.min(order.len()) / rows).clamp(1, MOST_FILES_PER_TRIAL);
         let starts = (0..files).map(|file| (order.len() - rows) * (2 * file + 1) / (2 * files));
-        let sizes = starts.map(|start| encoded_size(format, &take_record_batch(sample, &order.slice(start, rows))?));
+        let sizes = starts.map(|start| encoded_size(&take_record_batch(sample, &order.slice(start, rows))?));
         Ok(sizes.sum::<Result<usize>>()? as f64 / files as f64)
     };
     // A target below the size of a footer cannot be met, and must not give one file a row.

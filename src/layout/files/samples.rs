@@ -82,8 +82,8 @@ impl Samples {
         let file_rows = match &spec.files {
             FileCount::Exactly(count) => input_rows as f64 / *count as f64,
             FileCount::OfSize { target, .. } if input_bytes < *target || rows.num_rows() == 0 => input_rows as f64,
-            FileCount::OfSize { target, format } => {
-                rows_per_file(&rows, &keying.keys(&spec.key_columns(&rows)?, &row_ordinals)?, format, *target)?
+            FileCount::OfSize { target, encoded_size } => {
+                rows_per_file(&rows, &keying.keys(&spec.key_columns(&rows)?, &row_ordinals)?, encoded_size, *target)?
             }
         };
         let sizes = Sizes { file: file_rows, range: range_bytes as f64 / (row_bytes + key_bytes + KEY_OVERHEAD) };

@@ -9,23 +9,25 @@ use datafusion::common::Result;
 use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
 
-use crate::iceberg::{FieldPath, FileFormat, Transform, column_at};
 use crate::layout::curve::Curve;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct LayoutSpec {
     pub(crate) partitioning: Vec<Key>,
     pub(crate) order: Order,
     pub(crate) files: FileCount,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) enum Key {
-    Field(Box<FieldPath>, Transform),
-    Expr(Arc<dyn PhysicalExpr>),
+/// Something of a batch of rows.
+pub(crate) type OfRows<T> = Arc<dyn Fn(&RecordBatch) -> Result<T> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct Key {
+    pub(crate) name: String,
+    pub(crate) values: OfRows<ArrayRef>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) enum Order {
     Sorted(Vec<(Key, SortOptions)>),
     /// Two or more columns, on a curve other than `sort`.
@@ -36,17 +38,21 @@ pub(crate) enum Order {
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) enum FileCount {
     Exactly(usize),
-    OfSize { target: u64, format: Arc<FileFormat> },
+    /// `encoded_size` is that of a file with the given rows.
+    OfSize {
+        target: u64,
+        encoded_size: OfRows<usize>,
+    },
 }
 
 impl Key {
-    pub(crate) fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {
-        match self {
-            Self::Field(path, transform) => transform.apply(&column_at(batch, &path.indexes)?),
-            Self::Expr(expr) => expr.evaluate(batch)?.into_array(batch.num_rows()),
+    pub(crate) fn of(expr: Arc<dyn PhysicalExpr>) -> Self {
+        Self {
+            name: expr.to_string(),
+            values: Arc::new(move |batch| expr.evaluate(batch)?.into_array(batch.num_rows())),
         }
     }
 }
@@ -70,17 +76,13 @@ impl Order {
 impl LayoutSpec {
     /// The partition values, then the columns of the order.
     pub(crate) fn key_columns(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        self.partitioning.iter().chain(self.order.keys()).map(|key| key.evaluate(batch)).collect()
+        self.partitioning.iter().chain(self.order.keys()).map(|key| (key.values)(batch)).collect()
     }
 }
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Field(path, Transform::Identity) => f.write_str(&path.name()),
-            Self::Field(path, transform) => write!(f, "{transform}({})", path.name()),
-            Self::Expr(expr) => expr.fmt(f),
-        }
+        f.write_str(&self.name)
     }
 }
 

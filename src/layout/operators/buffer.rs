@@ -11,7 +11,9 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use crate::runtime::{Parked, Parking, Share};
-use crate::scan::IcebergScanExec;
+
+/// In a session's configuration: whether a plan gives the same rows in the same order each time, at little cost.
+pub(crate) struct Replayable(pub(crate) fn(&Arc<dyn ExecutionPlan>) -> bool);
 
 /// One partition of the input.
 pub(super) enum Buffer {
@@ -29,7 +31,7 @@ impl Buffer {
         metrics: SpillMetrics,
         mut observe: impl FnMut(&RecordBatch) -> Result<Option<Parked>>,
     ) -> Result<Self> {
-        let can_replay = input.downcast_ref::<IcebergScanExec>().is_some_and(IcebergScanExec::is_repeatable);
+        let can_replay = context.session_config().get_extension::<Replayable>().is_some_and(|test| test.0(&input));
         let most_bytes = Share::Waiting.bytes(&context, input.properties().partitioning.partition_count());
         let mut parking = Parking::new(&context, most_bytes, metrics);
         let mut batches = input.execute(partition, Arc::clone(&context))?;

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use crate::iceberg::{Axis, DataFile, LiveFile, Pruner};
-use crate::layout::{Key, Order};
-use crate::ops::write::{WriteTarget, run_of};
+use crate::layout::Order;
+use crate::ops::write::{TableKey, WriteTarget, run_of};
 
 /// Shares of the target size.
 pub(super) const SMALL_FILE: f64 = 0.5;
@@ -50,17 +50,14 @@ struct Boxes {
 
 impl Boxes {
     fn new(target: &WriteTarget, files: &[LiveFile]) -> Self {
-        let keys = target.layout.order.keys();
+        let keys = &target.order;
         let dimensions = if matches!(target.layout.order, Order::Sorted(_)) { 1 } else { keys.len() };
         let (pruner, files): (_, Vec<&DataFile>) =
             (Pruner::new(&target.table.metadata), files.iter().map(|file| &*file.file).collect());
-        let axis = |key: &&Key| match key {
-            Key::Field(path, _) => Some(Axis::new(&pruner, path.field.id, &files)),
-            Key::Expr(_) => None,
-        };
+        let axis = |key: &TableKey| Axis::new(&pruner, key.path.field.id, &files);
         let rows = files.iter().map(|file| file.record_count).sum::<u64>() as f64;
         Self {
-            axes: keys.iter().take(dimensions).filter_map(axis).collect(),
+            axes: keys.iter().take(dimensions).map(axis).collect(),
             row_shares: files.iter().map(|file| file.record_count as f64 / rows).collect(),
         }
     }

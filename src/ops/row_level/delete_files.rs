@@ -9,8 +9,7 @@ use itertools::Itertools;
 use roaring::RoaringTreemap;
 use uuid::Uuid;
 
-use crate::iceberg::{Content, DataFile, FileFormat, PuffinWriter, TableVersion};
-use crate::parquet::ParquetWriter;
+use crate::iceberg::{Content, DataFile, DataFileWriter, FileFormat, PuffinWriter, TableVersion};
 use crate::storage::NewFiles;
 
 const MOST_PUFFIN_BYTES: usize = 16 << 20;
@@ -82,11 +81,11 @@ impl<'a> DeleteWriter<'a> {
             )
         };
         let (path, mut batch) = (self.new_path("parquet"), next_batch()?);
-        let mut writer = ParquetWriter::new(&format, self.new_files.add(self.table.object(&path)?), &batch)?;
+        let mut writer = DataFileWriter::new(&format, self.new_files.add(self.table.object(&path)?), &batch)?;
         while batch.num_rows() > 0 {
             writer.write(&[batch]).await?;
-            if writer.rows_in_group >= POSITIONS_PER_GROUP {
-                writer.close_row_group().await?;
+            if writer.parquet.rows_in_group >= POSITIONS_PER_GROUP {
+                writer.parquet.close_row_group().await?;
             }
             batch = next_batch()?;
         }

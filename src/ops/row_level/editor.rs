@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::Count;
 use itertools::Itertools;
@@ -15,7 +15,7 @@ use super::marks::FileMarks;
 use super::statement::RowLevel;
 use crate::iceberg::{Field, LiveFile};
 use crate::ops::written::Written;
-use crate::runtime::{Parked, compact};
+use crate::runtime::{ErrorKind, Parked, compact};
 use crate::scan::TableReader;
 use crate::storage::NewFiles;
 
@@ -49,5 +49,5 @@ pub(crate) fn nullable_schema(fields: &[Field]) -> SchemaRef {
 
 pub(super) async fn send(new_rows: &NewRows, rows: RecordBatch) -> Result<()> {
     // A few rows would keep every page of their file in memory.
-    new_rows.send(compact(&rows)).await.map_err(|_| exec_datafusion_err!("the statement was cancelled"))
+    new_rows.send(compact(&rows)).await.map_err(|_| ErrorKind::Other.error("the statement was cancelled"))
 }

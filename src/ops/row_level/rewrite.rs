@@ -18,8 +18,7 @@ use roaring::RoaringTreemap;
 use super::editor::{Editor, NewRows, send};
 use super::patch::Patcher;
 use crate::iceberg::{DataFile, Field, FieldId, LiveFile, Type, reserved};
-use crate::layout::Key;
-use crate::ops::write::{RollingWriter, run_of};
+use crate::ops::write::{RollingWriter, TableKey, run_of};
 use crate::ops::written::Written;
 use crate::parquet::OldFile;
 use crate::scan::{FileRows, RowSubset, SCATTERED_READS};
@@ -84,7 +83,7 @@ impl<'a> Rewrite<'a> {
         writer.start(template).await?;
 
         // A page index that does not parse is no reason to refuse the statement.
-        let old = OldFile::open(target.table.object(&file.path)?, file, &target.format).await.ok();
+        let old = target.format.open_old(target.table.object(&file.path)?, file).await.ok();
         let sections = old.as_ref().map(|old| self.sections(old, &deleted, updated, &writer)).unwrap_or_default();
         match old.filter(|_| sections.iter().any(|section| !section.copied.is_empty())) {
             None => self.copy_rows(kept(&all_rows), &[], Some(&mut writer)).await?,
@@ -193,10 +192,10 @@ impl<'a> Rewrite<'a> {
     }
 
     /// The partition and order keys that the statement sets.
-    fn assigned_keys(&self) -> impl Iterator<Item = &Key> {
+    fn assigned_keys(&self) -> impl Iterator<Item = &TableKey> {
         let statement = &self.editor.statement;
-        let keys = statement.target.layout.partitioning.iter().chain(statement.target.layout.order.keys());
-        keys.filter(|key| matches!(key, Key::Field(path, _) if statement.assigned.contains(&path.indexes[0])))
+        let keys = statement.target.partitioning.iter().chain(&statement.target.order);
+        keys.filter(|key| statement.assigned.contains(&key.path.indexes[0]))
     }
 
     /// The rows whose partition, or place in the order, an update has changed. `None` if none.

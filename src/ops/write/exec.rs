@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::partition;
-use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::{Result, ScalarValue};
+use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
+use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::ExecutionPlan;
@@ -19,9 +19,10 @@ use itertools::Itertools;
 use super::rolling_writer::RollingWriter;
 use super::target::WriteTarget;
 use crate::iceberg::DataFile;
+use crate::layout::RangeRepartitionExec;
 use crate::ops::one_shot::OneShot;
 use crate::ops::written::Written;
-use crate::runtime::{Progress, Share, data_size, in_parallel, report_metric};
+use crate::runtime::{Progress, Share, data_size, in_parallel, report_metric, writer_count};
 use crate::storage::NewFiles;
 
 /// An input partition with less than this shares a file with the other small ones.
@@ -39,6 +40,33 @@ pub(crate) enum Input {
     Arranged {
         is_shuffled: bool,
     },
+}
+
+impl WriteTarget {
+    /// A plan that writes the rows of `input`, and gives the files' descriptions.
+    pub(crate) fn plan(&self, input: Arc<dyn ExecutionPlan>, context: &TaskContext) -> Result<Arc<dyn ExecutionPlan>> {
+        if input.properties().boundedness.is_unbounded() {
+            return plan_err!("a write commits when its input ends, so it cannot take an unbounded one");
+        }
+        if !self.layout.partitioning.is_empty() || !self.layout.order.keys().is_empty() {
+            return self.plan_arranged(input, self.table.metadata.shuffles_writes()?.then(|| writer_count(context)));
+        }
+        let properties = input.properties();
+        let order = properties.output_ordering().filter(|_| properties.partitioning.partition_count() == 1).cloned();
+        Ok(Write { target: self.clone(), input: Input::AsItComes(order) }.over(vec![input]))
+    }
+
+    /// Without a number of writers, each input partition is arranged by itself.
+    pub(crate) fn plan_arranged(
+        &self,
+        input: Arc<dyn ExecutionPlan>,
+        writers: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let file = Field::new("file", DataType::UInt32, false);
+        let arranged = RangeRepartitionExec::into_files(input, self.layout.clone(), file.into(), writers)?;
+        Ok(Write { target: self.clone(), input: Input::Arranged { is_shuffled: writers.is_some() } }
+            .over(vec![Arc::new(arranged)]))
+    }
 }
 
 impl OneShot for Write {
@@ -127,7 +155,7 @@ pub(crate) async fn write_arranged(
     let mut current = None;
     while let Some(mut batch) = input.try_next().await? {
         let files = batch.remove_column(batch.num_columns() - 1);
-        let values: Vec<_> = target.layout.partitioning.iter().map(|key| key.evaluate(&batch)).try_collect()?;
+        let values: Vec<_> = target.partitioning.iter().map(|key| key.evaluate(&batch)).try_collect()?;
         for rows in partition(&[&values[..], &[Arc::clone(&files)]].concat())?.ranges() {
             let place = (target.partition_at(&values, rows.start)?, ScalarValue::try_from_array(&files, rows.start)?);
             if current.as_ref() != Some(&place) {

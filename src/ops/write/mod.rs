@@ -6,4 +6,4 @@ mod target;
 
 pub(crate) use self::exec::{Input, SMALL_INPUT_BYTES, Write, write_arranged};
 pub(crate) use self::rolling_writer::RollingWriter;
-pub(crate) use self::target::{WriteTarget, run_of};
+pub(crate) use self::target::{TableKey, WriteTarget, run_of};

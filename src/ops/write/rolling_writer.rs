@@ -10,8 +10,8 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryReservation;
 use uuid::Uuid;
 
-use crate::iceberg::{DataFile, Field, FieldId, FileFormat, TableVersion};
-use crate::parquet::{OldFile, ParquetWriter};
+use crate::iceberg::{DataFile, DataFileWriter, Field, FieldId, FileFormat, TableVersion};
+use crate::parquet::OldFile;
 use crate::runtime::{Share, data_size, require, reserve, unreadable, writer_count};
 use crate::storage::NewFiles;
 
@@ -31,7 +31,7 @@ pub(crate) struct RollingWriter {
     most_bytes: usize,
     pending: Vec<RecordBatch>,
     pending_bytes: usize,
-    open: Option<(ParquetWriter, String)>,
+    open: Option<(DataFileWriter, String)>,
     /// The true size of the last row group, over its estimate.
     shrinkage: f64,
     memory: MemoryReservation,
@@ -105,7 +105,7 @@ impl RollingWriter {
     pub(crate) async fn start_copied_group(&mut self, columns: &[FieldId]) -> Result<()> {
         self.encode_pending().await?;
         if let Some((writer, _)) = &mut self.open {
-            writer.close_row_group().await?;
+            writer.parquet.close_row_group().await?;
         }
         self.skipped = columns.into();
         Ok(())
@@ -119,7 +119,7 @@ impl RollingWriter {
             old.chunks(group, &std::mem::take(&mut self.skipped)).await.map_err(unreadable(&old.object.location()))?;
         let fields = self.format.schema.fields.iter().map(Field::to_arrow).collect::<Vec<_>>();
         let no_rows = RecordBatch::new_empty(Arc::new(Schema::new(fields)));
-        self.writer(&[no_rows])?.close_row_group_with(chunks).await?;
+        self.writer(&[no_rows])?.parquet.close_row_group_with(chunks).await?;
         self.memory.free();
         Ok(())
     }
@@ -130,7 +130,7 @@ impl RollingWriter {
     }
 
     /// `first` are the next rows, at least one batch.
-    fn writer(&mut self, first: &[RecordBatch]) -> Result<&mut ParquetWriter> {
+    fn writer(&mut self, first: &[RecordBatch]) -> Result<&mut DataFileWriter> {
         let (writer, _) = match &mut self.open {
             Some(open) => open,
             closed => {
@@ -142,11 +142,11 @@ impl RollingWriter {
                 } else {
                     concat_batches(first[0].schema_ref(), first)?
                 };
-                closed.insert((ParquetWriter::new(&self.format, object, &sample)?, path))
+                closed.insert((DataFileWriter::new(&self.format, object, &sample)?, path))
             }
         };
-        writer.skipped.clone_from(&self.skipped);
-        writer.has_page_index = self.has_page_index;
+        writer.parquet.skipped.clone_from(&self.skipped);
+        writer.parquet.has_page_index = self.has_page_index;
         Ok(writer)
     }
 
@@ -159,22 +159,23 @@ impl RollingWriter {
         let Some((writer, _)) = &mut self.open else { return Ok(()) };
         if !self.skipped.is_empty() {
             self.pending_bytes = 0;
-            return require(&self.memory, writer.memory_size());
+            return require(&self.memory, writer.parquet.memory_size());
         }
         let step_bytes = std::mem::take(&mut self.pending_bytes);
 
-        let (flushed, estimate) = (writer.flushed_bytes(), writer.open_bytes());
+        let (flushed, estimate) = (writer.parquet.flushed_bytes(), writer.parquet.open_bytes());
         let open_bytes = (estimate as f64 * self.shrinkage) as usize;
         // Closing a row group copies it once.
         let has_room = estimate <= self.most_memory
-            && self.memory.try_resize(writer.memory_size() + estimate + step_bytes).is_ok();
+            && self.memory.try_resize(writer.parquet.memory_size() + estimate + step_bytes).is_ok();
         let is_full = flushed + open_bytes >= self.most_bytes
-            || (open_bytes >= self.format.row_group_bytes && writer.rows_in_group >= self.format.least_group_rows);
-        if is_full || !has_room || writer.rows_in_group >= MOST_ROWS_PER_GROUP {
-            writer.close_row_group().await?;
+            || (open_bytes >= self.format.row_group_bytes
+                && writer.parquet.rows_in_group >= self.format.least_group_rows);
+        if is_full || !has_room || writer.parquet.rows_in_group >= MOST_ROWS_PER_GROUP {
+            writer.parquet.close_row_group().await?;
             require(&self.memory, step_bytes)?;
-            self.shrinkage = (writer.flushed_bytes() - flushed) as f64 / estimate.max(1) as f64;
-            if writer.flushed_bytes() as f64 >= FULL_SHARE * self.most_bytes as f64 {
+            self.shrinkage = (writer.parquet.flushed_bytes() - flushed) as f64 / estimate.max(1) as f64;
+            if writer.parquet.flushed_bytes() as f64 >= FULL_SHARE * self.most_bytes as f64 {
                 self.close_file().await?;
             }
         }

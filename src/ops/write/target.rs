@@ -2,32 +2,48 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::compute::SortOptions;
-use datafusion::arrow::datatypes::{DataType, Field};
-use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
-use datafusion::execution::TaskContext;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::common::{Result, ScalarValue, plan_datafusion_err};
 use itertools::Itertools;
 use uuid::Uuid;
 
-use super::exec::{Input, Write};
 use crate::iceberg::{
-    DataFile, Datum, Direction, FieldPath, FileFormat, NullOrder, Partition, TableVersion, Transform,
+    DataFile, Datum, Direction, FieldPath, FileFormat, NullOrder, Partition, TableVersion, Transform, column_at,
 };
-use crate::layout::{FileCount, Key, LayoutSpec, Order, RangeRepartitionExec};
-use crate::ops::one_shot::OneShot;
-use crate::runtime::writer_count;
+use crate::layout::{FileCount, Key, LayoutSpec, Order};
 
 const ARRANGED_PREFIX: &str = "layout-";
 
 /// How a table's new rows are arranged and stored.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct WriteTarget {
     pub(crate) table: Arc<TableVersion>,
     pub(crate) format: Arc<FileFormat>,
     pub(crate) layout: LayoutSpec,
+    /// The keys of `layout`, as the table knows them.
+    pub(crate) partitioning: Vec<TableKey>,
+    pub(crate) order: Vec<TableKey>,
     pub(crate) sort_order_id: Option<i32>,
+}
+
+/// A transform of a column.
+#[derive(Clone)]
+pub(crate) struct TableKey {
+    pub(crate) path: FieldPath,
+    transform: Transform,
+}
+
+impl TableKey {
+    pub(crate) fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        self.transform.apply(&column_at(batch, &self.path.indexes)?)
+    }
+
+    fn for_layout(&self) -> Key {
+        let (own, column) = (self.clone(), self.path.name());
+        let name = if self.transform == Transform::Identity { column } else { format!("{}({column})", self.transform) };
+        Key { name, values: Arc::new(move |batch| own.evaluate(batch)) }
+    }
 }
 
 impl WriteTarget {
@@ -40,62 +56,45 @@ impl WriteTarget {
                     "the table is partitioned or sorted by field {id}, which is not one of its columns"
                 )
             };
-            metadata.schema().path_of(id).map(|path| Key::Field(path.into(), transform.clone())).ok_or_else(missing)
+            metadata
+                .schema()
+                .path_of(id)
+                .map(|path| TableKey { path, transform: transform.clone() })
+                .ok_or_else(missing)
         };
         let in_use = metadata.spec().fields.iter().filter(|field| field.transform != Transform::Void);
-        let partitioning = in_use.map(|field| key(field.source_id, &field.transform)).try_collect()?;
+        let partitioning: Vec<_> = in_use.map(|field| key(field.source_id, &field.transform)).try_collect()?;
         let format = Arc::new(FileFormat::for_data(metadata, with_lineage, &clustering)?);
         let sort_order_id = clustering.is_empty().then_some(metadata.default_sort_order_id);
-        let order = if clustering.is_empty() {
-            let sorted = metadata.sort_fields().iter().map(|field| {
-                let options =
-                    SortOptions::new(field.direction == Direction::Desc, field.null_order == NullOrder::NullsFirst);
-                key(field.source_id, &field.transform).map(|key| (key, options))
-            });
-            Order::Sorted(sorted.try_collect()?)
-        } else {
-            let columns = clustering.into_iter().map(|path| Key::Field(path.into(), Transform::Identity)).collect();
-            Order::clustered(metadata.curve()?, columns, metadata.curve_ranges()?)
+        let order: Vec<_> = match clustering.is_empty() {
+            true => metadata.sort_fields().iter().map(|field| key(field.source_id, &field.transform)).try_collect()?,
+            false => clustering.into_iter().map(|path| TableKey { path, transform: Transform::Identity }).collect(),
         };
-        let files = FileCount::OfSize { target: metadata.target_file_size()?, format: Arc::clone(&format) };
-        Ok(Self { table: Arc::clone(table), format, layout: LayoutSpec { partitioning, order, files }, sort_order_id })
-    }
-
-    /// A plan that writes the rows of `input`, and gives the files' descriptions.
-    pub(crate) fn plan(&self, input: Arc<dyn ExecutionPlan>, context: &TaskContext) -> Result<Arc<dyn ExecutionPlan>> {
-        if input.properties().boundedness.is_unbounded() {
-            return plan_err!("a write commits when its input ends, so it cannot take an unbounded one");
-        }
-        if !self.layout.partitioning.is_empty() || !self.layout.order.keys().is_empty() {
-            return self.plan_arranged(input, self.table.metadata.shuffles_writes()?.then(|| writer_count(context)));
-        }
-        let properties = input.properties();
-        let order = properties.output_ordering().filter(|_| properties.partitioning.partition_count() == 1).cloned();
-        Ok(Write { target: self.clone(), input: Input::AsItComes(order) }.over(vec![input]))
-    }
-
-    /// Without a number of writers, each input partition is arranged by itself.
-    pub(crate) fn plan_arranged(
-        &self,
-        input: Arc<dyn ExecutionPlan>,
-        writers: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let file = Field::new("file", DataType::UInt32, false);
-        let arranged = RangeRepartitionExec::into_files(input, self.layout.clone(), file.into(), writers)?;
-        Ok(Write { target: self.clone(), input: Input::Arranged { is_shuffled: writers.is_some() } }
-            .over(vec![Arc::new(arranged)]))
+        let (keys, own_format) = (order.iter().map(TableKey::for_layout), Arc::clone(&format));
+        let options = metadata.sort_fields().iter().map(|field| {
+            SortOptions::new(field.direction == Direction::Desc, field.null_order == NullOrder::NullsFirst)
+        });
+        let layout = LayoutSpec {
+            partitioning: partitioning.iter().map(TableKey::for_layout).collect(),
+            order: match sort_order_id {
+                Some(_) => Order::Sorted(keys.zip(options).collect()),
+                None => Order::clustered(metadata.curve()?, keys.collect(), metadata.curve_ranges()?),
+            },
+            files: FileCount::OfSize {
+                target: metadata.target_file_size()?,
+                encoded_size: Arc::new(move |rows| own_format.encoded_size(rows)),
+            },
+        };
+        Ok(Self { table: Arc::clone(table), format, layout, partitioning, order, sort_order_id })
     }
 
     /// How the names of files start if they were arranged as this target would arrange them.
     /// A run id and a dash follow, which the files of one arrangement share.
     pub(crate) fn name_prefix(&self) -> String {
-        let id = |key: &Key| match key {
-            Key::Field(path, transform) => format!("{transform}({})", path.field.id),
-            Key::Expr(expr) => expr.to_string(),
-        };
+        let mut ids = self.order.iter().map(|key| format!("{}({})", key.transform, key.path.field.id));
         let order = match &self.layout.order {
-            Order::Sorted(keys) => keys.iter().map(|(key, options)| format!("{} {options}", id(key))).join(","),
-            Order::Curve { curve, columns, .. } => format!("{curve}({})", columns.iter().map(id).join(",")),
+            Order::Sorted(keys) => ids.zip(keys).map(|(id, (_, options))| format!("{id} {options}")).join(","),
+            Order::Curve { curve, .. } => format!("{curve}({})", ids.join(",")),
         };
         let target = self.table.metadata.target_file_size().unwrap_or(0);
         format!("{ARRANGED_PREFIX}{:08x}-", crc32fast::hash(format!("{order};{target}").as_bytes()))

@@ -11,7 +11,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Column, Result, ScalarValue, internal_err, plan_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::expr::Case;
@@ -23,6 +23,7 @@ use super::statement::{Clause, RowLevelStatement, When};
 use crate::iceberg::{Field, Type, reserved};
 use crate::ops::Action;
 use crate::planner::sink::{Operation, Sink};
+use crate::planner::tree::each_part;
 use crate::scan::IcebergProvider;
 
 impl RowLevelStatement {
@@ -196,7 +197,7 @@ impl RowLevelStatement {
                 _ => continue,
             };
             for expr in values[index].iter().map(|(_, value)| value).chain(&clause.condition) {
-                expr.apply(|part| match part {
+                each_part(expr, &mut |part| match part {
                     Expr::Column(column)
                         if absent.iter().any(|(qualifier, field)| {
                             qualifier == column.relation.as_ref() && *field.name() == column.name

@@ -81,11 +81,8 @@ fn with_operators(plan: Plan, is_result: bool, most_partitions: usize) -> Result
             let (keys, number) = (call.order_by().to_vec(), call.field()?);
             Ok(Arc::new(match kind {
                 RangeWindow::Cell if (1..=MAX_DIMENSIONS).contains(&keys.len()) => {
-                    let order = Order::clustered(
-                        Curve::default(),
-                        keys.into_iter().map(|key| Key::Expr(key.expr)).collect(),
-                        1,
-                    );
+                    let order =
+                        Order::clustered(Curve::default(), keys.into_iter().map(|key| Key::of(key.expr)).collect(), 1);
                     let spec = LayoutSpec { partitioning: vec![], order, files: FileCount::Exactly(count) };
                     RangeRepartitionExec::into_files(input, spec, number, Some(partitions))?
                 }

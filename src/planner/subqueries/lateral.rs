@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, DFSchemaRef, Result, not_impl_err};
 use datafusion::logical_expr::{Join, LogicalPlan, Subquery};
 use recursive::recursive;
 
-use crate::planner::tree::{any_node, is_lateral, map_inputs, scope_of, subquery_of_mut};
+use crate::planner::tree::{any_node, is_lateral, map_inputs, own_expressions, parts_down, scope_of, subquery_of_mut};
 use crate::planner::workarounds::free_columns;
 
 /// Adds the marks that DataFusion left out. `scopes` are the columns of the enclosing queries.
@@ -32,8 +32,8 @@ pub(super) fn mark_laterals(plan: LogicalPlan, scopes: &mut Vec<DFSchemaRef>) ->
         other => map_inputs(other, |input| mark_laterals(input, scopes))?,
     };
     scopes.push(scope_of(&node)?);
-    let marked = node.map_expressions(|expr| {
-        expr.transform_down(|mut part| {
+    let marked = own_expressions(node, &mut |expr| {
+        parts_down(expr, &mut |mut part| {
             let Some(inner) = subquery_of_mut(&mut part) else { return Ok(Transformed::no(part)) };
             inner.subquery = mark_laterals(inner.subquery.as_ref().clone(), scopes)?.into();
             Ok(Transformed::yes(part))

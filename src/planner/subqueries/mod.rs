@@ -28,4 +28,3 @@ mod values;
 
 pub(crate) use self::lift::ONLY_ROW;
 pub(crate) use self::operators::{have_work, unnest};
-pub(crate) use self::push::partitioned;

@@ -18,7 +18,7 @@ use super::unnester::{Lifter, Unnester};
 use super::values::as_union;
 use crate::planner::tree::{
     aggregate, all, any_expression, any_node, any_part, conjuncts, filter, has_subquery, is_lateral, join,
-    map_children, map_inputs, restricted, subquery_of, with_fresh_schema,
+    map_children, map_inputs, own_expressions, restricted, subquery_of, with_fresh_schema,
 };
 use crate::planner::workarounds::{Simplifier, free_columns, identity, is_join_key, is_movable};
 
@@ -94,7 +94,7 @@ impl Unnester {
             done.extend(has_subquery(&expr).then(|| (expr, lifted.clone())));
             Ok(lifted)
         };
-        let node = node.map_expressions(|expr| {
+        let node = own_expressions(node, &mut |expr| {
             let lifted = if let Expr::GroupingSet(_) = expr { map_children(expr, &mut lift) } else { lift(expr) };
             lifted.map(Transformed::yes)
         })?;

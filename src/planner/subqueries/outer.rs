@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Field;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, DFSchema, Result, not_impl_err, plan_err};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
 use super::unnester::Unnester;
-use crate::planner::tree::{any_expression, any_node, any_part, map_expressions, map_nodes, replace, subquery_of_mut};
+use crate::planner::tree::{
+    any_expression, any_node, any_part, map_expressions, map_nodes, parts_up, replace, subquery_of_mut,
+};
 use crate::planner::workarounds::map_free;
 
 /// A subquery in which each outer value has a name of its own, so that no inner table can hide it.
@@ -100,7 +102,7 @@ impl OuterValues {
 
     /// `expr`, with each value read from its place in `columns`. To its subqueries those columns are outer ones.
     pub(super) fn over_columns(&self, expr: Expr, columns: &[Expr]) -> Result<Expr> {
-        let rewritten = expr.transform_up(|mut part| {
+        let rewritten = parts_up(expr, &mut |mut part| {
             if let Some(at) = self.index_of(&part) {
                 return Ok(Transformed::yes(columns[at].clone()));
             }

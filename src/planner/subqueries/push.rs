@@ -19,7 +19,8 @@ use super::outer::OuterValues;
 use super::unnester::Unnester;
 use super::values::as_union;
 use crate::planner::tree::{
-    aggregate, columns_of, conjuncts, extend, filter, is_lateral, join, map_expressions, map_inputs, numbered, project,
+    aggregate, columns_of, conjuncts, extend, filter, is_lateral, join, map_expressions, map_inputs, numbered,
+    partitioned, project,
 };
 
 pub(super) struct Pusher<'a> {
@@ -285,13 +286,6 @@ impl Pusher<'_> {
             _ => Pushed::unordered(plan, left.keys),
         })
     }
-}
-
-pub(crate) fn partitioned(mut window: Expr, keys: &[Expr]) -> Expr {
-    if let Expr::WindowFunction(window) = &mut window {
-        window.params.partition_by.splice(..0, keys.iter().cloned());
-    }
-    window
 }
 
 fn with_filter(mut call: Expr, condition: &Expr) -> Expr {

@@ -8,8 +8,6 @@ use datafusion::logical_expr::{
 };
 use itertools::Itertools;
 
-use crate::planner::subqueries::partitioned;
-
 /// The operands of a chain of `op`, from the left. It uses no stack, however long the chain is.
 pub(crate) fn operands(expr: Expr, op: Operator) -> Vec<Expr> {
     let (mut found, mut pending) = (vec![], vec![expr]);
@@ -98,4 +96,11 @@ pub(crate) fn aggregate(input: LogicalPlan, groups: Vec<Expr>, calls: Vec<Expr>)
 
 pub(crate) fn unknown() -> Expr {
     lit(ScalarValue::Boolean(None))
+}
+
+pub(crate) fn partitioned(mut window: Expr, keys: &[Expr]) -> Expr {
+    if let Expr::WindowFunction(window) = &mut window {
+        window.params.partition_by.splice(..0, keys.iter().cloned());
+    }
+    window
 }

@@ -1,4 +1,6 @@
 //! Searching and rewriting plans and expressions.
+//!
+//! DataFusion's walks are compiled anew for each closure's type, and are large. So they are given trait objects.
 
 use std::sync::Arc;
 
@@ -14,18 +16,52 @@ use itertools::Itertools;
 
 /// Whether any node, subqueries included, passes `test`.
 pub(crate) fn any_node(plan: &LogicalPlan, mut test: impl FnMut(&LogicalPlan) -> bool) -> bool {
-    let search = plan.apply_with_subqueries(|node| Ok(stop_if(test(node))));
-    matches!(search, Ok(TreeNodeRecursion::Stop))
+    matches!(each_node(plan, &mut |node| Ok(stop_if(test(node)))), Ok(TreeNodeRecursion::Stop))
 }
 
 /// Whether any whole expression of this one node passes `test`.
 pub(crate) fn any_expression(node: &LogicalPlan, mut test: impl FnMut(&Expr) -> bool) -> bool {
-    matches!(node.apply_expressions(|expr| Ok(stop_if(test(expr)))), Ok(TreeNodeRecursion::Stop))
+    matches!(node.apply_expressions::<Visit<Expr>>(&mut |expr| Ok(stop_if(test(expr)))), Ok(TreeNodeRecursion::Stop))
 }
 
 /// Whether any part of `expr`, outside its subqueries, passes `test`.
 pub(crate) fn any_part(expr: &Expr, mut test: impl FnMut(&Expr) -> bool) -> bool {
-    matches!(expr.apply(|part| Ok(stop_if(test(part)))), Ok(TreeNodeRecursion::Stop))
+    matches!(each_part(expr, &mut |part| Ok(stop_if(test(part)))), Ok(TreeNodeRecursion::Stop))
+}
+
+type Visit<'a, T> = &'a mut dyn FnMut(&T) -> Result<TreeNodeRecursion>;
+type Rewrite<'a, T> = &'a mut dyn FnMut(T) -> Result<Transformed<T>>;
+
+/// From the top, and through subqueries.
+pub(crate) fn each_node(plan: &LogicalPlan, visit: Visit<LogicalPlan>) -> Result<TreeNodeRecursion> {
+    plan.apply_with_subqueries(visit)
+}
+
+pub(crate) fn each_part(expr: &Expr, visit: Visit<Expr>) -> Result<TreeNodeRecursion> {
+    expr.apply(visit)
+}
+
+/// From the top, and through subqueries.
+pub(crate) fn nodes_down(plan: LogicalPlan, rewrite: Rewrite<LogicalPlan>) -> Result<Transformed<LogicalPlan>> {
+    plan.transform_down_with_subqueries(rewrite)
+}
+
+/// From the bottom, and through subqueries.
+pub(crate) fn nodes_up(plan: LogicalPlan, rewrite: Rewrite<LogicalPlan>) -> Result<Transformed<LogicalPlan>> {
+    plan.transform_up_with_subqueries(rewrite)
+}
+
+pub(crate) fn parts_down(expr: Expr, rewrite: Rewrite<Expr>) -> Result<Transformed<Expr>> {
+    expr.transform_down(rewrite)
+}
+
+pub(crate) fn parts_up(expr: Expr, rewrite: Rewrite<Expr>) -> Result<Transformed<Expr>> {
+    expr.transform_up(rewrite)
+}
+
+/// Only the whole expressions of this one node. Its schema stays as it is.
+pub(crate) fn own_expressions(node: LogicalPlan, rewrite: Rewrite<Expr>) -> Result<Transformed<LogicalPlan>> {
+    node.map_expressions(rewrite)
 }
 
 fn stop_if(is_found: bool) -> TreeNodeRecursion {
@@ -77,8 +113,8 @@ pub(crate) fn map_expressions(node: LogicalPlan, mut rewrite: impl FnMut(Expr) -
         let rewritten = rewrite(expr)?;
         Ok(Transformed::yes(if let Some(name) = name { name.restore(rewritten) } else { rewritten }))
     };
-    let node = node.map_expressions(|expr| match expr {
-        Expr::GroupingSet(_) => expr.map_children(&mut rewrite_named),
+    let node = own_expressions(node, &mut |expr| match expr {
+        Expr::GroupingSet(_) => expr.map_children::<Rewrite<Expr>>(&mut rewrite_named),
         _ => rewrite_named(expr),
     });
     with_fresh_schema(node?.data)
@@ -110,14 +146,14 @@ pub(crate) fn with_fresh_schema(node: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 pub(crate) fn map_children(expr: Expr, mut rewrite: impl FnMut(Expr) -> Result<Expr>) -> Result<Expr> {
-    Ok(expr.map_children(|child| rewrite(child).map(Transformed::yes))?.data)
+    Ok(expr.map_children::<Rewrite<Expr>>(&mut |child| rewrite(child).map(Transformed::yes))?.data)
 }
 
 pub(crate) fn map_inputs(
     node: LogicalPlan,
     mut rewrite: impl FnMut(LogicalPlan) -> Result<LogicalPlan>,
 ) -> Result<LogicalPlan> {
-    Ok(node.map_children(|input| rewrite(input).map(Transformed::yes))?.data)
+    Ok(node.map_children::<Rewrite<LogicalPlan>>(&mut |input| rewrite(input).map(Transformed::yes))?.data)
 }
 
 /// Rewrites every node, those of subqueries too, after its inputs.
@@ -125,12 +161,12 @@ pub(crate) fn map_nodes(
     plan: LogicalPlan,
     mut rewrite: impl FnMut(LogicalPlan) -> Result<LogicalPlan>,
 ) -> Result<LogicalPlan> {
-    Ok(plan.transform_up_with_subqueries(|node| rewrite(node).map(Transformed::yes))?.data)
+    Ok(nodes_up(plan, &mut |node| rewrite(node).map(Transformed::yes))?.data)
 }
 
 /// Replaces the outermost parts of `expr` for which `replacement` has an answer.
 pub(crate) fn replace(expr: Expr, mut replacement: impl FnMut(&Expr) -> Option<Expr>) -> Result<Expr> {
-    let replaced = expr.transform_down(|part| {
+    let replaced = parts_down(expr, &mut |part| {
         Ok(replacement(&part).map_or(Transformed::no(part), |new| Transformed::new(new, true, TreeNodeRecursion::Jump)))
     });
     Ok(replaced?.data)
@@ -167,8 +203,9 @@ pub(crate) fn rewrite_parts(
     if !any_node(&plan, |node| any_expression(node, |expr| any_part(expr, &is_wanted))) {
         return Ok(plan);
     }
-    let part = |part| if is_wanted(&part) { rewrite(part).map(Transformed::yes) } else { Ok(Transformed::no(part)) };
-    map_nodes(plan, |node| map_expressions(node, |expr| Ok(expr.transform_up(part)?.data)))
+    let mut part =
+        |part| if is_wanted(&part) { rewrite(part).map(Transformed::yes) } else { Ok(Transformed::no(part)) };
+    map_nodes(plan, |node| map_expressions(node, |expr| Ok(parts_up(expr, &mut part)?.data)))
 }
 
 pub(crate) fn is_lateral(relation: &LogicalPlan) -> bool {

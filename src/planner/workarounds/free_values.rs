@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, DFSchemaRef, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use recursive::recursive;
 
 use super::guards::is_movable;
-use crate::planner::tree::{any_part, is_lateral, map_expressions, map_inputs, scope_of, subquery_of_mut};
+use crate::planner::tree::{any_part, is_lateral, map_expressions, map_inputs, parts_down, scope_of, subquery_of_mut};
 
 /// The columns of enclosing queries that `plan` uses.
 pub(crate) fn free_columns(plan: &LogicalPlan) -> Result<Vec<Column>> {
@@ -42,7 +42,7 @@ pub(crate) fn map_free(
     };
     let scope = scope_of(&node)?;
     map_expressions(node, |expr| {
-        let rewritten = expr.transform_down(|mut part| {
+        let rewritten = parts_down(expr, &mut |mut part| {
             if is_free_value(&part, scopes) {
                 return Ok(Transformed::new(rewrite(part)?, true, TreeNodeRecursion::Jump));
             }

@@ -4,15 +4,16 @@
 //! filters. It is left to do so only with those that are *movable*: they cannot fail, and give the same each time.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator, Volatility, when};
 
 use super::in_turn::{Form, InTurn};
 use super::{casts, overflow};
-use crate::planner::tree::{Kernel, any_part, chain};
+use crate::planner::tree::{Kernel, any_part, chain, each_part, with_spare_stack};
 
 /// DataFusion's functions that take any values.
 const TOTAL_FUNCTIONS: [&str; 46] = [
@@ -74,7 +75,7 @@ pub(crate) fn may_fail(expr: &Expr, schema: &DFSchema) -> bool {
 
 /// Whether `expr` may fail in a part that `is_left_out` does not cover.
 fn may_fail_outside(expr: &Expr, schema: &DFSchema, is_left_out: impl Fn(&Expr) -> bool) -> bool {
-    let search = expr.apply(|part| {
+    let search = each_part(expr, &mut |part| {
         Ok(match () {
             // What is about now becomes a constant before any row is read.
             () if is_left_out(part) || is_about_now(part) => TreeNodeRecursion::Jump,
@@ -108,7 +109,10 @@ fn may_fail_itself(expr: &Expr, schema: &DFSchema) -> bool {
                 && !cast.expr.get_type(schema).is_ok_and(|of| !casts::may_fail(&of, cast.field.data_type()))
         }
         _ if let Some(kernel) = Kernel::of(expr) => kernel.may_fail,
-        _ if let Some(steps) = InTurn::of(expr) => steps.may_fail,
+        _ if let Some(call) = InTurn::of(expr) => *call.may_fail.get_or_init(|| {
+            let inputs = DFSchema::try_from(Arc::clone(&call.inputs));
+            inputs.map_or(true, |inputs| call.steps.iter().any(|step| with_spare_stack(|| may_fail(step, &inputs))))
+        }),
         Expr::ScalarFunction(call) => match call.name() {
             "substr" | "regexp_like" | "to_char" | "split_part" => !call.args[1..].iter().all(is_constant),
             "abs" | "ceil" | "floor" | "round" | "trunc" => !is_float(&call.args[0]),

@@ -11,7 +11,7 @@ use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, Relati
 use datafusion::logical_expr::{LogicalPlan, lit};
 use datafusion::sql::sqlparser::ast::{FunctionArg, TableAlias, TableFactor};
 
-use crate::planner::tree::{Compute, Kernel, any_node, boolean, filter, text_of};
+use crate::planner::tree::{Compute, Kernel, any_node, boolean, filter, nodes_up, text_of};
 
 const MARK: Kernel = Kernel {
     name: "ignored_clause",
@@ -105,7 +105,7 @@ pub(crate) fn refuse(plan: &LogicalPlan) -> Result<()> {
 }
 
 pub(crate) fn unmarked(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    plan.transform_up_with_subqueries(|node| {
+    nodes_up(plan, &mut |node| {
         Ok(if clause_of(&node).is_some() { Transformed::yes(node.inputs()[0].clone()) } else { Transformed::no(node) })
     })
 }

@@ -10,7 +10,7 @@ use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{and_kleene, is_null, or_kleene};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, Result};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
@@ -19,8 +19,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::guards::may_fail;
-use crate::planner::tree::{compile, replace, with_spare_stack};
+use crate::planner::tree::{compile, parts_down, replace, with_spare_stack};
 
 const MOST_NAME_CHARACTERS: usize = 200;
 
@@ -45,7 +44,8 @@ pub(crate) struct InTurn {
     /// Whether it claims to be volatile, so that it stays where it is.
     pub(crate) is_pinned: bool,
     pub(crate) name: String,
-    pub(super) may_fail: bool,
+    /// Remembers the answer, since calls may nest deeply.
+    pub(super) may_fail: OnceLock<bool>,
     returns: DataType,
     signature: Signature,
     compiled: OnceLock<Vec<Arc<dyn PhysicalExpr>>>,
@@ -57,7 +57,7 @@ impl InTurn {
         let is_volatile = is_pinned || steps.iter().any(Expr::is_volatile);
         Ok(Self {
             form,
-            may_fail: steps.iter().any(|step| may_fail(step, &schema)),
+            may_fail: OnceLock::new(),
             returns: if form == Form::First { steps[0].get_type(&schema)? } else { DataType::Boolean },
             signature: Signature::user_defined(if is_volatile { Volatility::Volatile } else { Volatility::Immutable }),
             steps,
@@ -147,7 +147,7 @@ fn input_name(at: usize) -> String {
 
 /// Replaces what only the plan can supply by the function's inputs.
 fn hoist(step: Expr, arguments: &mut Vec<Expr>, is_in_lambda: bool) -> Result<Expr> {
-    let hoisted = step.transform_down(|part| {
+    let hoisted = parts_down(step, &mut |part| {
         let is_supplied = match &part {
             Expr::Column(_) | Expr::ScalarSubquery(_) | Expr::ScalarVariable(..) | Expr::Placeholder(_) => true,
             Expr::ScalarFunction(call) => {

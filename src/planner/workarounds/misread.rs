@@ -9,7 +9,7 @@ use recursive::recursive;
 
 use super::false_keys;
 use super::free_values::free_columns;
-use crate::planner::tree::{any_expression, any_part, arguments_of, scope_of};
+use crate::planner::tree::{any_expression, any_part, arguments_of, each_node, scope_of};
 
 /// `serac_sql` refuses deeper expressions itself, and gives a chain of AND or OR hardly any depth.
 pub(crate) const MOST_DEPTH: usize = 1000;
@@ -17,11 +17,14 @@ pub(crate) const MOST_DEPTH: usize = 1000;
 pub(crate) fn refuse(plan: &LogicalPlan) -> Result<()> {
     let refuse =
         |what: &str| not_impl_err!("DataFusion's parser may have misread {what}; run the statement with serac_sql");
-    plan.apply_with_subqueries(|node| {
+    each_node(plan, &mut |node| {
         if any_expression(node, is_too_deep) {
-            return not_impl_err!("an expression is more than {MOST_DEPTH} operators deep; run the statement with serac_sql");
+            return not_impl_err!(
+                "an expression is more than {MOST_DEPTH} operators deep; run the statement with serac_sql"
+            );
         }
-        if matches!(node, LogicalPlan::Distinct(Distinct::On(own)) if own.on_expr.iter().any(|key| key.as_literal().is_some())) {
+        if matches!(node, LogicalPlan::Distinct(Distinct::On(own)) if own.on_expr.iter().any(|key| key.as_literal().is_some()))
+        {
             return refuse("a column's number in DISTINCT ON");
         }
         let is_condition = matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_));
@@ -124,7 +127,7 @@ type MayBeBare<'a> = &'a dyn Fn(&str, Place) -> bool;
 
 /// Refuses a plan in which a name without a table may stand for the wrong column.
 pub(crate) fn refuse_misbound_names(plan: &LogicalPlan, may_be_bare: MayBeBare, remedy: &str) -> Result<()> {
-    plan.apply_with_subqueries(|node| {
+    each_node(plan, &mut |node| {
         if let LogicalPlan::Aggregate(grouping) = node {
             false_keys::refuse_doubtful(grouping, remedy)?;
         }
@@ -163,7 +166,7 @@ fn name_that_skipped(node: &LogicalPlan, may_be_bare: MayBeBare) -> Result<Optio
     let is_doubtful = |column: &Column, place| count(&scope, column) > 1 && may_be_bare(&column.name, place);
     let mut found = outer_column(node, |column| is_doubtful(column, Place::AmongTables));
     node.apply_subqueries(|subquery| {
-        subquery.apply_with_subqueries(|inner| {
+        each_node(subquery, &mut |inner| {
             let own = scope_of(inner)?;
             let skips = |column: &Column| {
                 count(&own, column) == 0
@@ -194,7 +197,7 @@ fn outer_column(node: &LogicalPlan, test: impl Fn(&Column) -> bool) -> Option<St
 /// A NATURAL join of tables that share no column becomes an inner one. The text has `written` outer ones.
 pub(crate) fn refuse_lost_outer_joins(plan: &LogicalPlan, written: usize) -> Result<()> {
     let (mut planned, mut has_cross_join) = (0, false);
-    plan.apply_with_subqueries(|node| {
+    each_node(plan, &mut |node| {
         if let LogicalPlan::Join(join) = node {
             planned += usize::from(join.join_type.is_outer() && join.join_constraint == JoinConstraint::Using);
             has_cross_join |= join.on.is_empty() && join.filter.is_none();

@@ -1,8 +1,6 @@
 //! Expressions: row values, `ANY` over a list, numbers, casts, and the clauses of a call.
 
-use std::ops::ControlFlow;
-
-use datafusion::common::{Result, not_impl_err, plan_err};
+use datafusion::common::{DataFusionError, Result, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CastKind, DataType, DuplicateTreatment, ExactNumberInfo, Expr, Function, FunctionArg,
@@ -15,6 +13,7 @@ use itertools::Itertools;
 
 use super::mended::{Mended, refuse};
 use crate::planner::{is_long_number, long_number};
+use crate::sql::walk::{Flow, walk};
 
 /// The parts of `expr` are mended already.
 pub(super) fn mend(state: &SessionState, expr: &mut Expr, mended: &mut Mended) -> Result<()> {
@@ -258,24 +257,25 @@ fn check_call(state: &SessionState, function: &Function) -> Result<()> {
 pub(super) fn each_own_part(expr: &mut impl VisitMut, visit: &mut dyn FnMut(&mut Expr)) {
     struct OwnParts<'a>(usize, &'a mut dyn FnMut(&mut Expr));
     impl VisitorMut for OwnParts<'_> {
-        type Break = ();
+        type Break = DataFusionError;
 
-        fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        fn pre_visit_query(&mut self, _: &mut Query) -> Flow {
             self.0 += 1;
-            ControlFlow::Continue(())
+            Flow::Continue(())
         }
 
-        fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        fn post_visit_query(&mut self, _: &mut Query) -> Flow {
             self.0 -= 1;
-            ControlFlow::Continue(())
+            Flow::Continue(())
         }
 
-        fn post_visit_expr(&mut self, part: &mut Expr) -> ControlFlow<()> {
+        fn post_visit_expr(&mut self, part: &mut Expr) -> Flow {
             if self.0 == 0 {
                 self.1(part);
             }
-            ControlFlow::Continue(())
+            Flow::Continue(())
         }
     }
-    let _ = expr.visit(&mut OwnParts(0, visit));
+    // This visitor never fails.
+    let _ = walk(expr, &mut OwnParts(0, visit));
 }

@@ -1,28 +1,34 @@
 //! One walk over a statement, which applies the other files' changes.
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
 
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, Expr, Ident, JoinConstraint, Query, Select, SelectItem, Statement, Subscript, TableFactor,
-    TableWithJoins, Value, Visit, VisitMut, Visitor, VisitorMut,
+    TableWithJoins, Value, VisitMut, VisitorMut,
 };
 
 use super::mended::{Mended, refuse};
 use super::{expressions, precedence, queries, statements, using, windows};
 use crate::planner::{Place, take_ignored};
+use crate::sql::walk::{Flow, Part, each_part_of, flow, walk};
 use crate::sql::words::normalize;
 
 pub(crate) fn mend(state: &SessionState, tree: &mut impl VisitMut) -> Result<Mended> {
-    let mut tables = TableNames { state, names: HashSet::new() };
-    let _ = tree.visit(&mut tables);
-    let mut mender = Mender { state, mended: Mended::default(), depth: 0, top_depth: 0, table_names: tables.names };
-    match tree.visit(&mut mender) {
-        ControlFlow::Break(error) => Err(error),
-        ControlFlow::Continue(()) => Ok(mender.mended),
-    }
+    let mut table_names = HashSet::new();
+    each_part_of(tree, &mut |part| {
+        let name = match part {
+            Part::Relation(
+                TableFactor::Table { alias: Some(alias), .. } | TableFactor::Derived { alias: Some(alias), .. },
+            ) => Some(&alias.name),
+            Part::Relation(TableFactor::Table { name, .. }) => name.0.last().and_then(|last| last.as_ident()),
+            _ => None,
+        };
+        table_names.extend(name.map(|name| normalize(state, name)));
+    })?;
+    let mut mender = Mender { state, mended: Mended::default(), depth: 0, top_depth: 0, table_names };
+    walk(tree, &mut mender).map(|()| mender.mended)
 }
 
 struct Mender<'a> {
@@ -33,34 +39,6 @@ struct Mender<'a> {
     /// The depth of the statement's own expressions.
     top_depth: usize,
     table_names: HashSet<String>,
-}
-
-/// Collects the names and aliases of all tables.
-struct TableNames<'a> {
-    state: &'a SessionState,
-    names: HashSet<String>,
-}
-
-impl VisitorMut for TableNames<'_> {
-    type Break = ();
-
-    fn pre_visit_table_factor(&mut self, relation: &mut TableFactor) -> ControlFlow<()> {
-        let name = match relation {
-            TableFactor::Table { alias: Some(alias), .. } | TableFactor::Derived { alias: Some(alias), .. } => {
-                Some(&alias.name)
-            }
-            TableFactor::Table { name, .. } => name.0.last().and_then(|last| last.as_ident()),
-            _ => None,
-        };
-        self.names.extend(name.map(|name| normalize(self.state, name)));
-        ControlFlow::Continue(())
-    }
-}
-
-type Flow = ControlFlow<DataFusionError>;
-
-fn flow(outcome: Result<()>) -> Flow {
-    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
 }
 
 impl VisitorMut for Mender<'_> {
@@ -89,7 +67,7 @@ impl VisitorMut for Mender<'_> {
             has_several_tables |= select.from.len() > 1 || select.from.iter().any(hides_several_tables);
         }
         if has_several_tables || !query.pipe_operators.is_empty() {
-            self.note_bare_names(query, 1);
+            self.note_bare_names(query, 1)?;
         }
         Flow::Continue(())
     }
@@ -102,7 +80,7 @@ impl VisitorMut for Mender<'_> {
             _ => false,
         };
         if has_join {
-            self.note_bare_names(statement, 0);
+            self.note_bare_names(statement, 0)?;
         }
         Flow::Continue(())
     }
@@ -157,10 +135,11 @@ impl Mender<'_> {
     }
 
     /// The tree's own expressions stand inside `own_depth` queries of it.
-    fn note_bare_names(&mut self, tree: &impl Visit, own_depth: usize) {
+    fn note_bare_names(&mut self, tree: &mut impl VisitMut, own_depth: usize) -> Flow {
         let mut names = BareNames { depth: 0, own_depth, found: vec![] };
-        let _ = tree.visit(&mut names);
+        flow(walk(tree, &mut names))?;
         self.mended.bare_names.extend(names.found.iter().map(|(name, place)| (normalize(self.state, name), *place)));
+        Flow::Continue(())
     }
 }
 
@@ -170,24 +149,24 @@ struct BareNames {
     found: Vec<(Ident, Place)>,
 }
 
-impl Visitor for BareNames {
-    type Break = ();
+impl VisitorMut for BareNames {
+    type Break = DataFusionError;
 
-    fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
+    fn pre_visit_query(&mut self, _: &mut Query) -> Flow {
         self.depth += 1;
-        ControlFlow::Continue(())
+        Flow::Continue(())
     }
 
-    fn post_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
+    fn post_visit_query(&mut self, _: &mut Query) -> Flow {
         self.depth -= 1;
-        ControlFlow::Continue(())
+        Flow::Continue(())
     }
 
-    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> Flow {
         if let Expr::Identifier(name) = expr {
             let place = if self.depth == self.own_depth { Place::AmongTables } else { Place::InTheirSubquery };
             self.found.push((name.clone(), place));
         }
-        ControlFlow::Continue(())
+        Flow::Continue(())
     }
 }
