@@ -1,9 +1,19 @@
 //! The methods that Serac adds to a `SessionContext`.
 
-use datafusion::common::Result;
+use std::sync::Arc;
+
+use datafusion::common::{Result, TableReference};
 use datafusion::execution::context::SQLOptions;
 use datafusion::prelude::{DataFrame, SessionContext};
 use futures::future::BoxFuture;
+
+use super::lifecycle::CreateTableBuilder;
+use super::macros::setup;
+use super::table::Table;
+use super::transaction::Transaction;
+use crate::catalog::{Adapter, Catalog};
+use crate::planner::attach;
+use crate::storage::Storage;
 
 /// Serac's methods on a [`SessionContext`] that it has been [registered](crate::register) in.
 pub trait SeracContext {
@@ -22,6 +32,30 @@ pub trait SeracContext {
     /// Connects to a REST, SQL or directory catalog, with the properties that `CREATE CATALOG` takes,
     /// and makes it the catalog `name`, in place of any catalog of that name.
     fn connect_catalog<'a>(&'a self, name: &'a str, properties: &'a [(&str, &str)]) -> BoxFuture<'a, Result<()>>;
+
+    /// Makes a catalog of your own the catalog `name`, in place of any catalog of that name.
+    fn register_serac_catalog(&self, name: &str, catalog: Arc<dyn Catalog>);
+
+    /// Opens an Iceberg table, by its name as SQL would have it.
+    fn serac_table(&self, name: impl Into<TableReference>) -> BoxFuture<'_, Result<Table>>;
+
+    /// Creates an Iceberg table, from a schema, from rows, or from both.
+    ///
+    /// ```
+    #[doc = setup!()]
+    /// let rows = dataframe!("id" => [1, 2], "city" => ["Oslo", "Lima"])?;
+    /// let customers = context.create_serac_table("customers")
+    ///     .rows(rows)
+    ///     .partition_by([Term::bucket(4, "id")])
+    ///     .property("format-version", "3")
+    ///     .await?;
+    /// assert_eq!(customers.scan().await?.count().await?, 2);
+    /// # Ok(()) }
+    /// ```
+    fn create_serac_table(&self, name: impl Into<TableReference>) -> CreateTableBuilder;
+
+    /// Starts a transaction. Tasks that share the session may each have their own.
+    fn begin(&self) -> BoxFuture<'_, Result<Transaction>>;
 }
 
 impl SeracContext for SessionContext {
@@ -34,10 +68,26 @@ impl SeracContext for SessionContext {
     }
 
     fn register_warehouse(&self, name: &str, location: &str) -> Result<()> {
-        crate::sql::attach_warehouse(self, name, location)
+        crate::planner::attach_warehouse(self, name, location)
     }
 
     fn connect_catalog<'a>(&'a self, name: &'a str, properties: &'a [(&str, &str)]) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async move { crate::sql::attach_catalog(self, name, &properties.iter().copied().collect()).await })
+        Box::pin(async move { crate::planner::attach_catalog(self, name, &properties.iter().copied().collect()).await })
+    }
+
+    fn register_serac_catalog(&self, name: &str, catalog: Arc<dyn Catalog>) {
+        attach(self, name, Arc::new(Adapter { catalog, storage: Storage::of(&self.runtime_env()) }));
+    }
+
+    fn serac_table(&self, name: impl Into<TableReference>) -> BoxFuture<'_, Result<Table>> {
+        Box::pin(Table::open(self, name.into(), None))
+    }
+
+    fn create_serac_table(&self, name: impl Into<TableReference>) -> CreateTableBuilder {
+        CreateTableBuilder::new(self, name.into())
+    }
+
+    fn begin(&self) -> BoxFuture<'_, Result<Transaction>> {
+        Box::pin(std::future::ready(Ok(Transaction::begin(self))))
     }
 }

@@ -11,24 +11,27 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput};
 use datafusion::physical_plan::stream::{EmptyRecordBatchStream, RecordBatchStreamAdapter};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::repeatable::can_cut;
+use super::scheduler::Scheduler;
 use super::shipping::with_schema;
 use super::task::{reconfigured, scan_as_task};
-use crate::ops::{Cluster, OnCluster, OneShot, Optimize, RowLevel, Write};
+use crate::ops::{OnCluster, OneShot, OptimizeWork, RowLevel, Write};
+use crate::runtime::WritersAreRemote;
 
 /// Runs its input on the cluster. All rows come in the first partition.
 #[derive(Debug)]
 pub(super) struct BallistaExec {
     input: Arc<dyn ExecutionPlan>,
-    cluster: Arc<dyn Cluster>,
+    cluster: Arc<Scheduler>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl BallistaExec {
-    pub(super) fn over(input: Arc<dyn ExecutionPlan>, cluster: &Arc<dyn Cluster>) -> Arc<dyn ExecutionPlan> {
+    pub(super) fn over(input: Arc<dyn ExecutionPlan>, cluster: &Arc<Scheduler>) -> Arc<dyn ExecutionPlan> {
         let properties = match can_cut(&input) {
             true => Arc::clone(input.properties()),
             false => Arc::new(PlanProperties::new(
@@ -72,14 +75,20 @@ impl ExecutionPlan for BallistaExec {
             return Ok(Box::pin(EmptyRecordBatchStream::new(schema)));
         }
         // A write takes several jobs, which it starts itself.
-        if Write::of(&input).is_some() || RowLevel::of(&input).is_some() || Optimize::of(&input).is_some() {
-            return input
-                .execute(0, reconfigured(&context, |config| config.with_extension(Arc::new(OnCluster(cluster)))));
+        if Write::of(&input).is_some() || RowLevel::of(&input).is_some() || OptimizeWork::of(&input).is_some() {
+            let on_cluster = |config: SessionConfig| {
+                let (writes, edits) = (OnCluster::<Write>(cluster.clone()), OnCluster::<RowLevel>(cluster));
+                config
+                    .with_extension(Arc::new(writes))
+                    .with_extension(Arc::new(edits))
+                    .with_extension(Arc::new(WritersAreRemote))
+            };
+            return input.execute(0, reconfigured(&context, on_cluster));
         }
         let job = async move {
             let plan =
                 input.transform_up(|node| Ok(scan_as_task(&node)?.map_or(Transformed::no(node), Transformed::yes)))?;
-            cluster.run(plan.data, &context).await
+            cluster.submit(plan.data, &context).await
         };
         let baseline = BaselineMetrics::new(&self.metrics, partition);
         let batches = stream::once(job)

@@ -10,9 +10,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use url::Url;
 
 use super::placement::{Placement, recall};
-use super::scheduler::Ballista;
+use super::scheduler::Scheduler;
 use crate::api::SeracSessionBuilder;
-use crate::ops::Cluster;
 
 const DEFAULT_PORT: u16 = 50050;
 const RECALL: &str = "serac_recall_from_cluster";
@@ -31,7 +30,7 @@ pub fn add_to_client(builder: SessionStateBuilder, scheduler_url: &str) -> Resul
     let Some((host, url)) = url.as_ref().and_then(|url| Some((url.host_str()?, url))) else {
         return plan_err!("a scheduler's address is written df://HOST:PORT, not '{scheduler_url}'");
     };
-    let cluster = Arc::new(Ballista { address: format!("{host}:{}", url.port().unwrap_or(DEFAULT_PORT)) });
+    let cluster = Arc::new(Scheduler { address: format!("{host}:{}", url.port().unwrap_or(DEFAULT_PORT)) });
 
     let mut builder = builder.with_serac();
     let options = builder.config().get_or_insert_default().options_mut();
@@ -50,7 +49,7 @@ pub fn add_to_client(builder: SessionStateBuilder, scheduler_url: &str) -> Resul
 
 /// Without a cluster it only undoes a placement, which the input of shared rows brings along.
 #[derive(Debug)]
-struct Rule(Option<Arc<dyn Cluster>>);
+struct Rule(Option<Arc<Scheduler>>);
 
 impl PhysicalOptimizerRule for Rule {
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _config: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {

@@ -26,32 +26,53 @@ use object_store::ObjectStoreExt;
 use super::client_input::ClientInputExec;
 use super::repeatable::is_replayable;
 use super::report::Report;
+use super::scheduler::Scheduler;
 use super::shipping::ShippedTarget;
 use super::staging::{StagedFile, StagingFolder, evenly, stage};
 use super::task::{TaskExec, scan_as_task, staged_rows};
 use super::work::Work;
 use crate::iceberg::DataFile;
 use crate::layout::{Samples, key_schema};
-use crate::ops::{Cluster, Input, RowLevel, WriteTarget, Written, cluster_of, nullable_schema, receive};
+use crate::ops::{Cluster, Input, RowLevel, Write, WriteTarget, Written, nullable_schema, receive};
 use crate::runtime::{ErrorKind, data_size, in_parallel};
 use crate::storage::{CONCURRENT_REQUESTS, NewFiles};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-pub(crate) struct Jobs<'a> {
-    cluster: Arc<dyn Cluster>,
+impl Cluster<Write> for Scheduler {
+    fn run<'a>(
+        &'a self,
+        work: &'a Write,
+        input: &'a Plan,
+        context: &'a Arc<TaskContext>,
+        new_files: &'a NewFiles,
+    ) -> BoxFuture<'a, Result<Written>> {
+        let jobs = Jobs { cluster: self, context, target: &work.target, new_files };
+        async move { Ok(Written { added: jobs.write(&work.input, input).await?, ..Written::default() }) }.boxed()
+    }
+}
+
+impl Cluster<RowLevel> for Scheduler {
+    fn run<'a>(
+        &'a self,
+        work: &'a RowLevel,
+        input: &'a Plan,
+        context: &'a Arc<TaskContext>,
+        new_files: &'a NewFiles,
+    ) -> BoxFuture<'a, Result<Written>> {
+        async move { Jobs { cluster: self, context, target: &work.target, new_files }.edit(work, input).await }.boxed()
+    }
+}
+
+struct Jobs<'a> {
+    cluster: &'a Scheduler,
     context: &'a Arc<TaskContext>,
     target: &'a WriteTarget,
     new_files: &'a NewFiles,
 }
 
-impl<'a> Jobs<'a> {
-    /// `None` for a write that stays in this process.
-    pub(crate) fn of(context: &'a Arc<TaskContext>, target: &'a WriteTarget, new_files: &'a NewFiles) -> Option<Self> {
-        Some(Self { cluster: cluster_of(context)?, context, target, new_files })
-    }
-
-    pub(crate) async fn write(&self, kind: &Input, input: &Plan) -> Result<Vec<DataFile>> {
+impl Jobs<'_> {
+    async fn write(&self, kind: &Input, input: &Plan) -> Result<Vec<DataFile>> {
         // Arranged rows come through a range repartition, whose place the jobs take.
         let rows = if let Input::Arranged { .. } = kind { input.children()[0] } else { input };
         let staging = StagingFolder::new(&self.target.table)?;
@@ -71,14 +92,13 @@ impl<'a> Jobs<'a> {
         added
     }
 
-    pub(crate) async fn edit(&self, statement: &RowLevel, input: &Plan) -> Result<Written> {
+    async fn edit(&self, statement: &RowLevel, input: &Plan) -> Result<Written> {
         let staging = StagingFolder::new(&self.target.table)?;
         let changes = async {
             let work = Work::Edit {
                 target: ShippedTarget::of(self.target),
                 mode: statement.mode.to_string(),
-                columns: [&statement.given, &statement.assigned, &statement.carried].map(Vec::clone),
-                allows_repeats: statement.allows_repeats,
+                rows: statement.rows.clone(),
                 staging: staging.location.clone(),
             };
             let by_file = self.shuffled(self.portable(input, &staging).await?, 0)?;
@@ -228,7 +248,7 @@ impl<'a> Jobs<'a> {
     async fn run(&self, work: &Work, rows: Plan) -> Result<Vec<Report>> {
         let job = TaskExec::over(work, Report::schema(), rows)?;
         let (partitions, mut reports, mut bytes) = (job.output_partitioning().partition_count(), vec![], 0);
-        let mut batches = self.cluster.run(job, self.context).await?;
+        let mut batches = self.cluster.submit(job, self.context).await?;
         while let Some(batch) = batches.try_next().await? {
             bytes += data_size(&batch);
             for row in 0..batch.num_rows() {

@@ -37,5 +37,4 @@ mod ticket;
 mod work;
 
 pub use self::client::add_to_client;
-pub(crate) use self::jobs::Jobs;
 pub use self::servers::{add_to_executor, add_to_scheduler};

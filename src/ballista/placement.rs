@@ -26,15 +26,16 @@ use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, PhysicalE
 use super::ballista_exec::BallistaExec;
 use super::client_input::ClientInputExec;
 use super::repeatable::{Plan, any_remote, can_cut, has_expression, is_row_by_row, is_settled};
+use super::scheduler::Scheduler;
 use super::ticket::ScanFilter;
-use crate::ops::{Cluster, Input, OneShot, Optimize, RowLevel, Write};
+use crate::ops::{Input, OneShot, OptimizeWork, RowLevel, Write};
 use crate::scan::IcebergScanExec;
 
 /// Protocol buffers nest at most 100 deep, and an operator or an expression takes two or three levels.
 const MOST_OPERATOR_DEPTH: usize = 20;
 const MOST_EXPRESSION_DEPTH: usize = 16;
 
-pub(crate) struct Placement<'a>(pub(crate) &'a Arc<dyn Cluster>);
+pub(crate) struct Placement<'a>(pub(crate) &'a Arc<Scheduler>);
 
 /// Undoes a placement, for a plan that has become part of a larger one.
 pub(crate) fn recall(plan: Plan) -> Result<Plan> {
@@ -76,7 +77,7 @@ impl Placement<'_> {
         if RowLevel::of(plan).is_some() {
             return over(plan, rows_of(plan, true)?).map(Some);
         }
-        let Some(write) = Write::of(plan) else { return Ok(Optimize::of(plan).map(|_| Arc::clone(plan))) };
+        let Some(write) = Write::of(plan) else { return Ok(OptimizeWork::of(plan).map(|_| Arc::clone(plan))) };
         let parent = if let Input::Arranged { .. } = write.input { plan.children()[0] } else { plan };
         let rows = rows_of(parent, false)?;
         // Handing over rows that need no sorting costs as much as writing them.

@@ -22,21 +22,22 @@ use super::codec::{Codec, MOST_MESSAGE_BYTES};
 use super::engine::{JOB_NAME, WORK_LOST};
 use super::errors::from_cluster;
 use super::round_trip;
-use crate::ops::Cluster;
 use crate::runtime::message_of;
 
 const JOB_ATTEMPTS: usize = 3;
 #[derive(Debug)]
-pub(super) struct Ballista {
+pub(super) struct Scheduler {
     pub(super) address: String,
 }
 
-impl Cluster for Ballista {
-    fn can_carry(&self, plan: &Arc<dyn ExecutionPlan>) -> bool {
+impl Scheduler {
+    /// Whether the plan would arrive as it is, with functions that mean the same there.
+    pub(super) fn can_carry(&self, plan: &Arc<dyn ExecutionPlan>) -> bool {
         round_trip::is_faithful(plan)
     }
 
-    fn run<'a>(
+    /// Gives the rows of all partitions.
+    pub(super) fn submit<'a>(
         &'a self,
         plan: Arc<dyn ExecutionPlan>,
         context: &'a TaskContext,
@@ -62,7 +63,7 @@ impl Cluster for Ballista {
     }
 }
 
-impl fmt::Display for Ballista {
+impl fmt::Display for Scheduler {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "df://{}", self.address)
     }

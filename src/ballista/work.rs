@@ -21,7 +21,7 @@ use super::staging::{StagedFile, stage};
 use super::ticket::{ScanFilter, Ticket};
 use crate::iceberg::{Field, TableMetadata};
 use crate::layout::{Layout, Ordinals, Samples, key_schema, range_bytes, sorted_batches};
-use crate::ops::{RowLevel, SMALL_INPUT_BYTES, WriteTarget, receive, write_arranged};
+use crate::ops::{ChangedRows, RowLevel, SMALL_INPUT_BYTES, WriteTarget, receive, write_arranged};
 use crate::runtime::{BucketWriter, ModeChoice, choose, data_size, unreadable};
 use crate::scan::{IcebergScanExec, to_predicate};
 use crate::storage::{NewFiles, Storage};
@@ -62,8 +62,7 @@ pub(super) enum Work {
     Edit {
         target: ShippedTarget,
         mode: String,
-        columns: [Vec<usize>; 3],
-        allows_repeats: bool,
+        rows: ChangedRows,
         staging: String,
     },
 }
@@ -126,10 +125,9 @@ impl Work {
             }
             Self::WriteRanges { target, run } => writing.write_ranges(target.arrived(&context)?, rows?, run).await?,
             Self::Write { target, staging } => writing.write(target.arrived(&context)?, rows?, staging).await?,
-            Self::Edit { target, mode, columns: [given, assigned, carried], allows_repeats, staging } => {
+            Self::Edit { target, mode, rows: shape, staging } => {
                 let (target, mode) = (target.arrived(&context)?, choose("mode", &mode, &ModeChoice::ALL)?);
-                let statement =
-                    RowLevel { target, mode, mode_source: String::new(), given, assigned, carried, allows_repeats };
+                let statement = RowLevel { target, mode, mode_source: String::new(), rows: shape };
                 writing.edit(statement, rows?, staging).await?
             }
         };

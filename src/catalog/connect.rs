@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 
+use super::adapter::Adapter;
 use super::directory::DirectoryCatalog;
 use super::home::CatalogBackend;
 use crate::runtime::{ErrorKind, choose};
@@ -21,7 +22,10 @@ pub(crate) async fn connect(name: &str, properties: &Properties, storage: Storag
         #[cfg(feature = "rest")]
         "rest" => Arc::new(super::rest::RestCatalog::connect(properties, storage).await?),
         #[cfg(feature = "sql-catalog")]
-        "sql" => Arc::new(super::sql::SqlCatalog::connect(name, properties, storage).await?),
+        "sql" => Arc::new(Adapter {
+            catalog: Arc::new(super::sql::SqlCatalog::connect(name, properties).await?),
+            storage: storage.with_properties("", properties),
+        }),
         _ => {
             return ErrorKind::Unsupported
                 .fail(format!("this build has no {kind} catalog; the Cargo features are `rest` and `sql-catalog`"));

@@ -8,15 +8,13 @@ use datafusion::common::{DataFusionError, Result, exec_err, plan_err};
 use itertools::Itertools;
 
 use super::home::{Swap, TableHome};
+use super::metadata_file::{METADATA_ENDINGS, MetadataFile};
 use super::pinned::Pinned;
 use crate::iceberg::{TableMetadata, TableVersion};
 use crate::runtime::{ErrorKind, after, outcome_unknown};
 use crate::storage::{Object, Storage, absolute_location, delete_all, same_location};
 
 const HINT_FILE: &str = "version-hint.text";
-/// Longest first.
-const METADATA_ENDINGS: [&str; 3] = [".gz.metadata.json", ".metadata.json.gz", ".metadata.json"];
-
 pub(crate) fn table_at(storage: Storage, location: &str) -> Result<Arc<dyn TableHome>> {
     let location = absolute_location(location)?;
     Ok(match METADATA_ENDINGS.iter().any(|ending| location.ends_with(ending)) {
@@ -25,41 +23,16 @@ pub(crate) fn table_at(storage: Storage, location: &str) -> Result<Arc<dyn Table
     })
 }
 
-pub(super) fn version_number(metadata_location: &str) -> Option<u64> {
-    Version::parse(metadata_location).map(|version| version.number)
-}
-
 #[derive(Debug)]
 pub(super) struct TableFolder {
     pub(super) storage: Storage,
     pub(super) location: String,
 }
 
-/// A metadata file's name, in order of age.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Version {
-    /// Named `00003-<uuid>`, as catalogs with a server or database name them.
-    is_foreign: bool,
-    number: u64,
-    name: String,
-}
-
-impl Version {
-    fn parse(location: &str) -> Option<Self> {
-        let name = location.rsplit('/').next()?;
-        let stem = METADATA_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending))?;
-        let (is_foreign, number) = match stem.strip_prefix('v') {
-            Some(number) => (false, number),
-            None => (true, stem.split_once('-')?.0),
-        };
-        Some(Self { is_foreign, number: number.parse().ok()?, name: name.into() })
-    }
-}
-
 /// What a table's metadata folder holds.
 #[derive(Default)]
 pub(super) struct Listing {
-    versions: Vec<Version>,
+    versions: Vec<MetadataFile>,
     has_hint: bool,
 }
 
@@ -76,18 +49,18 @@ impl TableFolder {
         }
         let files = self.storage.object(&self.metadata_file(""))?.children().await?.objects;
         Ok(Listing {
-            versions: files.iter().filter_map(|file| Version::parse(file.location.as_ref())).sorted().collect(),
+            versions: files.iter().filter_map(|file| MetadataFile::parse(file.location.as_ref())).sorted().collect(),
             has_hint: files.iter().any(|file| file.location.filename() == Some(HINT_FILE)),
         })
     }
 
-    async fn versions(&self) -> Result<Vec<Version>> {
+    async fn versions(&self) -> Result<Vec<MetadataFile>> {
         Ok(self.list().await?.versions)
     }
 
     /// The listing decides which version is the newest, since the hint may lag. A hint that is ahead of it
     /// shows that a version is lost, and an older one would bring deleted rows back.
-    async fn complete_versions(&self) -> Result<Vec<Version>> {
+    async fn complete_versions(&self) -> Result<Vec<MetadataFile>> {
         let mut missing = None;
         loop {
             let Listing { versions, has_hint } = self.list().await?;
@@ -115,7 +88,7 @@ impl TableFolder {
     }
 
     /// A slow writer's hint may come after the table was dropped, and must not stay to name a version that is gone.
-    async fn put_hint(&self, version: &Version) -> Result<()> {
+    async fn put_hint(&self, version: &MetadataFile) -> Result<()> {
         let hint = self.object(HINT_FILE)?;
         hint.put(version.number.to_string()).await?;
         if self.object(&version.name)?.is_gone().await
@@ -137,7 +110,7 @@ impl TableFolder {
     pub(super) fn check_not_foreign(&self, table: &TableVersion) -> Result<()> {
         let here = &self.location;
         if let Some(version) =
-            table.metadata_location.as_deref().and_then(Version::parse).filter(|version| version.is_foreign)
+            table.metadata_location.as_deref().and_then(MetadataFile::parse).filter(|version| version.is_foreign)
         {
             return ErrorKind::Denied.fail(format!("the table at {here} is read-only: another catalog owns it (its metadata is named {}), and a write from here would fork it; change it through that catalog",
                 version.name));
@@ -154,7 +127,9 @@ impl TableFolder {
             for folder in &folders {
                 let listed = folder.inventory().await?.into_iter().map(|file| file.location);
                 files.extend(
-                    listed.filter(|path| Version::parse(path.as_ref()).is_none()).map(|path| folder.with_path(path)),
+                    listed
+                        .filter(|path| MetadataFile::parse(path.as_ref()).is_none())
+                        .map(|path| folder.with_path(path)),
                 );
             }
             // First, since a hint that outlived its version would stop a new table of this name.
@@ -188,7 +163,7 @@ impl TableFolder {
 
     /// Whether a file that was just created is part of the table's history. It is not if another
     /// engine wrote that version under its other name, or if clean-up or a DROP had freed the name.
-    async fn is_in_history(&self, ours: &Version, metadata: &TableMetadata) -> Result<bool> {
+    async fn is_in_history(&self, ours: &MetadataFile, metadata: &TableMetadata) -> Result<bool> {
         let versions = self.versions().await?;
         let Some(newest) = versions.last().filter(|newest| newest.number > ours.number) else {
             let has_rival = versions.iter().any(|other| other.number == ours.number && other != ours);
@@ -196,7 +171,7 @@ impl TableFolder {
         };
         let log = &self.load(None).await?.metadata.metadata_log;
         let mut logged =
-            log.iter().filter_map(|entry| Some((Version::parse(&entry.metadata_file)?, entry.timestamp_ms)));
+            log.iter().filter_map(|entry| Some((MetadataFile::parse(&entry.metadata_file)?, entry.timestamp_ms)));
         match logged.find(|(version, _)| version.number == ours.number) {
             Some((version, time)) => Ok(version == *ours && time == metadata.last_updated_ms),
             None => exec_err!("{} came out before ours was confirmed, and its log does not reach back", newest.name),
@@ -204,7 +179,12 @@ impl TableFolder {
     }
 
     /// It has none if the table was dropped meanwhile, and perhaps created again.
-    async fn has_predecessor(&self, ours: &Version, metadata: &TableMetadata, versions: &[Version]) -> Result<bool> {
+    async fn has_predecessor(
+        &self,
+        ours: &MetadataFile,
+        metadata: &TableMetadata,
+        versions: &[MetadataFile],
+    ) -> Result<bool> {
         let Some(before) = versions.iter().find(|version| version.number + 1 == ours.number) else {
             return Ok(ours.number == 1);
         };
@@ -219,7 +199,7 @@ impl TableFolder {
     }
 
     /// An error leaves the outcome unknown.
-    async fn publish(&self, version: &Version, next: &TableMetadata, bytes: Bytes) -> Result<bool> {
+    async fn publish(&self, version: &MetadataFile, next: &TableMetadata, bytes: Bytes) -> Result<bool> {
         let object = self.object(&version.name)?;
         // A request that the client repeated finds our own file.
         if !object.create(bytes.clone()).await? && object.read().await? != bytes {
@@ -281,7 +261,7 @@ impl TableHome for TableFolder {
     }
 
     async fn swap(&self, base: &TableVersion, mut next: TableMetadata) -> Result<Swap> {
-        let previous = base.metadata_location.as_deref().and_then(Version::parse);
+        let previous = base.metadata_location.as_deref().and_then(MetadataFile::parse);
         if self.versions().await?.pop() != previous {
             return Ok(Swap::Lost);
         }
@@ -289,7 +269,7 @@ impl TableHome for TableFolder {
         let gzip = previous.is_some() && base.stored_metadata().gzips_metadata().unwrap_or(false);
         let number = previous.map_or(1, |previous| previous.number + 1);
         let name = format!("v{number}{}.metadata.json", if gzip { ".gz" } else { "" });
-        let version = Version { is_foreign: false, number, name };
+        let version = MetadataFile { is_foreign: false, number, name };
         let unlogged = base.stamp_successor(&mut next)?;
         match self.publish(&version, &next, next.encode(gzip)?.into()).await {
             Ok(true) => {}

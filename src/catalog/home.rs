@@ -111,7 +111,7 @@ pub(crate) async fn or_conflict<T>(home: &dyn TableHome, planned: &TableVersion,
         Err(error) if CommitConflict::find(&error).is_none() && !planned.is_staged() => error,
         settled => return settled,
     };
-    match (planned.metadata.current_snapshot_id, home.find(None).await) {
+    match (planned.stored_metadata().current_snapshot_id, home.find(None).await) {
         (Some(id), Ok(Some(current))) if current.metadata.snapshot_by_id(id).is_none() => {
             CommitConflict::because("another writer expired the snapshot that the statement was reading")
         }

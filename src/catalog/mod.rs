@@ -1,18 +1,25 @@
 //! Finding a table, and swapping its metadata.
 
+mod adapter;
 mod connect;
 mod directory;
 mod folder;
 mod home;
+mod interface;
+mod metadata_file;
 mod pinned;
 #[cfg(feature = "rest")]
 mod rest;
 #[cfg(feature = "sql-catalog")]
 mod sql;
+mod table_commit;
 mod updates;
 
+pub(crate) use self::adapter::Adapter;
 pub(crate) use self::connect::connect;
 pub(crate) use self::directory::DirectoryCatalog;
 pub(crate) use self::folder::table_at;
 pub(crate) use self::home::{CatalogBackend, Swap, TableHome, or_conflict};
+pub use self::interface::{Catalog, CommitOutcome, Location};
 pub(crate) use self::pinned::Pinned;
+pub use self::table_commit::{TableCommit, TableName};

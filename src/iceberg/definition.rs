@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::java::JavaName;
 use super::metadata::{
     FIRST_PARTITION_FIELD_ID, MAIN_BRANCH, NEWEST_FORMAT_VERSION, PartitionField, PartitionSpec, SortField, SortOrder,
+    now_ms,
 };
 use super::properties::{
     CLUSTER_FIELD_IDS, COLUMN_PREFIXES, COMPRESSION_CODEC, FORMAT_VERSION, NAME_MAPPING, OWN_KEYS, ROW_LEVEL_MODE,
@@ -26,9 +27,9 @@ pub(crate) struct TableDefinition {
     pub(crate) properties: BTreeMap<String, String>,
 }
 
-/// A transform of a column, by name.
+/// A column, or a transform of one, that a table is partitioned or sorted by. A column's name converts into one.
 #[derive(Clone, Debug)]
-pub(crate) struct Term {
+pub struct Term {
     pub(crate) transform: Transform,
     pub(crate) column: Vec<String>,
 }
@@ -201,6 +202,9 @@ impl TableMetadata {
 
     pub(super) fn resolve(&self, term: &Term) -> Result<FieldPath> {
         let path = self.schema().find_key(&term.column)?;
+        if let Transform::Bucket(..=0) | Transform::Truncate(..=0) = term.transform {
+            return plan_err!("{} takes a number from 1 to {}", term.transform, i32::MAX);
+        }
         match term.transform.result_type(&path.field.field_type) {
             Some(_) => Ok(path),
             None => plan_err!(

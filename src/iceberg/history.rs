@@ -13,13 +13,17 @@ use crate::runtime::ErrorKind;
 /// The metadata's lists of files with statistics about a snapshot.
 pub(crate) const STATISTICS_KEYS: [&str; 2] = ["statistics", "partition-statistics"];
 const BRANCH: &str = "branch";
-const TAG: &str = "tag";
+pub(crate) const TAG: &str = "tag";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum AsOf {
-    Id(i64),
-    /// A branch or tag, or an id in quotes.
-    Name(String),
+/// A past version of a table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum AsOf {
+    /// The snapshot with this id.
+    Snapshot(i64),
+    /// The snapshot that a branch or tag names. If there is none of that name, it may be an id.
+    Reference(String),
+    /// The snapshot that was current at this time, in milliseconds since 1970.
     TimeMs(i64),
 }
 
@@ -30,8 +34,8 @@ impl TableMetadata {
 
     pub(crate) fn snapshot_at(&self, version: &AsOf) -> Result<&Snapshot> {
         let id = match version {
-            AsOf::Id(id) => *id,
-            AsOf::Name(name) => {
+            AsOf::Snapshot(id) => *id,
+            AsOf::Reference(name) => {
                 let id = self.refs.get(name).map(|named| named.snapshot_id).or(name.parse().ok());
                 id.ok_or_else(|| ErrorKind::NotFound.error(format!("the table has no branch or tag '{name}'")))?
             }
@@ -58,7 +62,7 @@ impl TableMetadata {
     pub(crate) fn as_of(&self, version: &AsOf) -> Result<Self> {
         let snapshot = self.snapshot_at(version)?;
         let is_branch =
-            matches!(version, AsOf::Name(name) if self.refs.get(name).is_some_and(|own| own.kind == BRANCH));
+            matches!(version, AsOf::Reference(name) if self.refs.get(name).is_some_and(|own| own.kind == BRANCH));
         let own_schema = snapshot.schema_id.filter(|id| self.schemas.iter().any(|schema| schema.schema_id == *id));
         Ok(Self {
             current_snapshot_id: Some(snapshot.snapshot_id),

@@ -1,9 +1,9 @@
 //! The Iceberg table format. Nothing here knows a plan.
 
+mod add_snapshot;
 mod arrow_types;
 mod avro;
 mod axis;
-mod change;
 mod data_file;
 mod data_writer;
 mod datum;
@@ -36,24 +36,26 @@ mod transform;
 mod value_range;
 mod version;
 
+pub(crate) use self::add_snapshot::add_snapshot;
 pub(crate) use self::arrow_types::{UTC, column_at, descend};
 pub(crate) use self::axis::Axis;
-pub(crate) use self::change::{Change, Removal};
 pub(crate) use self::data_file::{ColumnMetrics, Content, DataFile, FileKey, ManifestEntry, Partition};
 pub(crate) use self::data_writer::DataFileWriter;
 pub(crate) use self::datum::{Datum, default_json, default_value};
-pub(crate) use self::definition::{SortKey, TableDefinition, Term};
+pub use self::definition::Term;
+pub(crate) use self::definition::{SortKey, TableDefinition};
 pub(crate) use self::deletion_vector::{PuffinWriter, decode_deletion_vector};
 pub(crate) use self::evolution::{Alteration, ColumnPosition};
 pub(crate) use self::file_format::FileFormat;
 pub(crate) use self::garbage::{Inventory, purgeable_files};
-pub(crate) use self::history::{AsOf, NewTag, STATISTICS_KEYS};
+pub use self::history::AsOf;
+pub(crate) use self::history::{NewTag, STATISTICS_KEYS, TAG};
 pub(crate) use self::manifest_list::ManifestFile;
 pub(crate) use self::metadata::{Direction, MAIN_BRANCH, NullOrder, Snapshot, TableMetadata, now_ms};
 pub(crate) use self::name_mapping::MappedField;
-pub(crate) use self::new_snapshot::add_snapshot;
+pub(crate) use self::new_snapshot::{NewSnapshot, Removal};
 pub(crate) use self::predicate::Predicate;
-pub(crate) use self::properties::FORMAT_VERSION;
+pub(crate) use self::properties::{FORMAT_VERSION, RowLevelKind};
 pub(crate) use self::pruner::Pruner;
 pub(crate) use self::schema::{Field, FieldId, FieldPath, MAX_FIXED_LENGTH, MAX_NESTING, Type};
 pub(crate) use self::transform::Transform;

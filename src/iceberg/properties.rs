@@ -36,6 +36,29 @@ pub(super) const OWN_KEYS: [&str; 5] =
 /// `docs/row-level.md` derives it.
 const DEFAULT_REWRITE_THRESHOLD: f64 = 0.7;
 
+/// The statements that have a mode and an isolation level of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RowLevelKind {
+    Delete,
+    Update,
+    Merge,
+}
+
+impl RowLevelKind {
+    pub(crate) const ALL: [Self; 3] = [Self::Delete, Self::Update, Self::Merge];
+}
+
+/// As in the names of properties.
+impl Display for RowLevelKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Delete => "delete",
+            Self::Update => "update",
+            Self::Merge => "merge",
+        })
+    }
+}
+
 impl TableMetadata {
     pub(crate) fn property(&self, key: &str) -> Option<&str> {
         self.properties.get(key).map(String::as_str)
@@ -121,8 +144,8 @@ impl TableMetadata {
         Ok((self.flag("commit.manifest-merge.enabled", true)?.then_some(count), size))
     }
 
-    /// The table's mode for `delete`, `update` or `merge`, and the property that gives it.
-    pub(crate) fn row_level_mode(&self, statement: &str) -> Result<Option<(ModeChoice, String)>> {
+    /// The table's mode for a kind of statement, and the property that gives it.
+    pub(crate) fn row_level_mode(&self, statement: RowLevelKind) -> Result<Option<(ModeChoice, String)>> {
         let key = format!("write.{statement}.mode");
         if self.property(&key).is_some_and(|mode| mode.eq_ignore_ascii_case("auto")) {
             return plan_err!("other engines reject '{key}' = 'auto'; unset it, and set '{ROW_LEVEL_MODE}' = 'auto'");
@@ -131,7 +154,7 @@ impl TableMetadata {
         Ok(self.choice(&key, &RowLevelOperationMode::ALL)?.map(|mode| (ModeChoice::Fixed(mode), key)).or(own))
     }
 
-    pub(crate) fn is_serializable(&self, statement: &str) -> Result<bool> {
+    pub(crate) fn is_serializable(&self, statement: RowLevelKind) -> Result<bool> {
         Ok(self.choice(&format!("write.{statement}.isolation-level"), &["serializable", "snapshot"])?
             != Some("snapshot"))
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::change::{Change, Removal};
 use super::data_file::{Content, DataFile};
 use super::metadata::Snapshot;
+use super::new_snapshot::{NewSnapshot, Removal};
 
 type Measure = fn(&DataFile) -> u64;
 
@@ -35,7 +35,7 @@ fn is(file: &DataFile, content: Content) -> u64 {
 }
 
 pub(super) fn summarize(
-    change: &Change,
+    change: &NewSnapshot,
     removed: &[Arc<DataFile>],
     parent: Option<&Snapshot>,
 ) -> BTreeMap<String, String> {

@@ -6,6 +6,7 @@ use super::file_format::FileFormat;
 use super::manifest::writable_partition_types;
 use super::metadata::{NEWEST_FORMAT_VERSION, TableMetadata};
 use super::properties;
+use super::properties::RowLevelKind;
 use super::transform::Transform;
 
 impl TableMetadata {
@@ -38,7 +39,7 @@ impl TableMetadata {
                 );
             }
         }
-        for statement in ["delete", "update", "merge"] {
+        for statement in RowLevelKind::ALL {
             self.row_level_mode(statement)?;
             self.is_serializable(statement)?;
         }

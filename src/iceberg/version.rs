@@ -51,8 +51,10 @@ pub(crate) struct TableVersion {
     pub(crate) metadata: Arc<TableMetadata>,
     /// `None` until the table's first commit.
     pub(crate) metadata_location: Option<String>,
-    /// The metadata in that file, if [`Self::metadata`] is a definition that is to replace it.
+    /// The metadata in that file, if [`Self::metadata`] is to replace it.
     stored: Option<Arc<TableMetadata>>,
+    /// Whether that is so only through changes that a transaction has not committed yet.
+    is_draft: bool,
     pub(crate) storage: Storage,
     manifests: OnceCell<Vec<ManifestFile>>,
     entries: Mutex<HashMap<usize, Arc<Vec<ManifestEntry>>>>,
@@ -64,6 +66,7 @@ impl TableVersion {
             metadata: Arc::new(metadata),
             metadata_location,
             stored: None,
+            is_draft: false,
             storage,
             manifests: OnceCell::new(),
             entries: Mutex::default(),
@@ -76,9 +79,14 @@ impl TableVersion {
         Self { stored: Some(Arc::clone(&self.metadata)), ..replacement }
     }
 
+    /// This table after a transaction's changes so far.
+    pub(crate) fn drafted(&self, metadata: TableMetadata) -> Self {
+        Self { is_draft: true, ..self.replaced_by(metadata) }
+    }
+
     /// Whether the table's definition waits for its first commit.
     pub(crate) fn is_staged(&self) -> bool {
-        self.stored.is_some() || self.metadata_location.is_none()
+        (self.stored.is_some() && !self.is_draft) || self.metadata_location.is_none()
     }
 
     pub(crate) fn stored_metadata(&self) -> &TableMetadata {

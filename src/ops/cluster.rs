@@ -1,28 +1,29 @@
 //! The one way in which a write leaves this process.
 
-use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::future::BoxFuture;
 
-pub(crate) trait Cluster: fmt::Debug + fmt::Display + Send + Sync {
-    /// Whether the plan would arrive as it is, with functions that mean the same there.
-    fn can_carry(&self, plan: &Arc<dyn ExecutionPlan>) -> bool;
+use super::written::Written;
+use crate::storage::NewFiles;
 
-    /// Gives the rows of all partitions.
+/// Does the work of a writing operator on other machines.
+pub(crate) trait Cluster<Work>: Send + Sync {
     fn run<'a>(
         &'a self,
-        plan: Arc<dyn ExecutionPlan>,
-        context: &'a TaskContext,
-    ) -> BoxFuture<'a, Result<SendableRecordBatchStream>>;
+        work: &'a Work,
+        input: &'a Arc<dyn ExecutionPlan>,
+        context: &'a Arc<TaskContext>,
+        new_files: &'a NewFiles,
+    ) -> BoxFuture<'a, Result<Written>>;
 }
 
-/// In the context of a write that is to run on a cluster.
-pub(crate) struct OnCluster(pub(crate) Arc<dyn Cluster>);
+/// In the configuration of a write that is to run on a cluster.
+pub(crate) struct OnCluster<Work>(pub(crate) Arc<dyn Cluster<Work>>);
 
-pub(crate) fn cluster_of(context: &TaskContext) -> Option<Arc<dyn Cluster>> {
-    context.session_config().get_extension::<OnCluster>().map(|on| Arc::clone(&on.0))
+pub(crate) fn cluster_of<Work: 'static>(context: &TaskContext) -> Option<Arc<dyn Cluster<Work>>> {
+    context.session_config().get_extension::<OnCluster<Work>>().map(|on| Arc::clone(&on.0))
 }

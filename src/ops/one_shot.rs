@@ -1,4 +1,4 @@
-//! The shape that writing and committing operators share: consume an input, give one batch.
+//! The shape that the operators of operations share: consume the inputs, and give one batch.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,9 +17,9 @@ use datafusion::physical_plan::{
 };
 
 pub(crate) trait OneShot: fmt::Display + Send + Sync + Sized + 'static {
-    const NAME: &'static str;
+    fn name(&self) -> &str;
 
-    fn schema() -> SchemaRef;
+    fn schema(&self) -> SchemaRef;
 
     fn run(
         &self,
@@ -33,17 +33,17 @@ pub(crate) trait OneShot: fmt::Display + Send + Sync + Sized + 'static {
         None
     }
 
-    /// The step that a plan runs, if it is of this kind.
+    /// What a plan runs, if it is of this kind.
     fn of(plan: &Arc<dyn ExecutionPlan>) -> Option<&Self> {
-        plan.downcast_ref::<OneShotExec<Self>>().map(|exec| exec.step.as_ref())
+        plan.downcast_ref::<OneShotExec<Self>>().map(|exec| exec.work.as_ref())
     }
 
     fn over(self, inputs: Vec<Arc<dyn ExecutionPlan>>) -> Arc<dyn ExecutionPlan> {
         let (equivalence, partitioning) =
-            (EquivalenceProperties::new(Self::schema()), Partitioning::UnknownPartitioning(1));
+            (EquivalenceProperties::new(self.schema()), Partitioning::UnknownPartitioning(1));
         let properties =
             Arc::new(PlanProperties::new(equivalence, partitioning, EmissionType::Final, Boundedness::Bounded));
-        Arc::new(OneShotExec { step: Arc::new(self), inputs, properties, metrics: ExecutionPlanMetricsSet::new() })
+        Arc::new(OneShotExec { work: Arc::new(self), inputs, properties, metrics: ExecutionPlanMetricsSet::new() })
     }
 }
 
@@ -59,7 +59,7 @@ pub(super) fn counts_batch(schema: SchemaRef, counts: &[u64]) -> Result<RecordBa
 }
 
 struct OneShotExec<S> {
-    step: Arc<S>,
+    work: Arc<S>,
     inputs: Vec<Arc<dyn ExecutionPlan>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -67,7 +67,7 @@ struct OneShotExec<S> {
 
 impl<S: OneShot> ExecutionPlan for OneShotExec<S> {
     fn name(&self) -> &str {
-        S::NAME
+        self.work.name()
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -79,8 +79,8 @@ impl<S: OneShot> ExecutionPlan for OneShotExec<S> {
     }
 
     fn with_new_children(self: Arc<Self>, inputs: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        let (step, properties) = (Arc::clone(&self.step), Arc::clone(&self.properties));
-        Ok(Arc::new(Self { step, inputs, properties, metrics: ExecutionPlanMetricsSet::new() }))
+        let (work, properties) = (Arc::clone(&self.work), Arc::clone(&self.properties));
+        Ok(Arc::new(Self { work, inputs, properties, metrics: ExecutionPlanMetricsSet::new() }))
     }
 
     fn apply_expressions(
@@ -96,18 +96,18 @@ impl<S: OneShot> ExecutionPlan for OneShotExec<S> {
 
     fn input_distribution_requirements(&self) -> InputDistributionRequirements {
         let distribution =
-            self.step.input_order().map_or(Distribution::UnspecifiedDistribution, |_| Distribution::SinglePartition);
+            self.work.input_order().map_or(Distribution::UnspecifiedDistribution, |_| Distribution::SinglePartition);
         InputDistributionRequirements::new(vec![distribution; self.inputs.len()])
     }
 
     fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
-        vec![self.step.input_order().cloned().map(Into::into); self.inputs.len()]
+        vec![self.work.input_order().cloned().map(Into::into); self.inputs.len()]
     }
 
     fn execute(&self, _partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (step, inputs, metrics) = (Arc::clone(&self.step), self.inputs.clone(), self.metrics.clone());
-        let batch = futures::stream::once(async move { step.run(&inputs, context, &metrics).await });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(S::schema(), batch)))
+        let (work, inputs, metrics) = (Arc::clone(&self.work), self.inputs.clone(), self.metrics.clone());
+        let batch = futures::stream::once(async move { work.run(&inputs, context, &metrics).await });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batch)))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
@@ -118,8 +118,8 @@ impl<S: OneShot> ExecutionPlan for OneShotExec<S> {
 impl<S: OneShot> DisplayAs for OneShotExec<S> {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         match format {
-            DisplayFormatType::TreeRender => f.write_str(&self.step.to_string().replace(", ", "\n")),
-            _ => write!(f, "{}: {}", S::NAME, self.step),
+            DisplayFormatType::TreeRender => f.write_str(&self.work.to_string().replace(", ", "\n")),
+            _ => write!(f, "{}: {}", self.work.name(), self.work),
         }
     }
 }

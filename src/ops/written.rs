@@ -1,4 +1,4 @@
-//! What writers tell the commit, as rows.
+//! What writers have written, as the rows of their operators.
 
 use std::sync::Arc;
 
@@ -18,15 +18,16 @@ use crate::storage::NewFiles;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Written {
     pub(crate) added: Vec<DataFile>,
-    pub(super) removed: Vec<FileKey>,
-    /// What the statement returns.
-    pub(super) rows: u64,
+    pub(crate) removed: Vec<FileKey>,
+    pub(crate) rows_inserted: u64,
+    pub(crate) rows_updated: u64,
+    pub(crate) rows_deleted: u64,
     /// The rows that the added data files must hold, by the manifests and the sets of deleted positions.
-    pub(super) rows_due: u64,
-    pub(super) files_dropped: usize,
-    pub(super) files_rewritten: usize,
-    pub(super) files_given_deletes: usize,
-    pub(super) chunks_copied: usize,
+    pub(crate) rows_due: u64,
+    pub(crate) files_dropped: usize,
+    pub(crate) files_rewritten: usize,
+    pub(crate) files_given_deletes: usize,
+    pub(crate) chunks_copied: usize,
 }
 
 impl Written {
@@ -37,7 +38,9 @@ impl Written {
     pub(crate) fn extend(&mut self, other: Self) {
         self.added.extend(other.added);
         self.removed.extend(other.removed);
-        self.rows += other.rows;
+        self.rows_inserted += other.rows_inserted;
+        self.rows_updated += other.rows_updated;
+        self.rows_deleted += other.rows_deleted;
         self.rows_due += other.rows_due;
         self.files_dropped += other.files_dropped;
         self.files_rewritten += other.files_rewritten;

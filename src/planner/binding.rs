@@ -8,28 +8,37 @@ use datafusion::common::Result;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{DmlStatement, LogicalPlan, TableScan, TableSource};
 
+use super::repeatable::can_be_read_again;
 use super::shared_rows::SharedRows;
-use super::sink::Sink;
-use super::statement::can_be_read_again;
 use super::tree::map_nodes;
-use crate::scan::{Binding, IcebergProvider};
+use crate::ops::OperationNode;
+use crate::scan::IcebergProvider;
+use crate::transaction::TransactionState;
 
 /// Gives all the uses of a table one fresh binding. A plan is analyzed each time it is executed,
 /// so a view or a prepared statement sees new data.
 pub(super) fn bind_tables(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let mut bindings = HashMap::<String, Binding>::new();
-    let bound =
-        map_tables(plan, &mut |table| table.bound(Arc::clone(bindings.entry(table.home.identity()).or_default())))?;
-    map_nodes(bound, |node| {
-        let LogicalPlan::Dml(dml) = &node else { return Ok(node) };
-        let target = source_as_provider(&dml.target).ok();
-        let Some(sink) = target.as_ref().and_then(|target| target.downcast_ref::<Sink>()) else { return Ok(node) };
-        let repeatable = can_be_read_again(&dml.input).then(|| Arc::new(node.clone()));
-        Ok(LogicalPlan::Dml(DmlStatement {
-            target: provider_as_source(Arc::new(Sink { repeatable, ..sink.clone() })),
-            ..dml.clone()
-        }))
+    let mut bindings = HashMap::new();
+    let bound = map_tables(plan, &mut |table| {
+        table.bound(bindings.entry(table.binding_key()).or_insert_with(|| table.new_binding()))
+    })?;
+    map_operations(bound, |own| {
+        let repeatable = can_be_read_again(&own.input).then(|| Arc::new(own.clone().into()));
+        Ok(OperationNode { repeatable, ..own })
     })
+}
+
+/// The plan as a statement of `transaction`: it sees the tables as that does, and its changes wait there.
+pub(crate) fn within(plan: LogicalPlan, transaction: &Arc<TransactionState>) -> Result<LogicalPlan> {
+    let seen = map_tables(plan, &mut |table| table.seen_through(|| transaction.view(&table.home)))?;
+    map_operations(seen, |own| {
+        transaction.choose_written(&own.table.home)?;
+        Ok(OperationNode { transaction: Some(Arc::clone(transaction)), ..own })
+    })
+}
+
+fn map_operations(plan: LogicalPlan, change: impl Fn(OperationNode) -> Result<OperationNode>) -> Result<LogicalPlan> {
+    map_nodes(plan, |node| OperationNode::of(&node).cloned().map_or(Ok(node), |own| change(own).map(Into::into)))
 }
 
 /// Changes each Iceberg table that a plan reads or writes.
@@ -54,6 +63,9 @@ impl Tables<'_> {
                     LogicalPlan::TableScan(TableScan { source: self.source(&scan.source)?, ..scan })
                 }
                 LogicalPlan::Dml(dml) => LogicalPlan::Dml(DmlStatement { target: self.source(&dml.target)?, ..dml }),
+                _ if let Some(own) = OperationNode::of(&node) => {
+                    OperationNode { table: (self.change)(&own.table).into(), repeatable: None, ..own.clone() }.into()
+                }
                 other => other,
             })
         })
@@ -63,8 +75,6 @@ impl Tables<'_> {
         let Ok(provider) = source_as_provider(source) else { return Ok(Arc::clone(source)) };
         let changed: Arc<dyn TableProvider> = if let Some(table) = provider.downcast_ref() {
             Arc::new((self.change)(table))
-        } else if let Some(sink) = provider.downcast_ref::<Sink>() {
-            Arc::new(Sink { table: (self.change)(&sink.table), repeatable: None, ..sink.clone() })
         } else if let Some((_, new)) = self.shared.iter().find(|(old, _)| Arc::ptr_eq(old, &provider)) {
             Arc::clone(new)
         } else if let Some(rows) = provider.downcast_ref::<SharedRows>() {

@@ -7,10 +7,11 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 use itertools::Itertools;
 
+use super::carrier::carried;
 use super::dml::{as_table_columns, plan_insert};
-use super::sink::{Operation, Sink};
 use crate::catalog::TableHome;
 use crate::iceberg::{Field, TableDefinition, TableMetadata, TableVersion, Type};
+use crate::ops::{Insert, OperationNode};
 use crate::scan::{IcebergProvider, Vetted};
 use crate::transaction::commit_new_table;
 
@@ -60,8 +61,8 @@ pub(crate) async fn create_table(
     let table = IcebergProvider::new(name.table(), home, Arc::new(staged))?;
     let table = table.with_vetted(Vetted::InStatement);
     Ok(NewTable::Filled(Box::new(match is_inferred {
-        true => Sink::plan(name, &table, Operation::Append, as_table_columns(rows, &table)?),
-        false => plan_insert(name, &table, rows, &(0..table.columns().len()).collect_vec(), false)?,
+        true => OperationNode::new(Insert::Append, name, &table, Some(as_table_columns(rows, &table)?))?.into(),
+        false => plan_insert(name, &table, rows, &(0..table.columns().len()).collect_vec(), Insert::Append)?,
     })))
 }
 
@@ -71,7 +72,8 @@ impl NewTable {
             Self::Empty { home, replaced, metadata } => {
                 commit_new_table(home.as_ref(), replaced.as_deref(), *metadata).await
             }
-            Self::Filled(plan) => context.execute_logical_plan(*plan).await?.collect().await.map(drop),
+            // Carried here, since the session may lack our rules.
+            Self::Filled(plan) => context.execute_logical_plan(carried(*plan)?).await?.collect().await.map(drop),
         }
     }
 }

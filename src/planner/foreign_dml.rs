@@ -6,6 +6,7 @@ use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::tree::has_subquery;
+use crate::runtime::SeracOptions;
 use crate::scan::IcebergProvider;
 
 /// DataFusion gives a provider only the filters that it finds above the scan, and no filter means
@@ -22,7 +23,7 @@ impl OptimizerRule for GuardForeignDml {
         Some(ApplyOrder::TopDown)
     }
 
-    fn rewrite(&self, plan: LogicalPlan, _config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
         match &plan {
             LogicalPlan::Dml(DmlStatement {
                 op: op @ (WriteOp::Delete | WriteOp::Update),
@@ -30,10 +31,15 @@ impl OptimizerRule for GuardForeignDml {
                 table_name,
                 target,
                 ..
-            }) if IcebergProvider::of(target.as_ref()).is_none() && input.exists(loses_rows)? => not_impl_err!(
-                "table {table_name} is not an Iceberg table, and DataFusion would apply this {} to all its rows: it passes on no subquery, join, LIMIT or constant condition",
-                op.name().to_uppercase()
-            ),
+            }) if SeracOptions::of(&config.options()).guard_foreign_dml
+                && IcebergProvider::of(target.as_ref()).is_none()
+                && input.exists(loses_rows)? =>
+            {
+                not_impl_err!(
+                    "table {table_name} is not an Iceberg table, and DataFusion would apply this {} to all its rows: it passes on no subquery, join, LIMIT or constant condition. SET serac.guard_foreign_dml = false turns this check off",
+                    op.name().to_uppercase()
+                )
+            }
             _ => Ok(Transformed::no(plan)),
         }
     }

@@ -1,5 +1,6 @@
 //! The functions that only plans hold.
 
+use super::dml::INSERT_IF;
 use super::subqueries::ONLY_ROW;
 use super::workarounds::{
     ADD, CANONICAL, CAST, DATE_FORMAT, DIVIDE, FIRST_NOT_NULL, IDENTITY, IS_BETWEEN, IS_ONE_OF, LIKE_PATTERN,
@@ -11,6 +12,6 @@ use super::workarounds::{
 pub(crate) fn kernels() -> impl Iterator<Item = datafusion::logical_expr::ScalarUDF> {
     let own = [CAST, TRY_CAST, NULLABLE, NULLS_INSIDE, ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATE, SIMILAR_PATTERN];
     let more = [LIKE_PATTERN, DATE_FORMAT, FIRST_NOT_NULL, IS_BETWEEN, IS_ONE_OF, TO_LOCAL, TO_INSTANT, NOW, TRUNCATE];
-    let others = [CANONICAL, IDENTITY, LONG_NUMBER, ONLY_ROW];
+    let others = [CANONICAL, IDENTITY, LONG_NUMBER, ONLY_ROW, INSERT_IF];
     own.into_iter().chain(more).chain(others).map(Into::into)
 }

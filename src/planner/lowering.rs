@@ -10,6 +10,7 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
 
+use super::carrier::{carried, uncarried};
 use super::dml::from_plan;
 use super::statement::is_serac_statement;
 use super::tree::Door;
@@ -53,6 +54,8 @@ impl AnalyzerRule for LowerStatements {
             let plan = with_plain_calls(ignored_clauses::unmarked(plan)?.data, config)?;
             return lower_functions(plan, config, false);
         }
+        // A plan may come back after it was optimized.
+        let plan = uncarried(plan)?;
         let door = Door::of(&plan);
         let plan = super::workarounds::guard_parquet_sources(lower_statement(plan, config, door)?)?;
         binding::bind_tables(lower_functions(plan, config, true)?)
@@ -92,6 +95,6 @@ impl AnalyzerRule for LowerExpressions {
         }
         let simplifier =
             Simplifier::new(SimplifyContext::builder().with_config_options(Arc::new(config.clone())).build());
-        statement::marked(simplifier.plan(plan)?, config)
+        carried(statement::marked(simplifier.plan(plan)?, config)?)
     }
 }

@@ -6,19 +6,17 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::datasource::MemTable;
 use datafusion::datasource::cte_worktable::CteWorkTable;
-use datafusion::datasource::listing::ListingTable;
 use datafusion::functions_table::generate_series::GenerateSeriesTable;
 use datafusion::logical_expr::{LogicalPlan, SubqueryAlias};
 use datafusion::physical_plan::ExecutionPlan;
 
+use super::carrier::Carrier;
 use super::part::PartOfStatement;
 use super::shared_rows::{SharedRows, SharedRowsExec};
-use super::sink::Sink;
 use super::tree::{any_node, columns_of, map_inputs, project_as, provider_of};
 use crate::load::{ParquetFiles, ParquetFilesExec, TextTable};
-use crate::ops::{Commit, OneShot};
+use crate::ops::{OneShot, WriteStatement};
 use crate::scan::{IcebergProvider, IcebergScanExec, MetadataTable};
 
 /// The alias that keeps a plan a Serac statement when no Serac table is in it.
@@ -27,7 +25,7 @@ const MARK: &str = "$serac";
 pub(super) fn is_serac_statement(plan: &LogicalPlan, config: &ConfigOptions) -> bool {
     let is_ours = |table: Arc<dyn TableProvider>| {
         table.is::<IcebergProvider>()
-            || table.is::<Sink>()
+            || table.is::<Carrier>()
             || table.is::<MetadataTable>()
             || table.is::<TextTable>()
             || table.is::<ParquetFiles>()
@@ -56,7 +54,7 @@ pub(super) fn runs_serac_statement(plan: &Arc<dyn ExecutionPlan>, config: &Confi
         Ok(node.is::<IcebergScanExec>()
             || node.is::<ParquetFilesExec>()
             || node.is::<SharedRowsExec>()
-            || Commit::of(node).is_some())
+            || WriteStatement::of(node).is_some())
     };
     config.extensions.get::<PartOfStatement>().is_some() || plan.exists(is_ours).unwrap_or(true)
 }
@@ -76,23 +74,4 @@ pub(super) fn marked(plan: LogicalPlan, config: &ConfigOptions) -> Result<Logica
             project_as(rows, columns, &schema)
         }
     }
-}
-
-/// A provider that we do not know may be a stream, which would come back empty.
-pub(super) fn can_be_read_again(plan: &LogicalPlan) -> bool {
-    let is_stored = |table: Arc<dyn TableProvider>| {
-        table.is::<IcebergProvider>()
-            || table.is::<MetadataTable>()
-            || table.is::<TextTable>()
-            || table.is::<ParquetFiles>()
-            || table.is::<MemTable>()
-            || table.is::<ListingTable>()
-            || table.is::<GenerateSeriesTable>()
-            || table.is::<CteWorkTable>()
-            || table.is::<SharedRows>()
-    };
-    !any_node(plan, |node| match node {
-        LogicalPlan::TableScan(_) => !provider_of(node).is_some_and(is_stored),
-        _ => matches!(node, LogicalPlan::Extension(_)),
-    })
 }

@@ -40,10 +40,12 @@ fn limit(context: &TaskContext) -> Option<usize> {
     }
 }
 
+/// In the configuration of a write whose writers have memory of their own, on other machines.
+pub(crate) struct WritersAreRemote;
+
 /// How many files are written at once.
 pub(crate) fn writer_count(context: &TaskContext) -> usize {
-    #[cfg(feature = "ballista")]
-    if crate::ops::cluster_of(context).is_some() {
+    if context.session_config().get_extension::<WritersAreRemote>().is_some() {
         return context.session_config().target_partitions();
     }
     context

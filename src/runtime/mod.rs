@@ -19,7 +19,7 @@ pub(crate) use self::buckets::{BucketWriter, Buckets};
 pub use self::conflict::CommitConflict;
 pub use self::error::ErrorKind;
 pub(crate) use self::error::{after, message_of, outcome_unknown, unreadable};
-pub(crate) use self::memory::{Share, require, reserve, writer_count};
+pub(crate) use self::memory::{Share, WritersAreRemote, require, reserve, writer_count};
 pub(crate) use self::modes::{ModeChoice, choose};
 pub use self::modes::{RowLevelOperationMode, StatisticsType};
 pub(crate) use self::progress::report_metric;

@@ -67,7 +67,7 @@ impl Progress {
     }
 
     /// After a commit that succeeds, the statement still counts as committing.
-    pub(crate) async fn committing<E>(&self, commit: impl Future<Output = Result<(), E>>) -> Result<(), E> {
+    pub(crate) async fn committing<T, E>(&self, commit: impl Future<Output = Result<T, E>>) -> Result<T, E> {
         self.update(|report| report.is_committing = true);
         commit.await.inspect_err(|_| self.update(|report| report.is_committing = false))
     }

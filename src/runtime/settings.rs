@@ -23,6 +23,7 @@ pub(crate) struct SeracOptions {
     /// Whether `FROM 'path'` reads files.
     pub(crate) file_tables: bool,
     pub(crate) conflict_reruns: u32,
+    pub(crate) guard_foreign_dml: bool,
 }
 
 impl Default for SeracOptions {
@@ -35,6 +36,7 @@ impl Default for SeracOptions {
             dynamic_overwrite: false,
             file_tables: false,
             conflict_reruns: 10,
+            guard_foreign_dml: true,
         }
     }
 }
@@ -83,6 +85,7 @@ impl ExtensionOptions for SeracOptions {
                 self.dynamic_overwrite = choose("serac.overwrite_mode", value, &["static", "dynamic"])? == "dynamic";
             }
             "file_tables" => self.file_tables = choose("serac.file_tables", value, &[true, false])?,
+            "guard_foreign_dml" => self.guard_foreign_dml = choose("serac.guard_foreign_dml", value, &[true, false])?,
             "conflict_reruns" => match value.parse() {
                 Ok(reruns @ 0..=1000) => self.conflict_reruns = reruns,
                 _ => return plan_err!("serac.conflict_reruns takes 0 to 1000, not '{value}'"),
@@ -136,6 +139,11 @@ impl ExtensionOptions for SeracOptions {
                 "conflict_reruns",
                 self.conflict_reruns.to_string(),
                 "How often a statement runs again after a conflict with another writer",
+            ),
+            entry(
+                "guard_foreign_dml",
+                self.guard_foreign_dml.to_string(),
+                "Whether to refuse a DELETE or UPDATE that DataFusion would apply to all rows of another kind of table",
             ),
         ]
     }

@@ -33,6 +33,7 @@ use parking_lot::Mutex;
 
 use super::predicate::to_predicate;
 use super::reader::{RowSubset, TableReader};
+use super::reads::LoggedScan;
 use super::tasks::{FileTask, divide};
 use crate::iceberg::{Datum, Field, LiveFile, Predicate, Pruner, TableVersion, Type};
 use crate::runtime::Progress;
@@ -58,6 +59,7 @@ pub(crate) struct IcebergScanExec {
     filter: Option<ScanFilter>,
     /// Filters that joins and sorts fill in while the query runs.
     dynamic_filters: Vec<Arc<dyn PhysicalExpr>>,
+    log_entry: Option<Arc<LoggedScan>>,
     tasks: Arc<[Vec<FileTask>]>,
     /// Lets the partitions of one execution load each delete file once.
     reader: Arc<Mutex<Weak<TableReader>>>,
@@ -105,6 +107,7 @@ impl IcebergScanExec {
             fields: fields.into(),
             filter: None,
             dynamic_filters: vec![],
+            log_entry: None,
             tasks,
             reader: Arc::default(),
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
@@ -127,12 +130,8 @@ impl IcebergScanExec {
         }
     }
 
-    /// What the scan may have read of the table: a row outside it was never looked at.
-    pub(crate) fn condition(&self) -> Result<Predicate> {
-        let dynamic = self.dynamic_conditions()?.iter().map(|filter| to_predicate(filter, &self.fields)).collect_vec();
-        Ok(Predicate::And(
-            self.filter.iter().map(|filter| Predicate::clone(&filter.predicate)).chain(dynamic).collect(),
-        ))
+    pub(super) fn logged_as(self, entry: Arc<LoggedScan>) -> Self {
+        Self { log_entry: Some(entry), ..self }
     }
 
     /// Whether each execution gives the same rows in the same order.
@@ -290,6 +289,9 @@ impl ExecutionPlan for IcebergScanExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        if let Some(entry) = &self.log_entry {
+            entry.dynamic_filters.lock().clone_from(&self.dynamic_filters);
+        }
         let counts = FileCounts::new(&self.metrics, partition, Progress::of(&context));
         let own_files = self.tasks[partition].iter().filter(|task| task.bytes.start == 0);
         counts

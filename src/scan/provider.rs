@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use async_trait::async_trait;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::TreeNode;
@@ -18,12 +19,26 @@ use tokio::sync::OnceCell;
 use super::exec::IcebergScanExec;
 use super::failing::Failing;
 use super::predicate::to_predicate;
+use super::reads::ReadLog;
 use crate::catalog::{Pinned, TableHome, or_conflict};
 use crate::iceberg::{AsOf, Field, Predicate, TableVersion, default_value, reserved};
 use crate::runtime::{CommitConflict, scan_by_plan_scan};
 
-/// The version of a table that one execution of a statement sees. The first scan loads it.
-pub(crate) type Binding = Arc<OnceCell<Arc<TableVersion>>>;
+/// What one execution of a statement has of a table.
+#[derive(Debug, Default)]
+pub(crate) struct Binding {
+    /// The first scan loads it.
+    version: OnceCell<Arc<TableVersion>>,
+    reads: Arc<ReadLog>,
+}
+
+/// A table as an open transaction sees it.
+#[async_trait]
+pub(crate) trait View: std::fmt::Debug + Send + Sync {
+    async fn version(&self) -> Result<Arc<TableVersion>>;
+
+    fn reads(&self) -> Arc<ReadLog>;
+}
 
 /// Whether Serac has itself read, or checked, the text that names a table.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +56,8 @@ pub(crate) struct IcebergProvider {
     pub(crate) home: Arc<dyn TableHome>,
     /// The version whose columns the statement was planned with.
     pub(crate) planned: Arc<TableVersion>,
-    binding: Option<Binding>,
+    binding: Option<Arc<Binding>>,
+    view: Option<Arc<dyn View>>,
     /// Whether it stays at the planned version.
     is_pinned: bool,
     fields: Vec<Field>,
@@ -65,6 +81,7 @@ impl IcebergProvider {
             home,
             planned,
             binding: None,
+            view: None,
             is_pinned,
             fields,
             schema,
@@ -99,8 +116,30 @@ impl IcebergProvider {
         Self { fields, schema, ..self.clone() }
     }
 
-    pub(crate) fn bound(&self, binding: Binding) -> Self {
-        Self { binding: Some(binding), vetted: Vetted::InStatement, ..self.clone() }
+    /// Equal for the uses of a table that must see one version of it.
+    pub(crate) fn binding_key(&self) -> (String, Option<usize>) {
+        (self.home.identity(), self.view.as_ref().map(|view| Arc::as_ptr(view).addr()))
+    }
+
+    pub(crate) fn new_binding(&self) -> Arc<Binding> {
+        Arc::new(Binding {
+            reads: self.view.as_ref().map(|view| view.reads()).unwrap_or_default(),
+            ..Binding::default()
+        })
+    }
+
+    pub(crate) fn bound(&self, binding: &Arc<Binding>) -> Self {
+        Self { binding: Some(Arc::clone(binding)), vetted: Vetted::InStatement, ..self.clone() }
+    }
+
+    /// A past version stays what it is.
+    pub(crate) fn seen_through(&self, view: impl FnOnce() -> Arc<dyn View>) -> Self {
+        Self { view: (!self.is_pinned).then(view), ..self.clone() }
+    }
+
+    /// The log of the statement's scans of this table.
+    pub(crate) fn reads(&self) -> Arc<ReadLog> {
+        self.binding.as_ref().map(|binding| Arc::clone(&binding.reads)).unwrap_or_default()
     }
 
     pub(crate) fn with_vetted(&self, vetted: Vetted) -> Self {
@@ -109,10 +148,10 @@ impl IcebergProvider {
 
     /// The version to read or change.
     pub(crate) async fn current(&self) -> Result<Arc<TableVersion>> {
-        let load = || self.home.load(Some(&self.planned));
+        let load = || self.view.as_ref().map_or_else(|| self.home.load(Some(&self.planned)), |view| view.version());
         match &self.binding {
             _ if self.is_pinned => Ok(Arc::clone(&self.planned)),
-            Some(binding) => binding.get_or_try_init(load).await.cloned(),
+            Some(binding) => binding.version.get_or_try_init(load).await.cloned(),
             None => load().await,
         }
     }
@@ -173,6 +212,7 @@ impl IcebergProvider {
             fields[..output_count].to_vec(),
             session.config().target_partitions(),
         );
+        let scan = scan.logged_as(self.reads().add(predicate.clone(), fields.clone(), !self.is_row_level_target()));
         Ok(Arc::new(match filter {
             Some(filter) => scan.with_filter(filter, predicate, fields, self.is_row_level_target()),
             None => scan,

@@ -278,3 +278,16 @@ fn to_mask(positions: &RoaringTreemap, rows: usize) -> BooleanBuffer {
     mask.append_n(rows - mask.len(), false);
     mask.finish()
 }
+
+/// The rows of `files` that are not deleted.
+pub(crate) async fn count_live_rows(
+    table: &Arc<TableVersion>,
+    files: &[LiveFile],
+    context: &Arc<TaskContext>,
+) -> Result<u64> {
+    let (reader, mut rows) = (TableReader::new(table, context, files.iter())?, 0);
+    for file in files {
+        rows += reader.count_rows(file).await?;
+    }
+    Ok(rows)
+}

@@ -1,24 +1,22 @@
 //! CREATE TABLE
 
-use datafusion::common::{Result, TableReference, not_impl_err, plan_err};
+use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{Query, Statement};
 use datafusion::sql::sqlparser::tokenizer::Token;
+use futures::FutureExt;
+use futures::future::OptionFuture;
 
 use super::parser::SqlParser;
 use super::standard::plan_standard;
 use crate::iceberg::TableDefinition;
-use crate::planner::{IcebergNamespace, NewTable, create_table, stored_in};
-use crate::runtime::ErrorKind;
+use crate::planner::{Creation, IcebergNamespace, NewTable};
 
 const ICEBERG_CLAUSES: [&str; 4] = ["PARTITIONED BY", "CLUSTER BY", "TBLPROPERTIES", "USING ICEBERG"];
 
 pub(super) struct CreateTable {
-    pub(super) name: TableReference,
-    or_replace: bool,
-    pub(super) if_not_exists: bool,
-    definition: TableDefinition,
+    pub(super) creation: Creation,
     query: Option<Box<Query>>,
 }
 
@@ -37,9 +35,6 @@ impl SqlParser<'_> {
                 self.inner.parser.advance_token();
             }
             return Ok(None);
-        }
-        if or_replace && if_not_exists {
-            return plan_err!("OR REPLACE and IF NOT EXISTS cannot go together");
         }
         let mut definition = TableDefinition::default();
         if self.peek() == Token::LParen {
@@ -71,37 +66,15 @@ impl SqlParser<'_> {
             }
         }
         let query = self.takes("AS").then(|| self.inner.parser.parse_query()).transpose()?;
-        Ok(Some(CreateTable { name, or_replace, if_not_exists, definition, query }))
+        Ok(Some(CreateTable { creation: Creation { name, or_replace, if_not_exists, definition }, query }))
     }
 }
 
 impl CreateTable {
     /// `None` if there is nothing to do.
-    pub(super) async fn plan(self, state: &SessionState, is_rehearsal: bool) -> Result<Option<NewTable>> {
-        let (schema, name) = (state.schema_for_ref(self.name.clone())?, self.name);
-        let Some(namespace) = stored_in(schema.as_ref(), name.table()) else {
-            return if self.if_not_exists {
-                Ok(None)
-            } else {
-                ErrorKind::AlreadyExists.fail(format!("{name} already exists, as a view or an external table"))
-            };
-        };
-        let home = namespace.catalog.home(&namespace.name, name.table())?;
-        let replaced = home.find(None).await?;
-        if replaced.is_some() && !self.or_replace {
-            return if self.if_not_exists {
-                Ok(None)
-            } else {
-                ErrorKind::AlreadyExists.fail(format!("table {name} already exists"))
-            };
-        }
-        let rows = match self.query {
-            Some(query) => {
-                let query = DataFusionStatement::Statement(Statement::Query(query).into());
-                Some(plan_standard(state.clone(), query, true).await?)
-            }
-            None => None,
-        };
-        create_table(name, home, replaced, self.definition, rows, is_rehearsal).await.map(Some)
+    pub(super) async fn plan(&mut self, state: &SessionState, is_rehearsal: bool) -> Result<Option<NewTable>> {
+        let query = self.query.take().map(|query| DataFusionStatement::Statement(Statement::Query(query).into()));
+        let rows = OptionFuture::from(query.map(|query| plan_standard(state.clone(), query, true)));
+        self.creation.plan(state, rows.map(Option::transpose).boxed(), is_rehearsal).await
     }
 }

@@ -15,6 +15,5 @@ mod types;
 mod walk;
 mod words;
 
-pub(crate) use self::ddl::{attach_catalog, attach_warehouse};
 pub use self::parser::split_statements;
 pub(crate) use self::run::run;

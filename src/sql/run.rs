@@ -10,8 +10,7 @@ use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::functions::core::coalesce;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{
-    Analyze, DdlStatement, DmlStatement, DropTable, Explain, LogicalPlan, LogicalPlanBuilder, PlanType,
-    ToStringifiedPlan, WriteOp,
+    Analyze, DdlStatement, DropTable, Explain, LogicalPlan, LogicalPlanBuilder, PlanType, ToStringifiedPlan,
 };
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement as DataFusionStatement;
@@ -19,10 +18,12 @@ use datafusion::sql::parser::Statement as DataFusionStatement;
 use super::standard::plan_standard;
 use super::statement;
 use super::statement::Statement;
+use crate::ops::OperationNode;
 use crate::planner::{
-    CHOSEN_UTC, NewTable, Upkeep, WithoutInferredKeys, iceberg_table, lenient_coalesce, long_number, plan_upkeep,
+    CHOSEN_UTC, NewTable, WithoutInferredKeys, any_node, carried, iceberg_table, lenient_coalesce, long_number,
+    showing_operations,
 };
-use crate::runtime::{CommitConflict, ErrorKind};
+use crate::runtime::ErrorKind;
 
 const STACK_PER_BYTE: usize = 4 << 10;
 const MOST_STACK: usize = 64 << 20;
@@ -40,51 +41,29 @@ async fn plan_and_start(context: &SessionContext, sql: &str, options: SQLOptions
     let (explain, statement) = statement::parse(&state, sql)?;
     let plan = match statement {
         Statement::Standard(statement) => Box::pin(plan_standard(state.clone(), *statement, false)).await?,
-        Statement::Upkeep(table, work) => {
-            check_allowed(options, &table, false)?;
-            let table = iceberg_table(&state, &table).await?;
-            let work = match work {
-                Upkeep::Optimize { is_full, condition, columns } => {
-                    let schema =
-                        DFSchema::try_from_qualified_schema(TableReference::bare(&*table.name), &table.schema())?;
-                    let condition = condition.map(|sql| state.create_logical_expr_from_sql_expr(*sql, &schema));
-                    Upkeep::Optimize {
-                        is_full,
-                        condition: condition.transpose()?.map(unnormalize_col).map(Box::new),
-                        columns,
-                    }
-                }
-                Upkeep::Vacuum { retain_ms, orphan_age_ms, is_dry_run } => {
-                    Upkeep::Vacuum { retain_ms, orphan_age_ms, is_dry_run }
-                }
-            };
-            plan_upkeep(table, work)?
+        Statement::Optimize(name, optimize, condition) => {
+            let table = iceberg_table(&state, &name).await?;
+            let schema = DFSchema::try_from_qualified_schema(TableReference::bare(&*table.name), &table.schema())?;
+            let condition = condition.map(|sql| state.create_logical_expr_from_sql_expr(*sql, &schema)).transpose()?;
+            OperationNode::new(optimize, name, &table, None)?.confined_to(condition.map(unnormalize_col)).into()
         }
-        Statement::CreateTable(create) => {
-            check_allowed(options, &create.name, true)?;
-            let (name, may_exist) = (create.name.clone(), create.if_not_exists);
+        Statement::Vacuum(name, vacuum) => {
+            OperationNode::new(vacuum, name.clone(), &iceberg_table(&state, &name).await?, None)?.into()
+        }
+        Statement::CreateTable(mut create) => {
+            check_ddl_allowed(options, &create.creation.name)?;
             let is_rehearsal =
                 matches!(&explain, Some(DataFusionStatement::Explain(explain)) if !explain.options.analyze);
             match (Box::pin(create.plan(&state, is_rehearsal)).await?, &explain) {
                 (Some(NewTable::Filled(plan)), Some(_)) => *plan,
                 (_, Some(_)) => return not_impl_err!("this statement has no plan to explain"),
-                (Some(table), None) => {
-                    return match table.commit(context).await {
-                        // Another writer has created it meanwhile.
-                        Err(error)
-                            if may_exist && CommitConflict::find(&error).is_some() && context.table_exist(name)? =>
-                        {
-                            nothing(context)
-                        }
-                        outcome => outcome.and(nothing(context)),
-                    };
-                }
+                (Some(table), None) => return create.creation.commit(table, context).await.and(nothing(context)),
                 (None, None) => return nothing(context),
             }
         }
         Statement::Ddl(..) if explain.is_some() => return not_impl_err!("this statement has no plan to explain"),
         Statement::Ddl(name, ddl) => {
-            check_allowed(options, &name, true)?;
+            check_ddl_allowed(options, &name)?;
             return Box::pin(ddl.run(context, &state, name)).await.and(nothing(context));
         }
     };
@@ -92,8 +71,11 @@ async fn plan_and_start(context: &SessionContext, sql: &str, options: SQLOptions
         Some(explain) => explained(state.statement_to_plan(explain).await?, plan),
         None => plan,
     };
-    options.verify_plan(&plan)?;
-    context.execute_logical_plan(plan).await
+    check_allowed(options, &plan)?;
+    match plan {
+        LogicalPlan::Explain(_) => Ok(DataFrame::new(showing_operations(context.state()), plan)),
+        _ => context.execute_logical_plan(plan).await,
+    }
 }
 
 /// The statement's own copy of the session, whose planner reads SQL as Serac does.
@@ -111,24 +93,18 @@ fn with_own_reading(mut state: SessionState) -> Result<SessionState> {
     Ok(state)
 }
 
+/// `SQLOptions` knows an operation for DML by its carrier.
+fn check_allowed(options: SQLOptions, plan: &LogicalPlan) -> Result<()> {
+    let has_operation = any_node(plan, |node| OperationNode::of(node).is_some());
+    let verdict = if has_operation { options.verify_plan(&carried(plan.clone())?) } else { options.verify_plan(plan) };
+    verdict.map_err(|error| ErrorKind::Denied.error(error.message()))
+}
+
 /// `SQLOptions` answers only for plans, so it is shown one of the same kind.
-fn check_allowed(options: SQLOptions, name: &TableReference, is_ddl: bool) -> Result<()> {
-    let empty = LogicalPlanBuilder::empty(false).build()?;
-    let source = datafusion::logical_expr::builder::table_source(empty.schema().as_arrow());
-    let (plan, kind) = match is_ddl {
-        true => (
-            LogicalPlan::Ddl(DdlStatement::DropTable(DropTable {
-                name: name.clone(),
-                if_exists: false,
-                schema: Arc::clone(empty.schema()),
-            })),
-            "DDL",
-        ),
-        false => (LogicalPlan::Dml(DmlStatement::new(name.clone(), source, WriteOp::Update, Arc::new(empty))), "DML"),
-    };
-    options
-        .verify_plan(&plan)
-        .or_else(|_| ErrorKind::Denied.fail(format!("{kind} not supported: the SQL options forbid it")))
+fn check_ddl_allowed(options: SQLOptions, name: &TableReference) -> Result<()> {
+    let drop = DropTable { name: name.clone(), if_exists: false, schema: DFSchema::empty().into() };
+    let verdict = options.verify_plan(&LogicalPlan::Ddl(DdlStatement::DropTable(drop)));
+    verdict.or_else(|_| ErrorKind::Denied.fail("DDL not supported: the SQL options forbid it"))
 }
 
 fn nothing(context: &SessionContext) -> Result<DataFrame> {

@@ -11,16 +11,17 @@ use super::create::CreateTable;
 use super::ddl::Ddl;
 use super::parser::{SqlParser, dialect, split_explain, tokenize};
 use super::time_travel::mark_versions;
-use crate::planner::{IcebergCatalog, Upkeep};
+use crate::ops::{Optimize, Vacuum};
+use crate::planner::IcebergCatalog;
 use crate::runtime::SeracOptions;
-
-const DEFAULT_ORPHAN_AGE_MS: i64 = 3 * 24 * 3600 * 1000;
 
 pub(super) enum Statement {
     /// One that DataFusion parses.
     Standard(Box<DataFusionStatement>),
     CreateTable(Box<CreateTable>),
-    Upkeep(TableReference, Upkeep<ExprWithAlias>),
+    /// With its `WHERE`.
+    Optimize(TableReference, Optimize, Option<Box<ExprWithAlias>>),
+    Vacuum(TableReference, Vacuum),
     Ddl(TableReference, Ddl),
 }
 
@@ -121,13 +122,14 @@ impl SqlParser<'_> {
         let (table, is_full) = (self.table_after_keyword()?, self.takes("FULL"));
         let condition = self.takes("WHERE").then(|| self.expression(0).map(Box::new)).transpose()?;
         let columns = if self.takes("ZORDER BY") { self.list(Self::column_path)? } else { vec![] };
-        Ok(Statement::Upkeep(table, Upkeep::Optimize { is_full, condition, columns }))
+        Ok(Statement::Optimize(table, Optimize { is_full, columns }, condition))
     }
 
     fn vacuum(&mut self) -> Result<Statement> {
         let table = self.table_after_keyword()?;
         let retain_ms = self.takes("RETAIN").then(|| self.duration_ms()).transpose()?;
-        let orphan_age_ms = if self.takes("ORPHANS OLDER THAN") { self.duration_ms()? } else { DEFAULT_ORPHAN_AGE_MS };
-        Ok(Statement::Upkeep(table, Upkeep::Vacuum { retain_ms, orphan_age_ms, is_dry_run: self.takes("DRY RUN") }))
+        let orphan_age_ms =
+            if self.takes("ORPHANS OLDER THAN") { self.duration_ms()? } else { Vacuum::default().orphan_age_ms };
+        Ok(Statement::Vacuum(table, Vacuum { retain_ms, orphan_age_ms, is_dry_run: self.takes("DRY RUN") }))
     }
 }

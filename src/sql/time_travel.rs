@@ -68,8 +68,8 @@ impl SqlParser<'_> {
     pub(super) fn version(&mut self) -> Result<AsOf> {
         let sign = if self.takes_token(Token::Minus) { "-" } else { "" };
         let version = match self.peek() {
-            Token::Number(digits, _) => format!("{sign}{digits}").parse().ok().map(AsOf::Id),
-            Token::SingleQuotedString(name) if sign.is_empty() => Some(AsOf::Name(name)),
+            Token::Number(digits, _) => format!("{sign}{digits}").parse().ok().map(AsOf::Snapshot),
+            Token::SingleQuotedString(name) if sign.is_empty() => Some(AsOf::Reference(name)),
             _ => None,
         };
         let Some(version) = version else { return self.expected("a snapshot id, or a branch or tag in single quotes") };

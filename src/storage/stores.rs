@@ -91,6 +91,13 @@ impl Storage {
         Ok(Object { store: Arc::new(whole_ranges::WholeRanges(store)), store_url, path })
     }
 
+    /// Tells apart the stores that hosts have registered, since one URL may mean different ones. It is 0 for others.
+    pub(crate) fn registration(&self, location: &str) -> usize {
+        let url =
+            split_location(location).ok().map(|(url, _)| url).filter(|url| *url != ObjectStoreUrl::local_filesystem());
+        url.and_then(|url| self.runtime.object_store(url).ok()).map_or(0, |store| Arc::as_ptr(&store).addr())
+    }
+
     pub(crate) fn cached(&self, location: &str, offset: Option<u64>) -> Option<Cached> {
         self.shared.contents.get(&(location.to_owned(), offset))
     }

@@ -3,12 +3,24 @@
 use std::collections::{HashMap, HashSet};
 
 use datafusion::common::Result;
+use itertools::Itertools;
 
-use crate::iceberg::{Change, FileKey, LiveFile, Predicate, Pruner, Removal, TableVersion};
+use super::change::{Change, FileChange};
+use crate::iceberg::{FileKey, LiveFile, NewSnapshot, Predicate, Pruner, Removal, TableMetadata, TableVersion};
 use crate::runtime::CommitConflict;
+use crate::scan::Read;
 
 /// Compares the two versions' files, so it needs none of the snapshots between them.
-pub(crate) async fn check_no_conflict(planned: &TableVersion, current: &TableVersion, change: &Change) -> Result<()> {
+/// `reads` are the transaction's, beside those of each change.
+pub(super) async fn check_no_conflict(
+    planned: &TableVersion,
+    current: &TableVersion,
+    changes: &[Change],
+    reads: &[Read],
+) -> Result<()> {
+    let written = changes.iter().filter_map(Change::files).collect_vec();
+    let snapshots = written.iter().map(|change| &change.snapshot).collect_vec();
+    let reads = written.iter().flat_map(|change| &change.reads).chain(reads).collect_vec();
     let (before, now) = (&planned.metadata, &current.metadata);
     if before.table_uuid != now.table_uuid {
         return CommitConflict::because("another writer dropped the table and created another");
@@ -16,29 +28,38 @@ pub(crate) async fn check_no_conflict(planned: &TableVersion, current: &TableVer
     if before.schema() != now.schema() || before.format_version != now.format_version {
         return CommitConflict::because("another writer changed the table's columns or format version");
     }
-    if matches!(change.removal, Removal::OverwrittenPartitions) && before.default_spec_id != now.default_spec_id {
+    if snapshots.iter().any(|own| matches!(own.removal, Removal::OverwrittenPartitions))
+        && before.default_spec_id != now.default_spec_id
+    {
         return CommitConflict::because("another writer changed the table's partitioning");
     }
-    if change.is_append() && change.condition.is_none() {
+    // The transaction's own alterations would be given other ids than its files have.
+    let definition =
+        |of: &TableMetadata| (of.last_column_id, of.schemas.len(), of.partition_specs.len(), of.sort_orders.len());
+    if written.len() < changes.len() && definition(before) != definition(now) {
+        return CommitConflict::because("another writer altered the table too");
+    }
+    if before.last_sequence_number != now.last_sequence_number && has_copied_new_row_ids(planned, &written).await? {
+        return CommitConflict::because("another writer took the row ids that the transaction had given its rows");
+    }
+    if snapshots.iter().all(|own| own.is_append()) && reads.is_empty() {
         return Ok(());
     }
-    let depends_on_rows =
-        !change.keeps_rows && (change.condition.is_some() || matches!(change.removal, Removal::Files(_)));
+    let changes_rows =
+        |own: &&NewSnapshot| !own.keeps_rows && !own.is_append() && matches!(own.removal, Removal::Files(_));
+    let depends_on_rows = !reads.is_empty() || snapshots.iter().any(changes_rows);
     if depends_on_rows && current.has_left(planned) {
         return CommitConflict::because("another writer restored or replaced the table");
     }
     let (old_files, new_files) = (planned.files(&Predicate::TRUE).await?, current.files(&Predicate::TRUE).await?);
     let (old_by_path, new_by_path) = (by_path(&old_files), by_path(&new_files));
-    let given_deletes: HashSet<_> = change.added.iter().filter_map(|file| file.only_target()).collect();
-    let is_removed =
-        |file: &LiveFile| matches!(&change.removal, Removal::Files(keys) if keys.contains(&file.file.key()));
-    let pruner = Pruner::new(now);
-    let was_read =
-        |file: &LiveFile| change.condition.as_ref().is_some_and(|read| pruner.file(read, &file.file).may_be_true);
-
+    let (touched, pruner) =
+        (snapshots.iter().flat_map(|own| touched_files(own)).collect::<HashSet<_>>(), Pruner::new(now));
+    let is_in = |read: &Read, file: &LiveFile| pruner.file(&read.rows, &file.file).may_be_true;
+    let was_read = |file: &LiveFile| reads.iter().any(|read| is_in(read, file));
     for old in &old_files {
         let path = old.file.path.as_str();
-        let is_changed = is_removed(old) || given_deletes.contains(path);
+        let is_changed = touched.contains(path);
         match new_by_path.get(path) {
             None if is_changed => return CommitConflict::because(format!("another writer removed or rewrote {path}")),
             Some(new) if is_changed && delete_keys(new) != delete_keys(old) => {
@@ -56,7 +77,7 @@ pub(crate) async fn check_no_conflict(planned: &TableVersion, current: &TableVer
     }
     let appeared = new_files.iter().filter(|new| !old_by_path.contains_key(new.file.path.as_str()));
     let lost_rows = old_files.iter().filter(|old| {
-        change.depends_on_unchanged_rows
+        reads.iter().any(|read| read.needs_every_row && is_in(read, old))
             && new_by_path.get(old.file.path.as_str()).is_none_or(|new| delete_keys(new) != delete_keys(old))
     });
     // A RESTORE that VACUUM has hidden shows only in the deletes that it took back.
@@ -72,6 +93,31 @@ pub(crate) async fn check_no_conflict(planned: &TableVersion, current: &TableVer
         )),
         None => Ok(()),
     }
+}
+
+/// The paths of the files that a snapshot removes by name, or gives deletes.
+fn touched_files(snapshot: &NewSnapshot) -> impl Iterator<Item = &str> {
+    let removed = if let Removal::Files(keys) = &snapshot.removal { Some(keys) } else { None };
+    let removed = removed.into_iter().flatten().map(|(path, _)| path.as_str());
+    removed.chain(snapshot.added.iter().filter_map(|file| file.only_target()))
+}
+
+/// In format v3, rows get their ids when they are committed. A later change that moves such rows writes those ids
+/// down, so they hold only if no other commit comes first.
+async fn has_copied_new_row_ids(planned: &TableVersion, written: &[&FileChange]) -> Result<bool> {
+    let mut added = HashSet::new();
+    for (earlier, later) in written.iter().tuple_windows() {
+        added.extend(earlier.snapshot.added.iter().map(|file| file.path.as_str()));
+        if later.copies_row_ids {
+            // The first commit after an upgrade numbers the old rows too.
+            let is_upgraded =
+                planned.manifests().await?.iter().any(|own| !own.holds_deletes && own.first_row_id.is_none());
+            if is_upgraded || touched_files(&later.snapshot).any(|path| added.contains(path)) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 fn by_path(files: &[LiveFile]) -> HashMap<&str, &LiveFile> {

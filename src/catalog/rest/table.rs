@@ -16,9 +16,8 @@ use super::paths::{RestCatalog, escaped, identifier};
 use crate::catalog::home::{Swap, TableHome};
 use crate::catalog::updates::commit_request;
 use crate::iceberg::{Alteration, FORMAT_VERSION, TableMetadata, TableVersion};
-use crate::runtime::{after, unreadable};
+use crate::runtime::{ErrorKind, after, outcome_unknown, unreadable};
 use crate::storage::Properties;
-use crate::transaction::commit_metadata;
 
 pub(super) struct RestTable {
     catalog: RestCatalog,
@@ -133,9 +132,15 @@ impl TableHome for RestTable {
             Ok(_) => clustering.iter().map(|path| path.names.clone()).collect(),
             failed => return outcome(failed),
         };
-        let alterations = [Alteration::ClusterBy(created)];
-        let clustered = commit_metadata(self, |metadata| metadata.altered(&alterations)).await;
-        clustered.map(|_| Swap::Committed).map_err(after("the table was created without CLUSTER BY"))
+        let clustered = async {
+            let table = self.load(None).await?;
+            match self.swap(&table, table.metadata.altered(&[Alteration::ClusterBy(created)])?).await? {
+                Swap::Committed => Ok(()),
+                Swap::Lost => ErrorKind::Other.fail("another writer altered it first"),
+                Swap::Unknown(cause) => Err(outcome_unknown("the table's clustering")(cause)),
+            }
+        };
+        clustered.await.map(|()| Swap::Committed).map_err(after("the table was created without CLUSTER BY"))
     }
 }
 

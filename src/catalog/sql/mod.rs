@@ -2,19 +2,16 @@
 
 mod database;
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use datafusion::common::{Result, plan_err};
 use itertools::Itertools;
-use uuid::Uuid;
 
 use self::database::{Database, Failure};
-use super::folder::version_number;
-use super::home::{CatalogBackend, Swap, TableHome, check_folder_name};
-use crate::iceberg::{TableMetadata, TableVersion, purgeable_files};
+use super::home::check_folder_name;
+use super::interface::{Catalog, CommitOutcome, Location};
+use super::table_commit::{TableCommit, TableName};
 use crate::runtime::ErrorKind;
-use crate::storage::{NewFiles, Properties, Storage, absolute_location, delete_all, required};
+use crate::storage::{Properties, absolute_location, required};
 
 const CREATE_TABLES: [&str; 2] = [
     "CREATE TABLE IF NOT EXISTS iceberg_tables (catalog_name VARCHAR(255) NOT NULL,
@@ -26,19 +23,18 @@ const CREATE_TABLES: [&str; 2] = [
         PRIMARY KEY (catalog_name, namespace, property_key))",
 ];
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct SqlCatalog {
-    database: Arc<Database>,
+    database: Database,
     /// Its name in the database, which several catalogs may share.
     name: String,
     warehouse: Option<String>,
-    storage: Storage,
     /// Older databases have no views, and no column to tell them from tables.
     has_type_column: bool,
 }
 
 impl SqlCatalog {
-    pub(super) async fn connect(name: &str, properties: &Properties, storage: Storage) -> Result<Self> {
+    pub(super) async fn connect(name: &str, properties: &Properties) -> Result<Self> {
         let database = Database::connect(required(properties, "a SQL", "uri")?, properties).await?;
         let has = |column| database.rows(format!("SELECT {column} FROM iceberg_tables WHERE 1 = 0"), &[]);
         if has("table_name").await.is_err() {
@@ -51,10 +47,9 @@ impl SqlCatalog {
         }
         Ok(Self {
             has_type_column: has("iceberg_type").await.is_ok(),
-            database: Arc::new(database),
+            database,
             name: properties.get("catalog-name").unwrap_or(name).into(),
             warehouse: properties.get("warehouse").map(absolute_location).transpose()?,
-            storage: storage.with_properties("", properties),
         })
     }
 
@@ -64,13 +59,32 @@ impl SqlCatalog {
         format!("catalog_name = $1 AND table_namespace = $2{is_table}")
     }
 
-    fn row(&self, namespace: &str, name: &str) -> TableRow {
-        TableRow { catalog: self.clone(), namespace: namespace.into(), name: name.into() }
+    /// Returns the number of rows that were changed.
+    async fn point_to(&self, table: &TableName, location: &str, previous: Option<&str>) -> Result<u64, Failure> {
+        let SqlCatalog { database, name, has_type_column, .. } = self;
+        let Some(previous) = previous else {
+            let (column, value) = if *has_type_column { (", iceberg_type", ", 'TABLE'") } else { ("", "") };
+            let insert = format!(
+                "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location{column})
+                VALUES ($1, $2, $3, $4{value})"
+            );
+            return database.execute(insert, &[name, &table.namespace, &table.name, location]).await;
+        };
+        let update = format!(
+            "UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = $5
+            WHERE {} AND table_name = $3 AND metadata_location = $5",
+            self.in_namespace()
+        );
+        database.execute(update, &[name, &table.namespace, &table.name, location, previous]).await
     }
 }
 
 #[async_trait]
-impl CatalogBackend for SqlCatalog {
+impl Catalog for SqlCatalog {
+    fn address(&self) -> String {
+        format!("catalog {:?} at {}", self.name, self.database.address)
+    }
+
     async fn namespaces(&self) -> Result<Vec<String>> {
         let query = "SELECT table_namespace FROM iceberg_tables WHERE catalog_name = $1
             UNION SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = $1";
@@ -100,128 +114,48 @@ impl CatalogBackend for SqlCatalog {
         Ok(self.database.rows(query, &[&self.name, namespace]).await?)
     }
 
-    fn home(&self, namespace: &str, name: &str) -> Result<Arc<dyn TableHome>> {
-        Ok(Arc::new(self.row(namespace, name)))
+    async fn metadata_file(&self, table: &TableName) -> Result<Option<Location>> {
+        let query =
+            format!("SELECT metadata_location FROM iceberg_tables WHERE {} AND table_name = $3", self.in_namespace());
+        Ok(self.database.rows(query, &[&self.name, &table.namespace, &table.name]).await?.pop().map(Location::from))
     }
 
-    async fn drop_table(&self, namespace: &str, name: &str, _written: &str, purge: bool) -> Result<()> {
-        let files = if purge { purgeable_files(&*self.row(namespace, name).load(None).await?).await? } else { vec![] };
-        let delete = format!("DELETE FROM iceberg_tables WHERE {} AND table_name = $3", self.in_namespace());
-        match self.database.execute(delete, &[&self.name, namespace, name]).await? {
-            0 => ErrorKind::NotFound.fail(format!("there is no table \"{name}\"")),
-            _ => delete_all(files).await.map_err(crate::runtime::after("the table was dropped")),
+    async fn new_table_folder(&self, table: &TableName) -> Result<Location> {
+        let query = "SELECT property_value FROM iceberg_namespace_properties
+            WHERE catalog_name = $1 AND namespace = $2 AND property_key = 'location'";
+        let own_folder = self.database.rows(query, &[&self.name, &table.namespace]).await?.pop();
+        match own_folder.or(self.warehouse.as_ref().map(|root| format!("{root}/{}", table.namespace))) {
+            Some(folder) => Ok(format!("{}/{}", folder.trim_end_matches('/'), table.name).into()),
+            None => plan_err!("a SQL catalog needs the property 'warehouse' to create a table"),
         }
     }
 
-    async fn rename_table(&self, from: (&str, &str), to: (&str, &str)) -> Result<()> {
+    async fn commit(&self, commit: &TableCommit) -> Result<CommitOutcome> {
+        match self.point_to(commit.table(), commit.write_metadata().await?, commit.base_file()).await {
+            Ok(0) | Err(Failure::Duplicate | Failure::Busy) => Ok(CommitOutcome::Lost),
+            Ok(_) => Ok(CommitOutcome::Committed),
+            Err(failure @ Failure::Refused(_)) => Ok(CommitOutcome::Refused(failure.into())),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    async fn drop_table(&self, table: &TableName) -> Result<()> {
+        let delete = format!("DELETE FROM iceberg_tables WHERE {} AND table_name = $3", self.in_namespace());
+        match self.database.execute(delete, &[&self.name, &table.namespace, &table.name]).await? {
+            0 => ErrorKind::NotFound.fail(format!("there is no table \"{}\"", table.name)),
+            _ => Ok(()),
+        }
+    }
+
+    async fn rename_table(&self, from: &TableName, to: &TableName) -> Result<()> {
         let update = format!(
             "UPDATE iceberg_tables SET table_namespace = $4, table_name = $5 WHERE {} AND table_name = $3",
             self.in_namespace()
         );
-        match self.database.execute(update, &[&self.name, from.0, from.1, to.0, to.1]).await {
-            Ok(0) => ErrorKind::NotFound.fail(format!("there is no table \"{}\"", from.1)),
-            Err(Failure::Duplicate) => ErrorKind::AlreadyExists.fail(format!("table \"{}\" already exists", to.1)),
+        match self.database.execute(update, &[&self.name, &from.namespace, &from.name, &to.namespace, &to.name]).await {
+            Ok(0) => ErrorKind::NotFound.fail(format!("there is no table \"{}\"", from.name)),
+            Err(Failure::Duplicate) => ErrorKind::AlreadyExists.fail(format!("table \"{}\" already exists", to.name)),
             outcome => Ok(outcome.map(drop)?),
         }
-    }
-}
-
-#[derive(Debug)]
-struct TableRow {
-    catalog: SqlCatalog,
-    namespace: String,
-    name: String,
-}
-
-impl TableRow {
-    async fn metadata_location(&self) -> Result<Option<String>> {
-        let SqlCatalog { database, name, .. } = &self.catalog;
-        let query = format!(
-            "SELECT metadata_location FROM iceberg_tables WHERE {} AND table_name = $3",
-            self.catalog.in_namespace()
-        );
-        Ok(database.rows(query, &[name, &self.namespace, &self.name]).await?.pop())
-    }
-
-    /// Returns the number of rows that were changed.
-    async fn point_to(&self, location: &str, previous: Option<&str>) -> Result<u64, Failure> {
-        let SqlCatalog { database, name, has_type_column, .. } = &self.catalog;
-        let Some(previous) = previous else {
-            let (column, value) = if *has_type_column { (", iceberg_type", ", 'TABLE'") } else { ("", "") };
-            let insert = format!(
-                "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location{column})
-                VALUES ($1, $2, $3, $4{value})"
-            );
-            return database.execute(insert, &[name, &self.namespace, &self.name, location]).await;
-        };
-        let update = format!(
-            "UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = $5
-            WHERE {} AND table_name = $3 AND metadata_location = $5",
-            self.catalog.in_namespace()
-        );
-        database.execute(update, &[name, &self.namespace, &self.name, location, previous]).await
-    }
-}
-
-#[async_trait]
-impl TableHome for TableRow {
-    fn identity(&self) -> String {
-        format!("{:?}.{:?}.{:?} in {}", self.catalog.name, self.namespace, self.name, self.catalog.database.address)
-    }
-
-    async fn find(&self, known: Option<&Arc<TableVersion>>) -> Result<Option<Arc<TableVersion>>> {
-        let mut location = self.metadata_location().await?;
-        while let Some(tried) = location {
-            let opened = TableVersion::open(&self.catalog.storage, tried.clone(), known).await;
-            // Clean-up after newer commits may have removed it.
-            location = if opened.is_ok() { Some(tried.clone()) } else { self.metadata_location().await? };
-            if location == Some(tried) {
-                return opened.map(Some);
-            }
-        }
-        Ok(None)
-    }
-
-    async fn stage(&self, metadata: TableMetadata) -> Result<TableVersion> {
-        let SqlCatalog { database, name, warehouse, storage, .. } = &self.catalog;
-        [&self.namespace, &self.name].into_iter().try_for_each(|name| check_folder_name(name))?;
-        let query = "SELECT property_value FROM iceberg_namespace_properties
-            WHERE catalog_name = $1 AND namespace = $2 AND property_key = 'location'";
-        let own_folder = database.rows(query, &[name, &self.namespace]).await?.pop();
-        let Some(folder) = own_folder.or(warehouse.as_ref().map(|root| format!("{root}/{}", self.namespace))) else {
-            return plan_err!("a SQL catalog needs the property 'warehouse' to create a table");
-        };
-        let mut location = format!("{}/{}", folder.trim_end_matches('/'), self.name);
-        // A renamed or dropped table keeps its folder, and two tables must not share one.
-        if !storage.object(&format!("{location}/metadata"))?.children().await?.objects.is_empty() {
-            location = format!("{location}-{:08x}", Uuid::new_v4().as_fields().0);
-        }
-        Ok(TableVersion::new(TableMetadata { location, ..metadata }, None, storage.clone()))
-    }
-
-    async fn swap(&self, base: &TableVersion, mut next: TableMetadata) -> Result<Swap> {
-        let previous = base.metadata_location.as_deref();
-        let (number, gzip) = (previous.and_then(version_number).map_or(0, |last| last + 1), next.gzips_metadata()?);
-        let ending = if gzip { "gz.metadata.json" } else { "metadata.json" };
-        let location = format!("{}/{number:05}-{}.{ending}", next.metadata_folder(), Uuid::new_v4());
-        let unlogged = base.stamp_successor(&mut next)?;
-        let new_file = NewFiles::default();
-        let object = new_file.add(base.object(&location)?);
-        object.put(next.encode(gzip)?).await?;
-        object.sync_folders(4).await?;
-        new_file.keep();
-        let outcome = match self.point_to(&location, previous).await {
-            Ok(0) | Err(Failure::Duplicate | Failure::Busy) => Ok(Swap::Lost),
-            Err(failure @ Failure::Refused(_)) => Err(failure.into()),
-            Err(failure) => return Ok(Swap::Unknown(failure.into())),
-            Ok(_) => {
-                if let Err(error) = base.delete_old_metadata(&next, &unlogged).await {
-                    log::warn!("committed {location}, but could not tidy up after it: {error}");
-                }
-                return Ok(Swap::Committed);
-            }
-        };
-        new_file.add(object);
-        outcome
     }
 }

@@ -1,5 +1,6 @@
 //! The curves against their definitions and Delta Lake's values.
 
+use datafusion::common::Result;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 

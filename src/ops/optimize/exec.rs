@@ -14,16 +14,17 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use itertools::Itertools;
 
 use super::selection::{SMALL_FILE, select};
-use crate::catalog::{TableHome, or_conflict};
-use crate::iceberg::{Change, FieldPath, LiveFile, Predicate, Removal, TableVersion};
-use crate::ops::commit::RERUN_WAITS_MS;
+use crate::catalog::or_conflict;
+use crate::iceberg::{FieldPath, LiveFile, NewSnapshot, Removal, TableVersion};
 use crate::ops::one_shot::{OneShot, counts_batch, counts_schema};
+use crate::ops::operation::Target;
+use crate::ops::report::ReportSlot;
 use crate::ops::write::WriteTarget;
 use crate::ops::written::{Written, receive};
-use crate::runtime::{CommitConflict, Progress, SeracOptions, after, pause, report_metric, writer_count};
-use crate::scan::{IcebergScanExec, TableReader};
+use crate::runtime::{CommitConflict, after, report_metric, writer_count};
+use crate::scan::{IcebergScanExec, count_live_rows};
 use crate::storage::NewFiles;
-use crate::transaction::commit_change;
+use crate::transaction::{Change, Committer, FileChange};
 
 /// A step rewrites at least this many files' worth, and a run has at most so many steps.
 const FILES_PER_STEP: u64 = 8;
@@ -31,31 +32,47 @@ const MOST_STEPS: u64 = 20;
 /// A rewrite can make its files worth merging with others, so selection is repeated.
 const MOST_ROUNDS: usize = 8;
 
-pub(crate) struct Optimize {
-    pub(crate) name: String,
-    pub(crate) home: Arc<dyn TableHome>,
-    pub(crate) table: Arc<TableVersion>,
-    pub(crate) clustering: Vec<FieldPath>,
-    pub(crate) predicate: Predicate,
-    pub(crate) is_full: bool,
+pub(crate) struct OptimizeWork {
+    pub(super) target: Target,
+    pub(super) clustering: Vec<FieldPath>,
+    pub(super) is_full: bool,
+}
+
+/// What an OPTIMIZE has done.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OptimizeReport {
+    /// The data files that were in the table before, and no longer are.
+    pub files_removed: u64,
+    /// The data files that have taken their place.
+    pub files_added: u64,
+    /// The rows that were written.
+    pub rows_rewritten: u64,
+    /// The size of the files that were read and replaced.
+    pub bytes_rewritten: u64,
+    /// The snapshots that it made, one for each step.
+    pub commits: usize,
+}
+
+pub(super) fn result_schema() -> SchemaRef {
+    counts_schema(&["files_removed", "files_added", "rows_rewritten", "bytes_rewritten"])
 }
 
 #[derive(Default)]
 struct Totals {
     /// The statement's own files that are still in the table.
     written: HashSet<String>,
-    files_removed: u64,
-    rows_rewritten: u64,
-    bytes_rewritten: u64,
-    commits: usize,
+    report: OptimizeReport,
     spilled_bytes: usize,
 }
 
-impl OneShot for Optimize {
-    const NAME: &'static str = "OptimizeExec";
+impl OneShot for OptimizeWork {
+    fn name(&self) -> &str {
+        "OptimizeExec"
+    }
 
-    fn schema() -> SchemaRef {
-        counts_schema(&["files_removed", "files_added", "rows_rewritten", "bytes_rewritten"])
+    fn schema(&self) -> SchemaRef {
+        result_schema()
     }
 
     async fn run(
@@ -65,45 +82,49 @@ impl OneShot for Optimize {
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<RecordBatch> {
         let mut totals = Totals::default();
-        match (self.rounds(&context, &mut totals).await, totals.commits) {
+        match (self.rounds(&context, &mut totals).await, totals.report.commits) {
             (Err(error), 1..) => return Err(after("some steps of OPTIMIZE were committed")(error)),
             (outcome, _) => outcome?,
         }
-        report_metric(metrics, "commits", totals.commits);
+        report_metric(metrics, "commits", totals.report.commits);
         report_metric(metrics, "bytes_spilled", totals.spilled_bytes);
-        let counts = [totals.files_removed, totals.written.len() as u64, totals.rows_rewritten, totals.bytes_rewritten];
-        counts_batch(Self::schema(), &counts)
+        let report = OptimizeReport { files_added: totals.written.len() as u64, ..totals.report };
+        let counts = [report.files_removed, report.files_added, report.rows_rewritten, report.bytes_rewritten];
+        ReportSlot::fill(&context, report);
+        counts_batch(self.schema(), &counts)
     }
 }
 
-impl Optimize {
+impl OptimizeWork {
     async fn rounds(&self, context: &Arc<TaskContext>, totals: &mut Totals) -> Result<()> {
-        let mut table = Arc::clone(&self.table);
-        let reruns = SeracOptions::of(context.session_config().options()).conflict_reruns;
-        let (mut rounds, mut conflicts) = (0, 0);
+        let mut table = Arc::clone(&self.target.table);
+        let (mut committer, mut rounds) = (self.target.committer(context), 0);
         while rounds < MOST_ROUNDS {
-            let commits = totals.commits;
-            match self.round(&table, context, totals).await {
-                Ok(()) if totals.commits == commits => break,
+            let commits = totals.report.commits;
+            match self.round(&table, &mut committer, context, totals).await {
+                Ok(()) if totals.report.commits == commits => break,
                 Ok(()) => rounds += 1,
-                Err(error) if CommitConflict::find(&error).is_some() && conflicts < reruns => {
-                    pause(conflicts, RERUN_WAITS_MS).await;
-                    conflicts += 1;
-                }
+                Err(error) if committer.may_rerun(&table, &error).await => {}
                 Err(error) => return Err(error),
             }
-            table = self.home.load(None).await?;
-            if table.metadata.schema() != self.table.metadata.schema() {
+            table = committer.latest().await?;
+            if table.metadata.schema() != self.target.table.metadata.schema() {
                 return CommitConflict::because("another writer changed the table's columns");
             }
         }
         Ok(())
     }
 
-    async fn round(&self, table: &Arc<TableVersion>, context: &Arc<TaskContext>, totals: &mut Totals) -> Result<()> {
+    async fn round(
+        &self,
+        table: &Arc<TableVersion>,
+        committer: &mut Committer,
+        context: &Arc<TaskContext>,
+        totals: &mut Totals,
+    ) -> Result<()> {
         let target = WriteTarget::new(table, table.metadata.format_version >= 3, self.clustering.clone())?;
         let size = table.metadata.target_file_size()?;
-        let files = or_conflict(self.home.as_ref(), table, table.files(&self.predicate).await).await?;
+        let files = or_conflict(self.target.home.as_ref(), table, table.files(&self.target.files).await).await?;
         // Small files of older specs are packed across their partitions, into today's.
         let spec = table.metadata.spec();
         let partitions = files.into_iter().into_group_map_by(|LiveFile { file, .. }| {
@@ -134,7 +155,7 @@ impl Optimize {
             (bytes_in_step, bytes_left) = (bytes_in_step + bytes(&group), bytes_left - bytes(&group));
             step.extend(group);
             if bytes_left == 0 || (bytes_in_step >= step_bytes && bytes_left >= size) {
-                self.rewrite(&target, std::mem::take(&mut step), context, totals).await?;
+                self.rewrite(&target, std::mem::take(&mut step), committer, context, totals).await?;
                 bytes_in_step = 0;
             }
         }
@@ -145,25 +166,26 @@ impl Optimize {
         &self,
         target: &WriteTarget,
         files: Vec<LiveFile>,
+        committer: &mut Committer,
         context: &Arc<TaskContext>,
         totals: &mut Totals,
     ) -> Result<()> {
         let (table, new_files) = (&target.table, NewFiles::default());
         let old = files.iter().map(|file| Arc::clone(&file.file)).collect_vec();
-        let count_rows = async {
-            let (reader, mut rows) = (TableReader::new(table, context, files.iter())?, 0);
-            for file in &files {
-                rows += reader.count_rows(file).await?;
-            }
-            Ok(rows)
-        };
-        let rows_due = or_conflict(self.home.as_ref(), table, count_rows.await).await?;
+        let rows_due =
+            or_conflict(self.target.home.as_ref(), table, count_live_rows(table, &files, context).await).await?;
         let workers = writer_count(context);
-        let scan =
-            IcebergScanExec::new(&self.name, Arc::clone(table), files, target.format.schema.fields.clone(), workers);
+        let scan = IcebergScanExec::new(
+            &self.target.name,
+            Arc::clone(table),
+            files,
+            target.format.schema.fields.clone(),
+            workers,
+        );
         let plan = target.plan_arranged(Arc::new(scan), Some(workers))?;
-        self.home.check_store().await?;
-        let written = or_conflict(self.home.as_ref(), table, receive(&plan, context, table, &new_files).await).await?;
+        self.target.home.check_store().await?;
+        let written =
+            or_conflict(self.target.home.as_ref(), table, receive(&plan, context, table, &new_files).await).await?;
         let written = Written { rows_due, ..written };
         written.check_no_row_is_lost()?;
         plan.apply(|node| {
@@ -171,29 +193,28 @@ impl Optimize {
             Ok(TreeNodeRecursion::Continue)
         })?;
 
-        let change = Change {
-            keeps_rows: true,
-            ..Change::new(written.added, Removal::Files(old.iter().map(|file| file.key()).collect()))
-        };
-        let progress = Progress::of(context);
-        progress.committing(commit_change(self.home.as_ref(), table, &change, new_files)).await?;
-        // More steps may follow, which can be cancelled.
-        progress.update(|report| report.is_committing = false);
-        totals.commits += 1;
-        totals.rows_rewritten += written.rows;
-        totals.bytes_rewritten += old.iter().map(|file| file.size).sum::<u64>();
-        totals.files_removed += old.iter().filter(|file| !totals.written.remove(&file.path)).count() as u64;
-        totals.written.extend(change.added.iter().map(|file| file.path.clone()));
+        let added = written.added.iter().map(|file| file.path.clone()).collect_vec();
+        let removal = Removal::Files(old.iter().map(|file| file.key()).collect());
+        let snapshot = NewSnapshot { keeps_rows: true, ..NewSnapshot::new(written.added, removal) };
+        let copies_row_ids = table.metadata.format_version >= 3;
+        let change = FileChange { snapshot, new_files, reads: vec![], is_serializable: false, copies_row_ids };
+        committer.commit(table, Change::Files(change.into())).await?;
+        committer.go_on();
+        totals.report.commits += 1;
+        totals.report.rows_rewritten += written.rows_inserted;
+        totals.report.bytes_rewritten += old.iter().map(|file| file.size).sum::<u64>();
+        totals.report.files_removed += old.iter().filter(|file| !totals.written.remove(&file.path)).count() as u64;
+        totals.written.extend(added);
         Ok(())
     }
 }
 
-impl fmt::Display for Optimize {
+impl fmt::Display for OptimizeWork {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(
             f,
             "table={}, full={}, clustered_by=[{}]",
-            self.name,
+            self.target.name,
             self.is_full,
             self.clustering.iter().map(FieldPath::name).join(", ")
         )

@@ -1,6 +1,9 @@
 //! OPTIMIZE
 
 mod exec;
+mod operation;
 mod selection;
 
-pub(crate) use self::exec::Optimize;
+pub use self::exec::OptimizeReport;
+pub(crate) use self::exec::OptimizeWork;
+pub(crate) use self::operation::Optimize;

@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use super::editor::{Editor, nullable_schema};
 use super::marks::Marks;
 use super::statement::RowLevel;
+use crate::ops::cluster::cluster_of;
 use crate::ops::one_shot::OneShot;
 use crate::ops::written::{Written, receive};
 use crate::runtime::{Progress, report_metric, writer_count};
@@ -24,9 +25,11 @@ use crate::scan::{SCATTERED_READS, TableReader};
 use crate::storage::NewFiles;
 
 impl OneShot for RowLevel {
-    const NAME: &'static str = "RowLevelExec";
+    fn name(&self) -> &str {
+        "RowLevelExec"
+    }
 
-    fn schema() -> SchemaRef {
+    fn schema(&self) -> SchemaRef {
         Written::schema()
     }
 
@@ -39,7 +42,7 @@ impl OneShot for RowLevel {
         let new_files = Arc::new(NewFiles::default());
         let changes = self.change_files(&inputs[0], &context, &new_files, metrics).await?;
         changes.check_no_row_is_lost()?;
-        report_metric(metrics, "columns_carried", self.carried.len());
+        report_metric(metrics, "columns_carried", self.rows.carried.len());
         report_metric(metrics, "files_dropped", changes.files_dropped);
         report_metric(metrics, "files_rewritten", changes.files_rewritten);
         report_metric(metrics, "files_given_deletes", changes.files_given_deletes);
@@ -64,9 +67,8 @@ impl RowLevel {
         new_files: &Arc<NewFiles>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<Written> {
-        #[cfg(feature = "ballista")]
-        if let Some(jobs) = crate::ballista::Jobs::of(context, &self.target, new_files) {
-            return jobs.edit(self, input).await;
+        if let Some(cluster) = cluster_of(context) {
+            return cluster.run(self, input, context, new_files).await;
         }
         let edits = self.edits(input, context, new_files, metrics).await?;
         let write = self.target.plan(Arc::clone(&edits.new_rows), context)?;
@@ -122,7 +124,13 @@ impl Edits {
         {
             return Err(internal_datafusion_err!("a row-level statement ended before all its files were done"));
         }
-        Ok(Written { rows: self.changes.rows, rows_due: done.changes.rows_due + self.changes.inserted, ..done.changes })
+        Ok(Written {
+            rows_inserted: self.changes.inserted,
+            rows_updated: self.changes.updated,
+            rows_deleted: self.changes.deleted,
+            rows_due: done.changes.rows_due + self.changes.inserted,
+            ..done.changes
+        })
     }
 }
 

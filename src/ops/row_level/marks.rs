@@ -15,7 +15,7 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 use roaring::RoaringTreemap;
 
-use super::statement::RowLevel;
+use super::statement::{Action, RowLevel};
 use crate::iceberg::FileId;
 use crate::runtime::{BucketWriter, Buckets, Parked, Parking, Share, buckets, in_parallel, require, reserve};
 
@@ -25,13 +25,6 @@ pub(super) const POSITION_COLUMN: usize = 1;
 /// The new values of this many neighbouring positions are loaded together.
 pub(super) const WINDOW_ROWS: u64 = 1 << 16;
 const ROWS_PER_MEASUREMENT: usize = 1 << 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Action {
-    Delete = 0,
-    Update = 1,
-    Insert = 2,
-}
 
 /// What happens to the rows of one file.
 #[derive(Default)]
@@ -46,7 +39,8 @@ pub(super) struct Marks {
     by_file: HashMap<FileId, FileMarks>,
     pub(super) inserts: Vec<Parked>,
     pub(super) inserted: u64,
-    pub(super) rows: u64,
+    pub(super) updated: u64,
+    pub(super) deleted: u64,
     memory: MemoryReservation,
     rows_unmeasured: usize,
 }
@@ -59,7 +53,7 @@ impl Marks {
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<Self> {
         let partitions = input.properties().partitioning.partition_count();
-        let allows_repeats = statement.allows_repeats;
+        let allows_repeats = statement.rows.allows_repeats;
         let collect = |partition| {
             let (batches, mut changes) = (input.execute(partition, Arc::clone(context)), Self::new(context));
             let mut patches = BucketWriter::new(context, 2 * partitions, SpillMetrics::new(metrics, partition));
@@ -105,8 +99,8 @@ impl Marks {
         for ((file, window), pieces) in buckets::merge(patches) {
             all.by_file.entry(file).or_default().patches.insert(window, pieces);
         }
-        all.rows = all.inserted
-            + all.by_file.values().map(|changes| changes.deleted.len() + changes.updated.len()).sum::<u64>();
+        all.updated = all.by_file.values().map(|marks| marks.updated.len()).sum();
+        all.deleted = all.by_file.values().map(|marks| marks.deleted.len()).sum();
         all.inserts.reverse();
         require(&all.memory, all.bitmap_bytes())?;
         Ok(all)
@@ -117,7 +111,8 @@ impl Marks {
             by_file: HashMap::new(),
             inserts: vec![],
             inserted: 0,
-            rows: 0,
+            updated: 0,
+            deleted: 0,
             memory: reserve(context, "the positions of changed rows"),
             rows_unmeasured: 0,
         }

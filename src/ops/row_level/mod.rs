@@ -8,10 +8,11 @@ mod edit;
 mod editor;
 mod exec;
 mod marks;
+mod operation;
 mod patch;
 mod rewrite;
 mod statement;
 
 pub(crate) use self::editor::nullable_schema;
-pub(crate) use self::marks::Action;
-pub(crate) use self::statement::RowLevel;
+pub(crate) use self::operation::RowLevelOperation;
+pub(crate) use self::statement::{Action, ChangedRows, RowLevel};

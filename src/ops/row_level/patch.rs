@@ -31,10 +31,10 @@ pub(super) struct Patcher {
 
 impl Patcher {
     pub(super) fn new(statement: &RowLevel, patches: Buckets<u64>, context: &TaskContext) -> Self {
-        let given = statement.given.iter().enumerate().map(|(at, column)| (*column, CHANGE_COLUMNS + at));
+        let given = statement.rows.given.iter().enumerate().map(|(at, column)| (*column, CHANGE_COLUMNS + at));
         Self {
-            columns: given.clone().filter(|(column, _)| statement.assigned.contains(column)).collect(),
-            carried: given.filter(|(column, _)| statement.carried.contains(column)).collect(),
+            columns: given.clone().filter(|(column, _)| statement.rows.assigned.contains(column)).collect(),
+            carried: given.filter(|(column, _)| statement.rows.carried.contains(column)).collect(),
             has_lineage: statement.target.table.metadata.format_version >= 3,
             waiting: patches,
             window: None,

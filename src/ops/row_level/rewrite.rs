@@ -115,7 +115,7 @@ impl<'a> Rewrite<'a> {
         {
             return vec![];
         }
-        let assigned = self.editor.statement.assigned.iter().map(|column| self.editor.fields[*column].id);
+        let assigned = self.editor.statement.rows.assigned.iter().map(|column| self.editor.fields[*column].id);
         let changing = assigned.chain([reserved::LAST_UPDATED]).collect_vec();
         let updates_move_rows = self.assigned_keys().next().is_some();
         let sections = groups.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).map(|(group, rows)| {
@@ -195,7 +195,7 @@ impl<'a> Rewrite<'a> {
     fn assigned_keys(&self) -> impl Iterator<Item = &TableKey> {
         let statement = &self.editor.statement;
         let keys = statement.target.partitioning.iter().chain(&statement.target.order);
-        keys.filter(|key| statement.assigned.contains(&key.path.indexes[0]))
+        keys.filter(|key| statement.rows.assigned.contains(&key.path.indexes[0]))
     }
 
     /// The rows whose partition, or place in the order, an update has changed. `None` if none.

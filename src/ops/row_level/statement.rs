@@ -1,5 +1,7 @@
 //! What the editing of files needs to know of a DELETE, UPDATE or MERGE.
 
+use serde::{Deserialize, Serialize};
+
 use crate::ops::write::WriteTarget;
 use crate::runtime::ModeChoice;
 
@@ -9,7 +11,13 @@ pub(crate) struct RowLevel {
     pub(crate) target: WriteTarget,
     pub(crate) mode: ModeChoice,
     pub(crate) mode_source: String,
-    /// The table's columns that follow [`CHANGE_COLUMNS`] in the input: all, if rows are inserted.
+    pub(crate) rows: ChangedRows,
+}
+
+/// The shape of the rows that say what changes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ChangedRows {
+    /// The table's columns that follow a row's file, position and [`Action`]: all, if rows are inserted.
     pub(crate) given: Vec<usize>,
     /// Those of them that an update sets.
     pub(crate) assigned: Vec<usize>,
@@ -17,4 +25,11 @@ pub(crate) struct RowLevel {
     pub(crate) carried: Vec<usize>,
     /// Whether a row may be named twice, as by the join of `DELETE … USING`.
     pub(crate) allows_repeats: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Delete = 0,
+    Update = 1,
+    Insert = 2,
 }

@@ -1,5 +1,7 @@
 //! VACUUM
 
 mod exec;
+mod options;
 
-pub(crate) use self::exec::{DryRun, Vacuum};
+pub(crate) use self::options::Vacuum;
+pub use self::options::{UnusedFile, VacuumReport};

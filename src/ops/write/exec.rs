@@ -20,6 +20,7 @@ use super::rolling_writer::RollingWriter;
 use super::target::WriteTarget;
 use crate::iceberg::DataFile;
 use crate::layout::RangeRepartitionExec;
+use crate::ops::cluster::cluster_of;
 use crate::ops::one_shot::OneShot;
 use crate::ops::written::Written;
 use crate::runtime::{Progress, Share, data_size, in_parallel, report_metric, writer_count};
@@ -30,7 +31,7 @@ pub(crate) const SMALL_INPUT_BYTES: usize = 16 << 20;
 /// A planned file is cut short only if its size was badly misjudged.
 const MOST_PLANNED_OVERSIZE: f64 = 1.7;
 pub(crate) struct Write {
-    pub(super) target: WriteTarget,
+    pub(crate) target: WriteTarget,
     pub(crate) input: Input,
 }
 
@@ -70,9 +71,11 @@ impl WriteTarget {
 }
 
 impl OneShot for Write {
-    const NAME: &'static str = "IcebergWriteExec";
+    fn name(&self) -> &str {
+        "IcebergWriteExec"
+    }
 
-    fn schema() -> SchemaRef {
+    fn schema(&self) -> SchemaRef {
         Written::schema()
     }
 
@@ -90,8 +93,8 @@ impl OneShot for Write {
         let added = self.write(&inputs[0], &context, &new_files).await?;
         report_metric(metrics, "files_written", added.len());
         report_metric(metrics, "bytes_written", added.iter().map(|file| file.size as usize).sum());
-        let rows = added.iter().map(|file| file.record_count).sum();
-        Written { added, rows, ..Written::default() }.into_batch(&new_files)
+        let rows_inserted = added.iter().map(|file| file.record_count).sum();
+        Written { added, rows_inserted, ..Written::default() }.into_batch(&new_files)
     }
 }
 
@@ -102,9 +105,8 @@ impl Write {
         context: &Arc<TaskContext>,
         new_files: &Arc<NewFiles>,
     ) -> Result<Vec<DataFile>> {
-        #[cfg(feature = "ballista")]
-        if let Some(jobs) = crate::ballista::Jobs::of(context, &self.target, new_files) {
-            return jobs.write(&self.input, input).await;
+        if let Some(cluster) = cluster_of(context) {
+            return Ok(cluster.run(self, input, context, new_files).await?.added);
         }
         let (target, metadata) = (&self.target, &self.target.table.metadata);
         let partitions = input.properties().partitioning.partition_count();

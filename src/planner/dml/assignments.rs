@@ -13,7 +13,7 @@ use itertools::Itertools;
 use super::statement::{Assignment, RowLevelStatement, Values};
 use crate::functions::exact_cast;
 use crate::iceberg::{Field, Type};
-use crate::planner::sink::{Operation, Sink};
+use crate::ops::{Insert, OperationNode};
 use crate::planner::tree::project;
 use crate::scan::IcebergProvider;
 
@@ -67,6 +67,15 @@ fn source_column(columns: &[Column], name: &str) -> Result<Expr> {
     }
 }
 
+/// The table's column for each of those of `rows`: the one of its name, or else the only one in another letter case.
+pub(crate) fn columns_by_name(table: &IcebergProvider, rows: &LogicalPlan) -> Result<Vec<usize>> {
+    let similar =
+        |name: &str| table.columns().iter().positions(|own| own.name.eq_ignore_ascii_case(name)).exactly_one().ok();
+    let index =
+        |field: &FieldRef| column_index(table, field.name()).or_else(|error| similar(field.name()).ok_or(error));
+    rows.schema().fields().iter().map(index).collect()
+}
+
 /// `whole`, with `value` at `path` inside it.
 fn with_field(whole: Expr, field: &Field, path: &[String], value: Expr) -> Result<Expr> {
     let (name, rest, children) = match (path, &field.field_type) {
@@ -91,8 +100,13 @@ pub(crate) fn plan_insert(
     table: &IcebergProvider,
     rows: LogicalPlan,
     columns: &[usize],
-    overwrites: bool,
+    insert: Insert,
 ) -> Result<LogicalPlan> {
+    OperationNode::new(insert, name, table, Some(as_whole_rows(table, rows, columns)?)).map(Into::into)
+}
+
+/// Gives `rows` the table's columns and types, with default values for those that they lack.
+pub(super) fn as_whole_rows(table: &IcebergProvider, rows: LogicalPlan, columns: &[usize]) -> Result<LogicalPlan> {
     let given = rows.schema().columns();
     if given.len() != columns.len() {
         return plan_err!("table {} needs {} columns, but the rows have {}", table.name, columns.len(), given.len());
@@ -106,8 +120,7 @@ pub(crate) fn plan_insert(
             .alias(&field.name))
     };
     let values = table.columns().iter().enumerate().map(value).collect::<Result<Vec<_>>>()?;
-    let operation = if overwrites { Operation::Overwrite } else { Operation::Append };
-    Ok(Sink::plan(name, table, operation, project(rows, values)?))
+    project(rows, values)
 }
 
 /// The rows that a new table has taken its columns from. A value that its column cannot hold is an error.

@@ -1,7 +1,7 @@
 //! DELETE, UPDATE and MERGE, as a query for the rows that change.
 //!
 //! ```text
-//! Dml(insert into a sink)
+//! Delete, Update or Merge
 //!   Projection: file id, position, action, new values
 //!     Filter: some clause applies
 //!       Projection: *, the first clause that applies        (MERGE only)
@@ -20,9 +20,8 @@ use itertools::Itertools;
 
 use super::assignments::{assignable, default_of};
 use super::statement::{Clause, RowLevelStatement, When};
-use crate::iceberg::{Field, Type, reserved};
-use crate::ops::Action;
-use crate::planner::sink::{Operation, Sink};
+use crate::iceberg::{Field, RowLevelKind, Type, reserved};
+use crate::ops::{Action, ChangedRows, OperationNode, RowLevelOperation};
 use crate::planner::tree::each_part;
 use crate::scan::IcebergProvider;
 
@@ -41,7 +40,11 @@ impl RowLevelStatement {
         }
     }
 
-    pub(super) fn plan(self) -> Result<LogicalPlan> {
+    pub(crate) fn plan(self) -> Result<LogicalPlan> {
+        self.node().map(Into::into)
+    }
+
+    pub(super) fn node(self) -> Result<OperationNode> {
         let Some((scan, table)) = Self::table_of(&self.target) else {
             return internal_err!("the target is not an Iceberg table");
         };
@@ -67,7 +70,7 @@ impl RowLevelStatement {
         if self.limit.is_some() {
             rows = rows.limit(0, self.limit)?;
         }
-        if self.statement == "merge" {
+        if self.kind == RowLevelKind::Merge {
             let chosen = self.first_applicable_clause(ident(&has_source).is_null(), own(&file).is_null());
             rows = with_column(rows, chosen.alias(&clause))?.filter(ident(&clause).is_not_null())?;
         }
@@ -114,14 +117,9 @@ impl RowLevelStatement {
             );
         }
         let input = rows.project(output)?.build()?;
-        let operation = Operation::RowLevel {
-            statement: self.statement,
-            given,
-            assigned,
-            carried,
-            allows_repeats: self.statement == "delete",
-        };
-        Ok(Sink::plan(scan.table_name.clone(), table, operation, input))
+        let rows = ChangedRows { given, assigned, carried, allows_repeats: self.kind == RowLevelKind::Delete };
+        let operation = RowLevelOperation { kind: self.kind, rows, mode: self.mode };
+        OperationNode::new(operation, scan.table_name.clone(), table, Some(input))
     }
 
     /// The narrow columns that the condition has read, and that an update leaves as they are.
@@ -144,7 +142,7 @@ impl RowLevelStatement {
     fn join(&self, target: LogicalPlanBuilder, has_source: &str) -> Result<LogicalPlanBuilder> {
         let condition = self.condition.clone().unwrap_or(lit(true));
         let Some(source) = self.source.clone().map(LogicalPlanBuilder::from) else { return target.filter(condition) };
-        if self.statement != "merge" {
+        if self.kind != RowLevelKind::Merge {
             return source.cross_join(target.build()?)?.filter(condition);
         }
         let has = |when| self.clauses.iter().any(|clause| clause.when == when);

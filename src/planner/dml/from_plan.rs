@@ -13,9 +13,8 @@ use itertools::Itertools;
 
 use super::assignments::{check_no_field_is_lost, plan_insert};
 use super::statement::{Assignment, Clause, RowLevelStatement, Values, When};
-use crate::iceberg::Field;
-use crate::ops::Action;
-use crate::planner::sink::{Operation, Sink};
+use crate::iceberg::{Field, RowLevelKind};
+use crate::ops::{Action, Insert, OperationNode};
 use crate::planner::tree::{Door, any_expression, any_node, any_part, scope_of};
 use crate::planner::workarounds::check_nothing_was_lost;
 use crate::scan::IcebergProvider;
@@ -26,18 +25,23 @@ pub(crate) fn from_plan(plan: LogicalPlan, door: Door) -> Result<LogicalPlan> {
     let (name, rows) = (dml.table_name.clone(), dml.input.as_ref());
     check_implicit_casts(rows, matches!(dml.op, WriteOp::Insert(_)))?;
     let lowered = match &dml.op {
-        WriteOp::Insert(op @ (InsertOp::Append | InsertOp::Overwrite)) => {
-            plan_insert(name, table, rows.clone(), &columns_of(rows, table), *op == InsertOp::Overwrite)?
-        }
-        WriteOp::Truncate => Sink::plan(name, table, Operation::Truncate, LogicalPlanBuilder::empty(false).build()?),
-        WriteOp::Delete => single_table("delete", rows, Clause::only(Action::Delete, vec![]))?.plan()?,
+        WriteOp::Insert(op @ (InsertOp::Append | InsertOp::Overwrite)) => plan_insert(
+            name,
+            table,
+            rows.clone(),
+            &columns_of(rows, table),
+            Insert::of_sql(*op == InsertOp::Overwrite),
+        )?,
+        WriteOp::Truncate => OperationNode::new(Insert::Truncate, name, table, None)?.into(),
+        WriteOp::Delete => single_table(RowLevelKind::Delete, rows, Clause::only(Action::Delete, vec![]))?.plan()?,
         WriteOp::Update => update(dml, table)?.plan()?,
         WriteOp::MergeInto(merge) => RowLevelStatement {
-            statement: "merge",
+            kind: RowLevelKind::Merge,
             target: LogicalPlanBuilder::scan(name, Arc::clone(&dml.target), None)?.build()?,
             source: Some(rows.clone()),
             condition: Some(merge.on.clone()),
             limit: None,
+            mode: None,
             clauses: merge.clauses.iter().map(|clause| merge_clause(clause, table)).collect(),
         }
         .plan()?,
@@ -120,9 +124,9 @@ fn assignment(column: &str, value: &Expr) -> Assignment {
 }
 
 fn update(dml: &DmlStatement, table: &IcebergProvider) -> Result<RowLevelStatement> {
-    let LogicalPlan::Projection(projection) = dml.input.as_ref() else { return unknown_shape("update") };
+    let LogicalPlan::Projection(projection) = dml.input.as_ref() else { return unknown_shape(RowLevelKind::Update) };
     if projection.expr.len() != table.columns().len() {
-        return unknown_shape("update");
+        return unknown_shape(RowLevelKind::Update);
     }
     let is_changed = |(field, value): &(&Field, &Expr)| {
         (*value).clone().unalias().try_as_col().is_none_or(|own| own.name != field.name)
@@ -135,11 +139,11 @@ fn update(dml: &DmlStatement, table: &IcebergProvider) -> Result<RowLevelStateme
     }
     let assignments = assigned.into_iter().map(|(field, value)| assignment(&field.name, value));
     let clause = Clause::only(Action::Update, assignments.collect());
-    single_table("update", &projection.input, clause)
+    single_table(RowLevelKind::Update, &projection.input, clause)
 }
 
 /// Takes apart `[Limit] [Filter] target`.
-fn single_table(statement: &'static str, mut input: &LogicalPlan, clause: Clause) -> Result<RowLevelStatement> {
+fn single_table(kind: RowLevelKind, mut input: &LogicalPlan, clause: Clause) -> Result<RowLevelStatement> {
     let (mut limit, mut condition) = (None, None);
     if let LogicalPlan::Limit(node) = input {
         let (SkipType::Literal(0), FetchType::Literal(fetch)) = (node.get_skip_type()?, node.get_fetch_type()?) else {
@@ -151,15 +155,23 @@ fn single_table(statement: &'static str, mut input: &LogicalPlan, clause: Clause
         (condition, input) = (Some(node.predicate.clone()), &node.input);
     }
     if RowLevelStatement::table_of(input).is_none() {
-        return unknown_shape(statement);
+        return unknown_shape(kind);
     }
-    Ok(RowLevelStatement { statement, target: input.clone(), source: None, condition, limit, clauses: vec![clause] })
+    Ok(RowLevelStatement {
+        kind,
+        mode: None,
+        target: input.clone(),
+        source: None,
+        condition,
+        limit,
+        clauses: vec![clause],
+    })
 }
 
-fn unknown_shape<T>(statement: &str) -> Result<T> {
+fn unknown_shape<T>(kind: RowLevelKind) -> Result<T> {
     not_impl_err!(
         "this form of {} is not supported here; run it with serac_sql, or write it as MERGE INTO",
-        statement.to_uppercase()
+        kind.to_string().to_uppercase()
     )
 }
 

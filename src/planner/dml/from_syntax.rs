@@ -20,7 +20,8 @@ use itertools::Itertools;
 
 use super::assignments::{assignable, column_index, default_of, plan_insert};
 use super::statement::{Assignment, Clause, RowLevelStatement, Values, When};
-use crate::ops::Action;
+use crate::iceberg::RowLevelKind;
+use crate::ops::{Action, Insert};
 use crate::planner::catalog_provider::find_iceberg_table;
 use crate::scan::IcebergProvider;
 
@@ -86,7 +87,7 @@ async fn plan_change(
         let Some(table) = find_iceberg_table(state, &name).await? else { return Ok(None) };
         let scope = Scope { state, table, qualifier: name.table().into(), with, parameters, tables: vec![] };
         let (rows, columns) = scope.rows_to_insert(insert).await?;
-        return plan_insert(name, &scope.table, rows, &columns, insert.overwrite).map(Some);
+        return plan_insert(name, &scope.table, rows, &columns, Insert::of_sql(insert.overwrite)).map(Some);
     }
     let alone = |relation: &TableFactor| TableWithJoins { relation: relation.clone(), joins: vec![] };
     let (target, sources) = match statement {
@@ -140,7 +141,9 @@ impl Scope<'_> {
                     && delete.output.is_none()
                     && delete.order_by.is_empty() =>
             {
-                let mut plan = self.without_clauses("delete", delete.selection.as_ref(), delete.limit.as_ref()).await?;
+                let mut plan = self
+                    .without_clauses(RowLevelKind::Delete, delete.selection.as_ref(), delete.limit.as_ref())
+                    .await?;
                 plan.clauses.push(Clause::only(Action::Delete, vec![]));
                 Ok(plan)
             }
@@ -150,14 +153,16 @@ impl Scope<'_> {
                     && update.or.is_none()
                     && update.order_by.is_empty() =>
             {
-                let mut plan = self.without_clauses("update", update.selection.as_ref(), update.limit.as_ref()).await?;
+                let mut plan = self
+                    .without_clauses(RowLevelKind::Update, update.selection.as_ref(), update.limit.as_ref())
+                    .await?;
                 plan.clauses.push(
                     self.clause(When::Matched, None, Action::Update, self.assignments(&update.assignments)?).await?,
                 );
                 Ok(plan)
             }
             ast::Statement::Merge(merge) if merge.output.is_none() => {
-                let mut plan = self.without_clauses("merge", Some(&merge.on), None).await?;
+                let mut plan = self.without_clauses(RowLevelKind::Merge, Some(&merge.on), None).await?;
                 for clause in &merge.clauses {
                     plan.clauses.push(self.merge_clause(clause).await?);
                 }
@@ -169,7 +174,7 @@ impl Scope<'_> {
 
     async fn without_clauses(
         &self,
-        statement: &'static str,
+        kind: RowLevelKind,
         condition: Option<&ast::Expr>,
         limit: Option<&ast::Expr>,
     ) -> Result<RowLevelStatement> {
@@ -195,7 +200,7 @@ impl Scope<'_> {
         if RowLevelStatement::table_of(&target).is_none() {
             return not_impl_err!("the table to change takes an alias, but no column aliases");
         }
-        Ok(RowLevelStatement { statement, target, source, condition: conditions.pop(), limit, clauses: vec![] })
+        Ok(RowLevelStatement { kind, mode: None, target, source, condition: conditions.pop(), limit, clauses: vec![] })
     }
 
     async fn merge_clause(&self, clause: &ast::MergeClause) -> Result<Clause> {

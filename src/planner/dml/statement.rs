@@ -2,50 +2,52 @@
 
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
+use crate::iceberg::RowLevelKind;
 use crate::ops::Action;
+use crate::runtime::RowLevelOperationMode;
 
-pub(super) struct RowLevelStatement {
-    /// `delete`, `update` or `merge`.
-    pub(super) statement: &'static str,
+pub(crate) struct RowLevelStatement {
+    pub(crate) kind: RowLevelKind,
     /// A scan of the table, perhaps under an alias.
-    pub(super) target: LogicalPlan,
-    pub(super) source: Option<LogicalPlan>,
+    pub(crate) target: LogicalPlan,
+    pub(crate) source: Option<LogicalPlan>,
     /// `WHERE` or `ON`.
-    pub(super) condition: Option<Expr>,
-    pub(super) limit: Option<usize>,
-    pub(super) clauses: Vec<Clause>,
+    pub(crate) condition: Option<Expr>,
+    pub(crate) limit: Option<usize>,
+    pub(crate) clauses: Vec<Clause>,
+    pub(crate) mode: Option<RowLevelOperationMode>,
 }
 
-pub(super) struct Clause {
-    pub(super) when: When,
-    pub(super) condition: Option<Expr>,
-    pub(super) action: Action,
-    pub(super) values: Values,
+pub(crate) struct Clause {
+    pub(crate) when: When,
+    pub(crate) condition: Option<Expr>,
+    pub(crate) action: Action,
+    pub(crate) values: Values,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum When {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum When {
     Matched,
     OnlyInSource,
     OnlyInTarget,
 }
 
-pub(super) enum Values {
+pub(crate) enum Values {
     Given(Vec<Assignment>),
     /// `*`: each column from the source's column of that name.
     FromSource,
 }
 
-pub(super) struct Assignment {
+pub(crate) struct Assignment {
     /// A column, and the fields inside it.
-    pub(super) path: Vec<String>,
+    pub(crate) path: Vec<String>,
     /// `None` is `DEFAULT`.
-    pub(super) value: Option<Expr>,
+    pub(crate) value: Option<Expr>,
 }
 
 impl Clause {
     /// The one clause of a DELETE or an UPDATE.
-    pub(super) fn only(action: Action, values: Vec<Assignment>) -> Self {
+    pub(crate) fn only(action: Action, values: Vec<Assignment>) -> Self {
         Self { when: When::Matched, condition: None, action, values: Values::Given(values) }
     }
 }

@@ -11,8 +11,8 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use itertools::Itertools;
 
 use super::unnester::Unnester;
+use crate::planner::repeatable::can_be_read_again;
 use crate::planner::shared_rows::SharedRows;
-use crate::planner::statement::can_be_read_again;
 use crate::planner::tree::{
     any_expression, any_node, any_part, columns_of, map_nodes, project, project_as, provider_of,
 };

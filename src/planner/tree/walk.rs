@@ -14,6 +14,8 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Subquery, Union, Values};
 use itertools::Itertools;
 
+use crate::ops::OperationNode;
+
 /// Whether any node, subqueries included, passes `test`.
 pub(crate) fn any_node(plan: &LogicalPlan, mut test: impl FnMut(&LogicalPlan) -> bool) -> bool {
     matches!(each_node(plan, &mut |node| Ok(stop_if(test(node)))), Ok(TreeNodeRecursion::Stop))
@@ -220,6 +222,6 @@ pub(crate) fn provider_of(node: &LogicalPlan) -> Option<Arc<dyn TableProvider>> 
     match node {
         LogicalPlan::TableScan(scan) => source_as_provider(&scan.source).ok(),
         LogicalPlan::Dml(dml) => source_as_provider(&dml.target).ok(),
-        _ => None,
+        _ => OperationNode::of(node).map(|own| Arc::clone(&own.table) as _),
     }
 }

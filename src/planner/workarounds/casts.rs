@@ -32,7 +32,7 @@ pub(crate) const TRY_CAST: Kernel = Kernel {
     may_fail: false,
 };
 
-pub(super) fn null_of(of: &DataType) -> Result<Expr> {
+pub(crate) fn null_of(of: &DataType) -> Result<Expr> {
     ScalarValue::try_from(of).map(lit)
 }
 

@@ -34,7 +34,7 @@ mod times;
 mod types;
 mod zones;
 
-pub(crate) use self::casts::{CAST, TRY_CAST};
+pub(crate) use self::casts::{CAST, TRY_CAST, null_of};
 pub(crate) use self::choices::lenient_coalesce;
 pub(crate) use self::false_keys::{WithoutInferredKeys, has_keys, without_keys};
 pub(crate) use self::fence::FenceExec;

@@ -11,8 +11,8 @@ use datafusion::functions::core::expr_fn::{coalesce, r#struct};
 use datafusion::logical_expr::expr::{InList, ScalarFunction, WindowFunction};
 use datafusion::logical_expr::type_coercion::other::get_coerce_type_for_case_expression;
 use datafusion::logical_expr::{
-    Between, BinaryExpr, Case, Cast, DmlStatement, Expr, ExprSchemable, LogicalPlan, Operator, Subquery, TryCast,
-    Union, Values, binary_expr, cast, lit, when,
+    Between, BinaryExpr, Case, Cast, Expr, ExprSchemable, LogicalPlan, Operator, Subquery, TryCast, Union, Values,
+    binary_expr, cast, lit, when,
 };
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use itertools::Itertools;
@@ -25,7 +25,7 @@ use super::times::Times;
 use super::zones::NOW;
 use super::{patterns, row_values};
 use crate::layout::plain_type;
-use crate::planner::sink::Sink;
+use crate::ops::OperationNode;
 use crate::planner::tree::{
     Door, any_node, any_part, chain, columns_of, is_lateral, map_children, map_expressions, map_inputs, operands,
     project, project_as, scope_of, subquery_of_mut, text_of, with_fresh_schema,
@@ -36,6 +36,7 @@ pub(crate) fn settle_types(plan: LogicalPlan, config: &ConfigOptions, door: Door
         let schema = match node {
             LogicalPlan::TableScan(scan) => scan.source.schema(),
             LogicalPlan::Dml(dml) => dml.target.schema(),
+            _ if let Some(own) = OperationNode::of(node) => Arc::clone(&own.input_schema),
             _ => return false,
         };
         schema.flattened_fields().iter().any(|field| test(field.data_type()))
@@ -43,7 +44,7 @@ pub(crate) fn settle_types(plan: LogicalPlan, config: &ConfigOptions, door: Door
     let keeps_nanos =
         any_node(&plan, |node| has_column(node, |of| matches!(of, DataType::Timestamp(TimeUnit::Nanosecond, _))));
     let writes_decimals =
-        any_node(&plan, |node| matches!(node, LogicalPlan::Dml(_)) && has_column(node, DataType::is_decimal));
+        any_node(&plan, |node| !matches!(node, LogicalPlan::TableScan(_)) && has_column(node, DataType::is_decimal));
     Typing { times: Times { config, keeps_nanos }, door, writes_decimals, scopes: vec![] }.plan(plan)
 }
 
@@ -78,10 +79,9 @@ impl Typing<'_> {
                     self.cast_columns(Arc::unwrap_or_clone(query.static_term), &types_of(&before))?.into();
                 LogicalPlan::RecursiveQuery(query)
             }
-            LogicalPlan::Dml(dml) if Sink::is(&dml.target) => {
-                let wanted = dml.target.schema().fields().iter().map(|field| field.data_type().clone()).collect_vec();
-                let input = self.cast_columns(Arc::unwrap_or_clone(dml.input), &wanted)?.into();
-                LogicalPlan::Dml(DmlStatement { input, ..dml })
+            _ if let Some(own) = OperationNode::of(&node) => {
+                let input = self.cast_columns(LogicalPlan::clone(&own.input), &own.input_types())?.into();
+                OperationNode { input, ..own.clone() }.into()
             }
             LogicalPlan::Join(mut join) => {
                 for (left, right) in &mut join.on {

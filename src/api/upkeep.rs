@@ -1,0 +1,132 @@
+//! Optimizing and vacuuming.
+
+use std::time::Duration;
+
+use datafusion::common::Result;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+use super::macros::{awaitable, setup};
+use super::names::{ColumnPath, paths};
+use super::row_level::{and, over};
+use super::table::Table;
+use crate::ops::{OperationNode, Optimize, OptimizeReport, UnusedFile, Vacuum, VacuumReport};
+use crate::scan::IcebergProvider;
+
+/// Builds an OPTIMIZE. See [`Table::optimize`].
+#[derive(Debug)]
+#[must_use = "it does nothing until it is awaited"]
+pub struct OptimizeBuilder {
+    table: Table,
+    options: Optimize,
+    condition: Option<Expr>,
+}
+
+/// Builds a VACUUM. See [`Table::vacuum`].
+#[derive(Debug)]
+#[must_use = "it does nothing until it is awaited"]
+pub struct VacuumBuilder {
+    table: Table,
+    options: Vacuum,
+}
+
+impl Table {
+    /// Rewrites the files that are small, have many deleted rows, or are out of the table's order. The rows stay the same.
+    ///
+    /// ```
+    #[doc = setup!()]
+    /// orders.append(dataframe!("id" => [10], "price" => [7])?).await?;
+    /// let report = orders.optimize().await?;
+    /// assert_eq!((report.files_removed, report.files_added), (2, 1));
+    /// # Ok(()) }
+    /// ```
+    pub fn optimize(&self) -> OptimizeBuilder {
+        OptimizeBuilder { table: self.clone(), options: Optimize::default(), condition: None }
+    }
+
+    /// Expires old snapshots, and deletes the files that no remaining one needs. It cannot be part of a transaction.
+    ///
+    /// ```
+    #[doc = setup!()]
+    /// use std::time::Duration;
+    ///
+    /// orders.delete().await?;
+    /// let unused = orders.vacuum().retain(Duration::ZERO).dry_run().await?;
+    /// let report = orders.vacuum().retain(Duration::ZERO).await?;
+    /// assert_eq!((report.snapshots_expired, report.files_deleted), (1, unused.len() as u64));
+    /// # Ok(()) }
+    /// ```
+    pub fn vacuum(&self) -> VacuumBuilder {
+        VacuumBuilder { table: self.clone(), options: Vacuum::default() }
+    }
+}
+
+impl OptimizeBuilder {
+    /// Rewrites every file, whether it needs it or not.
+    pub fn full(mut self) -> Self {
+        self.options.is_full = true;
+        self
+    }
+
+    /// Considers only the files that may hold a row for which `condition` is true. Several conditions must all be true.
+    pub fn filter(mut self, condition: Expr) -> Self {
+        and(&mut self.condition, condition);
+        self
+    }
+
+    /// Clusters by these columns this once, whatever the table says, as `ZORDER BY` does.
+    pub fn cluster_by(mut self, columns: impl IntoIterator<Item = impl Into<ColumnPath>>) -> Self {
+        self.options.columns = paths(columns);
+        self
+    }
+
+    fn plan(&self, table: &IcebergProvider) -> Result<LogicalPlan> {
+        let rows = self.table.scan_of(table)?.build()?;
+        let files =
+            self.condition.as_ref().map(|condition| over(condition, &[&rows]).map(unnormalize_col)).transpose()?;
+        Ok(OperationNode::new(self.options.clone(), self.table.name.clone(), table, None)?.confined_to(files).into())
+    }
+
+    async fn run(self) -> Result<OptimizeReport> {
+        self.table.run(None, &|table| self.plan(table)).await
+    }
+}
+
+impl VacuumBuilder {
+    /// Keeps the snapshots that are younger than `age`. Without this the table says how long, or else it is five days.
+    pub fn retain(mut self, age: Duration) -> Self {
+        self.options.retain_ms = Some(milliseconds(age));
+        self
+    }
+
+    /// Deletes the files that no snapshot names once they are this old. Without this it is three days.
+    ///
+    /// A write that is still running, or an open transaction, has such files. So give more than the longest takes.
+    pub fn orphans_older_than(mut self, age: Duration) -> Self {
+        self.options.orphan_age_ms = milliseconds(age);
+        self
+    }
+
+    /// Changes nothing, and lists the files that it would delete.
+    pub async fn dry_run(mut self) -> Result<Vec<UnusedFile>> {
+        self.options.is_dry_run = true;
+        self.report().await
+    }
+
+    async fn report<R: Send + 'static>(self) -> Result<R> {
+        self.table
+            .run(None, &|table| OperationNode::new(self.options, self.table.name.clone(), table, None).map(Into::into))
+            .await
+    }
+
+    async fn run(self) -> Result<VacuumReport> {
+        self.report().await
+    }
+}
+
+awaitable!(OptimizeBuilder => OptimizeReport);
+awaitable!(VacuumBuilder => VacuumReport);
+
+fn milliseconds(age: Duration) -> i64 {
+    age.as_millis().try_into().unwrap_or(i64::MAX)
+}

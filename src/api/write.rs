@@ -1,0 +1,113 @@
+//! Appending and overwriting.
+
+use std::borrow::Borrow;
+
+use datafusion::common::{Result, plan_err};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::prelude::DataFrame;
+
+use super::macros::{awaitable, setup};
+use super::row_level::and;
+use super::table::Table;
+use crate::ops::{Insert, WriteReport};
+use crate::planner::{columns_by_name, plan_insert, plan_replace};
+use crate::scan::IcebergProvider;
+
+/// Builds an append. See [`Table::append`].
+#[derive(Debug)]
+#[must_use = "it does nothing until it is awaited"]
+pub struct AppendBuilder {
+    table: Table,
+    rows: LogicalPlan,
+}
+
+/// Builds an overwrite. See [`Table::overwrite`].
+#[derive(Debug)]
+#[must_use = "it does nothing until it is awaited"]
+pub struct OverwriteBuilder {
+    table: Table,
+    rows: LogicalPlan,
+    condition: Option<Expr>,
+    is_dynamic: bool,
+}
+
+impl Table {
+    /// Adds rows, from a `DataFrame` or a reference to one.
+    ///
+    /// Columns are matched by name, and cast to the table's types. One that the rows lack gets its default value or
+    /// NULL, and one that the table lacks is an error.
+    ///
+    /// ```
+    #[doc = setup!()]
+    /// let rows = dataframe!("price" => [7, 8], "id" => [10, 11])?;
+    /// assert_eq!(orders.append(rows).await?.rows_inserted, 2);
+    /// # Ok(()) }
+    /// ```
+    pub fn append(&self, rows: impl Borrow<DataFrame>) -> AppendBuilder {
+        AppendBuilder { table: self.clone(), rows: rows.borrow().logical_plan().clone() }
+    }
+
+    /// Replaces all rows in one commit, or only some: see the builder. Columns are matched as for [`Self::append`].
+    ///
+    /// ```
+    #[doc = setup!()]
+    /// let rows = dataframe!("id" => [0, 1], "price" => [7, 8])?;
+    /// let report = orders.overwrite(&rows).filter(col("id").lt(lit(5))).await?;
+    /// assert_eq!((report.rows_deleted, report.rows_inserted), (5, 2));
+    /// let report = orders.overwrite(&rows).await?;
+    /// assert_eq!((report.rows_deleted, report.rows_inserted), (7, 2));
+    /// # Ok(()) }
+    /// ```
+    pub fn overwrite(&self, rows: impl Borrow<DataFrame>) -> OverwriteBuilder {
+        OverwriteBuilder {
+            table: self.clone(),
+            rows: rows.borrow().logical_plan().clone(),
+            condition: None,
+            is_dynamic: false,
+        }
+    }
+
+    fn plan_insert(&self, table: &IcebergProvider, rows: &LogicalPlan, insert: Insert) -> Result<LogicalPlan> {
+        plan_insert(self.name.clone(), table, rows.clone(), &columns_by_name(table, rows)?, insert)
+    }
+}
+
+impl AppendBuilder {
+    async fn run(self) -> Result<WriteReport> {
+        self.table.run(Some(&self.rows), &|table| self.table.plan_insert(table, &self.rows, Insert::Append)).await
+    }
+}
+
+impl OverwriteBuilder {
+    /// Replaces only the rows for which `condition` is true, as a delete would remove them. It must be true for each
+    /// new row too. Several conditions must all be true.
+    pub fn filter(mut self, condition: Expr) -> Self {
+        and(&mut self.condition, condition);
+        self
+    }
+
+    /// Replaces only the partitions that get new rows.
+    pub fn dynamic(self) -> Self {
+        Self { is_dynamic: true, ..self }
+    }
+
+    fn plan(&self, table: &IcebergProvider) -> Result<LogicalPlan> {
+        match (&self.condition, self.is_dynamic) {
+            (None, is_dynamic) => {
+                self.table.plan_insert(table, &self.rows, Insert::Overwrite { is_dynamic: Some(is_dynamic) })
+            }
+            (Some(_), true) => plan_err!("an overwrite is either dynamic or has a filter, not both"),
+            (Some(condition), false) => {
+                let delete = self.table.delete().filter(condition.clone()).statement(table)?;
+                plan_replace(delete, self.rows.clone(), &columns_by_name(table, &self.rows)?)
+            }
+        }
+    }
+
+    async fn run(self) -> Result<WriteReport> {
+        self.table.run(Some(&self.rows), &|table| self.plan(table)).await
+    }
+}
+
+awaitable!(AppendBuilder => WriteReport);
+awaitable!(OverwriteBuilder => WriteReport);

@@ -1,0 +1,139 @@
+//! Gives a [`Catalog`]'s tables their homes: it reads, writes and deletes the files that the catalog only names.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use async_trait::async_trait;
+use datafusion::common::Result;
+use uuid::Uuid;
+
+use super::home::{CatalogBackend, Swap, TableHome, check_folder_name};
+use super::interface::{Catalog, CommitOutcome, Location};
+use super::table_commit::{TableCommit, TableName};
+use crate::iceberg::{TableMetadata, TableVersion, purgeable_files};
+use crate::runtime::after;
+use crate::storage::{NewFiles, Storage, absolute_location, delete_all};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Adapter {
+    pub(crate) catalog: Arc<dyn Catalog>,
+    pub(crate) storage: Storage,
+}
+
+#[derive(Debug)]
+struct NamedTable {
+    adapter: Adapter,
+    name: TableName,
+}
+
+impl Adapter {
+    fn storage_of(&self, location: &Location) -> Storage {
+        self.storage.with_properties("", &location.properties)
+    }
+}
+
+#[async_trait]
+impl CatalogBackend for Adapter {
+    async fn namespaces(&self) -> Result<Vec<String>> {
+        self.catalog.namespaces().await
+    }
+
+    async fn create_namespace(&self, namespace: &str) -> Result<()> {
+        self.catalog.create_namespace(namespace).await
+    }
+
+    async fn drop_namespace(&self, namespace: &str) -> Result<()> {
+        self.catalog.drop_namespace(namespace).await
+    }
+
+    async fn tables(&self, namespace: &str) -> Result<Vec<String>> {
+        self.catalog.tables(namespace).await
+    }
+
+    fn home(&self, namespace: &str, name: &str) -> Result<Arc<dyn TableHome>> {
+        Ok(Arc::new(NamedTable { adapter: self.clone(), name: TableName::new(namespace, name) }))
+    }
+
+    async fn drop_table(&self, namespace: &str, name: &str, _written: &str, purge: bool) -> Result<()> {
+        let files =
+            if purge { purgeable_files(&*self.home(namespace, name)?.load(None).await?).await? } else { vec![] };
+        self.catalog.drop_table(&TableName::new(namespace, name)).await?;
+        delete_all(files).await.map_err(after("the table was dropped"))
+    }
+
+    async fn rename_table(&self, from: (&str, &str), to: (&str, &str)) -> Result<()> {
+        self.catalog.rename_table(&TableName::new(from.0, from.1), &TableName::new(to.0, to.1)).await
+    }
+}
+
+#[async_trait]
+impl TableHome for NamedTable {
+    fn identity(&self) -> String {
+        format!("{:?}.{:?} in {}", self.name.namespace, self.name.name, self.adapter.catalog.address())
+    }
+
+    async fn find(&self, known: Option<&Arc<TableVersion>>) -> Result<Option<Arc<TableVersion>>> {
+        let mut file = self.adapter.catalog.metadata_file(&self.name).await?;
+        while let Some(tried) = file {
+            let opened = TableVersion::open(&self.adapter.storage_of(&tried), tried.url.clone(), known).await;
+            // Clean-up after newer commits may have removed it.
+            file = if opened.is_ok() {
+                Some(tried.clone())
+            } else {
+                self.adapter.catalog.metadata_file(&self.name).await?
+            };
+            if file.as_ref().is_some_and(|newest| newest.url == tried.url) {
+                return opened.map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    async fn stage(&self, metadata: TableMetadata) -> Result<TableVersion> {
+        [&self.name.namespace, &self.name.name].into_iter().try_for_each(|name| check_folder_name(name))?;
+        let folder = self.adapter.catalog.new_table_folder(&self.name).await?;
+        let (storage, mut location) = (self.adapter.storage_of(&folder), absolute_location(&folder.url)?);
+        // A renamed or dropped table keeps its folder, and two tables must not share one.
+        if !storage.object(&format!("{location}/metadata"))?.children().await?.objects.is_empty() {
+            location = format!("{location}-{:08x}", Uuid::new_v4().as_fields().0);
+        }
+        Ok(TableVersion::new(TableMetadata { location, ..metadata }, None, storage))
+    }
+
+    async fn swap(&self, base: &TableVersion, mut next: TableMetadata) -> Result<Swap> {
+        let unlogged = base.stamp_successor(&mut next)?;
+        let commit = TableCommit::new(self.name.clone(), base, next);
+        let outcome = match self.adapter.catalog.commit(&commit).await {
+            Ok(CommitOutcome::Committed) => {
+                // A catalog that writes metadata itself also deletes it.
+                if commit.file.initialized()
+                    && let Err(error) = base.delete_old_metadata(&commit.next, &unlogged).await
+                {
+                    log::warn!("committed to {}, but could not tidy up after it: {error}", self.identity());
+                }
+                return Ok(Swap::Committed);
+            }
+            Err(error) if commit.has_failed.load(Ordering::Relaxed) => return Err(error),
+            Err(error) => return Ok(Swap::Unknown(error)),
+            Ok(CommitOutcome::Lost) => Ok(Swap::Lost),
+            Ok(CommitOutcome::Refused(error)) => Err(error),
+        };
+        // A client that has repeated its request is told that it lost, to itself.
+        if let Some((location, object)) = commit.file.get()
+            && (outcome.is_err() || self.is_certainly_unused(location).await)
+        {
+            NewFiles::default().add(object.clone());
+        }
+        outcome
+    }
+}
+
+impl NamedTable {
+    async fn is_certainly_unused(&self, location: &str) -> bool {
+        let names_it = |table: &TableVersion| {
+            table.metadata_location.as_deref() == Some(location)
+                || table.metadata.metadata_log.iter().any(|entry| entry.metadata_file == location)
+        };
+        self.find(None).await.is_ok_and(|table| !table.is_some_and(|table| names_it(&table)))
+    }
+}

@@ -1,0 +1,62 @@
+//! What every operation has in common.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
+use futures::future::BoxFuture;
+
+use super::one_shot::counts_schema;
+use super::report::WriteReport;
+use crate::catalog::{TableHome, or_conflict};
+use crate::iceberg::{Predicate, TableVersion};
+use crate::scan::ReadLog;
+use crate::transaction::{Committer, TransactionState};
+
+/// An operation as a statement describes it. It displays as the options that its node shows, each after a comma.
+pub(crate) trait Operation: fmt::Debug + fmt::Display + Send + Sync {
+    /// That of its node in a logical plan.
+    fn name(&self) -> &'static str;
+
+    fn result_schema(&self) -> SchemaRef {
+        counts_schema(&["count"])
+    }
+
+    /// `rows` are those that it writes or changes, if it takes any.
+    fn plan(
+        &self,
+        target: Target,
+        rows: Arc<dyn ExecutionPlan>,
+        context: &TaskContext,
+    ) -> Result<Arc<dyn ExecutionPlan>>;
+}
+
+/// The table of one execution of an operation.
+pub(crate) struct Target {
+    pub(crate) name: String,
+    pub(crate) home: Arc<dyn TableHome>,
+    pub(crate) table: Arc<TableVersion>,
+    /// The files that the operation is confined to.
+    pub(crate) files: Predicate,
+    pub(crate) reads: Arc<ReadLog>,
+    pub(crate) transaction: Option<Arc<TransactionState>>,
+    pub(crate) rerun: Option<Rerun>,
+}
+
+/// Plans the statement anew within a transaction, and runs it. It gives `None` if it no longer fits the table.
+pub(crate) type Rerun =
+    Box<dyn Fn(Arc<TransactionState>) -> BoxFuture<'static, Result<Option<WriteReport>>> + Send + Sync>;
+
+impl Target {
+    pub(super) fn committer(&self, context: &TaskContext) -> Committer {
+        Committer::new(&self.home, self.transaction.clone(), context)
+    }
+
+    /// A failure before the commit is a conflict if VACUUM has taken the version that was being read.
+    pub(super) async fn or_conflict<T>(&self, outcome: Result<T>) -> Result<T> {
+        or_conflict(self.home.as_ref(), &self.table, outcome).await
+    }
+}

@@ -1,0 +1,65 @@
+//! What a VACUUM is asked to do, and what it says of it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+
+use crate::ops::one_shot::counts_schema;
+
+const DEFAULT_ORPHAN_AGE_MS: i64 = 3 * 24 * 3600 * 1000;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Vacuum {
+    /// `None` leaves it to the table.
+    pub(crate) retain_ms: Option<i64>,
+    pub(crate) orphan_age_ms: i64,
+    pub(crate) is_dry_run: bool,
+}
+
+/// What a VACUUM has done.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct VacuumReport {
+    /// The snapshots that have left the table's history.
+    pub snapshots_expired: u64,
+    /// The files that were deleted: data, deletes and metadata.
+    pub files_deleted: u64,
+    /// Their size.
+    pub bytes_deleted: u64,
+}
+
+/// A file that a VACUUM would delete.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UnusedFile {
+    /// Its path or URL.
+    pub location: String,
+    /// Its size.
+    pub bytes: u64,
+    /// Whether no snapshot names it. Otherwise only snapshots that expire do.
+    pub is_orphan: bool,
+}
+
+impl Default for Vacuum {
+    fn default() -> Self {
+        Self { retain_ms: None, orphan_age_ms: DEFAULT_ORPHAN_AGE_MS, is_dry_run: false }
+    }
+}
+
+impl Vacuum {
+    pub(super) fn columns(&self) -> SchemaRef {
+        if !self.is_dry_run {
+            return counts_schema(&["snapshots_expired", "files_deleted", "bytes_deleted"]);
+        }
+        let columns = [("file", DataType::Utf8), ("bytes", DataType::UInt64), ("reason", DataType::Utf8)];
+        Arc::new(Schema::new(columns.map(|(name, of)| Field::new(name, of, false)).to_vec()))
+    }
+}
+
+impl fmt::Display for Vacuum {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let retain = self.retain_ms.map_or("as the table says".into(), |ms| ms.to_string());
+        write!(f, ", retain_ms={retain}, orphan_age_ms={}, dry_run={}", self.orphan_age_ms, self.is_dry_run)
+    }
+}

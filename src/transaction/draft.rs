@@ -1,0 +1,46 @@
+//! A table with changes that are not committed yet.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+
+use super::change::Change;
+use crate::iceberg::{TableMetadata, TableVersion, add_snapshot};
+use crate::storage::NewFiles;
+
+pub(super) struct Draft {
+    /// The committed version that it builds on.
+    pub(super) base: Arc<TableVersion>,
+    pub(super) version: Arc<TableVersion>,
+    /// How many changes `version` has.
+    pub(super) applied: usize,
+    pub(super) manifests: NewFiles,
+}
+
+impl Draft {
+    pub(super) fn on(base: Arc<TableVersion>) -> Self {
+        Self { version: Arc::clone(&base), base, applied: 0, manifests: NewFiles::default() }
+    }
+
+    /// Applies those of `changes` that it does not have yet.
+    pub(super) async fn apply(&mut self, changes: &[Change]) -> Result<()> {
+        for change in &changes[self.applied..] {
+            let next = match change {
+                Change::Files(change) => add_snapshot(&self.version, &change.snapshot, &self.manifests).await?,
+                Change::Metadata(edit) => edit(&self.version.metadata)?,
+            };
+            (self.version, self.applied) = (Arc::new(self.base.drafted(next)), self.applied + 1);
+        }
+        Ok(())
+    }
+
+    pub(super) fn metadata_to_commit(&self) -> TableMetadata {
+        let mut next = TableMetadata::clone(&self.version.metadata);
+        // The versions in between were never current, so TIMESTAMP AS OF must not find them.
+        let between = self.base.metadata.snapshot_log.len()..next.snapshot_log.len().saturating_sub(1);
+        if self.applied > 1 && !between.is_empty() {
+            next.snapshot_log.drain(between);
+        }
+        next
+    }
+}
