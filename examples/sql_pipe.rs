@@ -8,13 +8,15 @@
 //! ```
 //!
 //! The door is the way into the session: `serac_sql`, DataFusion's own `sql`, or `prepare`, which gives `PREPARE`
-//! and `EXECUTE` to `sql`. A statement that panics is answered with `{"panic":"…"}`.
+//! and `EXECUTE` to `sql`. The door `datafusion` leads to a second session, without Serac, for comparison.
+//! A statement that panics is answered with `{"panic":"…"}`.
 //!
 //! `sql_pipe WAREHOUSE DOOR` instead reads a script, sends it through that door, and stops at the first error.
 
 use std::io::{read_to_string, stdin};
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use datafusion_serac::datafusion::arrow::array::RecordBatch;
 use datafusion_serac::datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -32,6 +34,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The first panic of the current request. A hook sets it, since a panic in a task may surface as a mere error.
 static PANIC: Mutex<Option<String>> = Mutex::new(None);
+static WITHOUT_SERAC: LazyLock<SessionContext> = LazyLock::new(SessionContext::new);
 
 type Row = Vec<Option<String>>;
 
@@ -48,7 +51,7 @@ async fn main() -> ExitCode {
         [warehouse] => answer_requests(warehouse).await,
         [warehouse, door] => run_script(warehouse, door).await,
         _ => {
-            eprintln!("Usage: sql_pipe WAREHOUSE [serac_sql | sql | prepare]");
+            eprintln!("Usage: sql_pipe WAREHOUSE [serac_sql | sql | prepare | datafusion]");
             return ExitCode::from(2);
         }
     };
@@ -103,7 +106,8 @@ async fn run(context: &SessionContext, door: &str, sql: &str) -> Result<Vec<Row>
         "serac_sql" => context.serac_sql(sql).await?.collect().await?,
         "prepare" if can_be_prepared(sql) => prepare_and_execute(context, sql).await?,
         "prepare" | "sql" => context.sql(sql).await?.collect().await?,
-        _ => return exec_err!("The door must be serac_sql, sql or prepare, not {door}"),
+        "datafusion" => WITHOUT_SERAC.sql(sql).await?.collect().await?,
+        _ => return exec_err!("The door must be serac_sql, sql, prepare or datafusion, not {door}"),
     };
     let mut rows = Vec::new();
     for batch in &batches {

@@ -4,7 +4,6 @@
 
 mod cluster_by;
 mod column_statistics;
-mod conflicts;
 mod curves;
 mod expressions;
 mod range_repartition;
@@ -16,10 +15,9 @@ use std::path::Path;
 
 use datafusion_serac::datafusion::common::{Result, plan_err};
 
-pub(crate) const PARTS: [&str; 9] = [
+pub(crate) const PARTS: [&str; 8] = [
     "registration",
     "statements",
-    "conflicts",
     "expressions",
     "curves",
     "range_repartition",
@@ -43,7 +41,6 @@ pub(crate) async fn run(part: &str, folder: &Path) -> Result<()> {
     match part {
         "registration" => registration::run(folder).await,
         "statements" => statements::run(folder).await,
-        "conflicts" => conflicts::run(folder).await,
         "expressions" => expressions::run().await,
         "curves" => curves::run(),
         "range_repartition" => range_repartition::run().await,

@@ -116,16 +116,8 @@ impl MergeBuilder {
         let source = LogicalPlanBuilder::from(self.source.clone()).alias(SOURCE)?.build()?;
         let condition = Some(over(on, &[&target, &source])?);
         let clauses = self.clauses.iter().map(|clause| clause.resolve(&target, &source)).try_collect()?;
-        RowLevelStatement {
-            kind: RowLevelKind::Merge,
-            target,
-            source: Some(source),
-            condition,
-            limit: None,
-            clauses,
-            mode: self.mode,
-        }
-        .plan()
+        let statement = RowLevelStatement::new(RowLevelKind::Merge, target, condition, clauses);
+        RowLevelStatement { source: Some(source), mode: self.mode, ..statement }.plan()
     }
 
     async fn run(self) -> Result<WriteReport> {

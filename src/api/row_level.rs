@@ -77,13 +77,8 @@ impl DeleteBuilder {
         let condition = self.condition.as_ref().map(|condition| over(condition, &[&target])).transpose()?;
         let clauses = vec![Clause::only(Action::Delete, vec![])];
         Ok(RowLevelStatement {
-            kind: RowLevelKind::Delete,
-            target,
-            source: None,
-            condition,
-            limit: None,
-            clauses,
             mode: self.mode,
+            ..RowLevelStatement::new(RowLevelKind::Delete, target, condition, clauses)
         })
     }
 
@@ -115,13 +110,8 @@ impl UpdateBuilder {
         let condition = self.condition.as_ref().map(|condition| over(condition, &[&target])).transpose()?;
         let clauses = vec![Clause::only(Action::Update, assignments(&self.values, &[&target])?)];
         RowLevelStatement {
-            kind: RowLevelKind::Update,
-            target,
-            source: None,
-            condition,
-            limit: None,
-            clauses,
             mode: self.mode,
+            ..RowLevelStatement::new(RowLevelKind::Update, target, condition, clauses)
         }
         .plan()
     }

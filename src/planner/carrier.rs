@@ -1,7 +1,8 @@
-//! Carries an operation through DataFusion's optimizer and through whatever query planner the host has.
+//! Carries an operation through DataFusion's rules, the host's, and whatever query planner the host has.
 //!
-//! Neither knows our nodes, and a host may replace its planner at any time. But each can plan an INSERT into a table
-//! of ours. So when analysis ends, an operation's node becomes one, and that table plans the operation.
+//! None of them knows our nodes, and a host may replace its planner at any time. But each knows an INSERT for a write,
+//! and can plan one into a table of ours. So before they run, an operation's node becomes one, and that table plans
+//! the operation.
 
 use std::sync::Arc;
 

@@ -8,7 +8,6 @@ use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::catalog::{CatalogProvider, SchemaProvider, Session, TableProvider, TableProviderFactory};
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::datasource::{MemTable, provider_as_source};
-use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::{CreateExternalTable, LogicalPlanBuilder, TableType};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -38,11 +37,6 @@ pub(crate) struct IcebergNamespace {
     runtime: Arc<RuntimeEnv>,
     /// Views and external tables, which last as long as the session.
     temporary: Mutex<HashMap<String, Arc<dyn TableProvider>>>,
-}
-
-pub(crate) async fn find_iceberg_table(state: &SessionState, name: &TableReference) -> Result<Option<IcebergProvider>> {
-    let Ok(schema) = state.schema_for_ref(name.clone()) else { return Ok(None) };
-    Ok(schema.table(name.table()).await?.and_then(|table| table.downcast_ref().cloned()))
 }
 
 /// DataFusion's listing hooks cannot fail, so a failure is logged and lists nothing.
@@ -242,10 +236,4 @@ fn open_external<'a>(
 /// The namespace, if a table of this name in it is, or would be, a stored one.
 pub(crate) fn stored_in<'a>(schema: &'a dyn SchemaProvider, table: &str) -> Option<&'a IcebergNamespace> {
     schema.downcast_ref::<IcebergNamespace>().filter(|namespace| !namespace.is_temporary(table))
-}
-
-pub(crate) async fn iceberg_table(state: &SessionState, name: &TableReference) -> Result<IcebergProvider> {
-    find_iceberg_table(state, name)
-        .await?
-        .map_or_else(|| ErrorKind::NotFound.fail(format!("there is no Iceberg table {name}")), Ok)
 }

@@ -8,8 +8,9 @@ use datafusion::logical_expr::{DdlStatement, DropTable, LogicalPlan};
 use datafusion::prelude::SessionContext;
 use futures::future::BoxFuture;
 
-use super::catalog_provider::{IcebergCatalog, IcebergNamespace, iceberg_table, stored_in};
+use super::catalog_provider::{IcebergCatalog, IcebergNamespace, stored_in};
 use super::create_table::{NewTable, create_table};
+use super::lookup::iceberg_table;
 use crate::catalog::{CatalogBackend, DirectoryCatalog, connect};
 use crate::iceberg::TableDefinition;
 use crate::runtime::{CommitConflict, ErrorKind};

@@ -58,7 +58,7 @@ impl AnalyzerRule for LowerStatements {
         let plan = uncarried(plan)?;
         let door = Door::of(&plan);
         let plan = super::workarounds::guard_parquet_sources(lower_statement(plan, config, door)?)?;
-        binding::bind_tables(lower_functions(plan, config, true)?)
+        carried(binding::bind_tables(lower_functions(plan, config, true)?)?)
     }
 }
 
@@ -95,6 +95,6 @@ impl AnalyzerRule for LowerExpressions {
         }
         let simplifier =
             Simplifier::new(SimplifyContext::builder().with_config_options(Arc::new(config.clone())).build());
-        carried(statement::marked(simplifier.plan(plan)?, config)?)
+        statement::marked(simplifier.plan(plan)?, config)
     }
 }

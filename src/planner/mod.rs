@@ -4,8 +4,8 @@
 //! any other plan through none but what `ranges` does for Serac's functions:
 //!
 //! 1. [`LowerStatements`], before DataFusion's analyzer: DML becomes a query under its operation's node, and values get their types.
-//! 2. [`LowerExpressions`], after it: subqueries become joins, and expressions get their checks and guards.
 //!    The node then gets its `carrier`.
+//! 2. [`LowerExpressions`], after it: subqueries become joins, and expressions get their checks and guards.
 //! 3. DataFusion's optimizers, with the rules that `workarounds` lets through.
 
 mod binding;
@@ -20,6 +20,7 @@ mod foreign_dml;
 mod intake;
 mod kernels;
 mod logical_rules;
+mod lookup;
 mod lowering;
 mod part;
 mod physical_rules;
@@ -34,9 +35,7 @@ pub(crate) mod workarounds;
 
 pub(crate) use self::binding::within;
 pub(crate) use self::carrier::carried;
-pub(crate) use self::catalog_provider::{
-    IcebergCatalog, IcebergNamespace, IcebergTableFactory, find_iceberg_table, iceberg_table, stored_in,
-};
+pub(crate) use self::catalog_provider::{IcebergCatalog, IcebergNamespace, IcebergTableFactory, stored_in};
 pub(crate) use self::constants::constant_value;
 pub(crate) use self::create_table::NewTable;
 pub(crate) use self::ddl::{Creation, attach, attach_catalog, attach_warehouse, drop_table, rename_table};
@@ -49,6 +48,7 @@ pub(crate) use self::foreign_dml::GuardForeignDml;
 pub(crate) use self::intake::from_serac_sql;
 pub(crate) use self::kernels::kernels;
 pub(crate) use self::logical_rules::mend_logical_rules;
+pub(crate) use self::lookup::{find_iceberg_table, iceberg_table};
 pub(crate) use self::lowering::{LowerExpressions, LowerStatements};
 pub(crate) use self::physical_rules::{mend_physical_rules, window_calls};
 pub(crate) use self::ranges::PlanRangeOperators;

@@ -81,7 +81,9 @@ impl ErrorKind {
         } else if let Some(error) = cause.downcast_ref() {
             Some(Self::of_store(error))
         } else if let Some(error) = cause.downcast_ref::<io::Error>() {
-            (error.kind() == io::ErrorKind::PermissionDenied).then_some(Self::Denied)
+            // Its `source` passes over the error that it wraps.
+            let wrapped = error.get_ref().and_then(|inner| Self::of_one(inner));
+            wrapped.or((error.kind() == io::ErrorKind::PermissionDenied).then_some(Self::Denied))
         } else if let Some(failure) = cause.downcast_ref::<Failure>() {
             Some(failure.kind)
         } else {

@@ -132,9 +132,9 @@ impl IcebergProvider {
         Self { binding: Some(Arc::clone(binding)), vetted: Vetted::InStatement, ..self.clone() }
     }
 
-    /// A past version stays what it is.
+    /// A past version stays what it is, and so does a table of another transaction.
     pub(crate) fn seen_through(&self, view: impl FnOnce() -> Arc<dyn View>) -> Self {
-        Self { view: (!self.is_pinned).then(view), ..self.clone() }
+        Self { view: self.view.clone().or_else(|| (!self.is_pinned).then(view)), ..self.clone() }
     }
 
     /// The log of the statement's scans of this table.

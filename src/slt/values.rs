@@ -9,8 +9,6 @@ use datafusion::common::{Result, config};
 use itertools::Itertools;
 use sqllogictest::ColumnType;
 
-use crate::layout::plain_type;
-
 const FLOAT_PLACES: i64 = 12;
 
 /// A letter after `query`: `B`oolean, `I`nteger, `R` for other numbers, `T`ext, `D`ate or time, `P` for a timestamp,
@@ -49,9 +47,13 @@ pub(super) fn as_text(rows: &RecordBatch) -> Result<Vec<Vec<String>>> {
 }
 
 fn cells(column: &ArrayRef) -> Result<Vec<String>> {
-    let column = cast(column, &plain_type(column.data_type()))?;
+    match column.data_type() {
+        DataType::Dictionary(_, values) => return cells(&cast(column, values)?),
+        DataType::RunEndEncoded(_, values) => return cells(&cast(column, values.data_type())?),
+        _ => {}
+    }
     let settings = config::FormatOptions { null: "NULL".into(), ..Default::default() };
-    let (formatter, of) = (ArrayFormatter::try_new(&column, &FormatOptions::try_from(&settings)?)?, column.data_type());
+    let (formatter, of) = (ArrayFormatter::try_new(column, &FormatOptions::try_from(&settings)?)?, column.data_type());
     let cell = |row| {
         let text = formatter.value(row).try_to_string()?;
         Ok(match text.as_str() {

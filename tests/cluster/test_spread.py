@@ -109,7 +109,7 @@ def test_a_plan_shows_where_its_parts_run(remote):
     merge = "MERGE INTO source USING (VALUES (1), (2)) AS s (id) ON source.id = s.id WHEN MATCHED THEN DELETE"
     with remote.start(f"EXPLAIN FORMAT indent {merge}") as shell:
         plan = shell.communicate()[0]
-    assert plan.index("IcebergCommitExec") < plan.index("BallistaExec") < plan.index("ClientInputExec")
+    assert plan.index("MergeExec") < plan.index("BallistaExec") < plan.index("ClientInputExec")
 
 
 @pytest.mark.parametrize(

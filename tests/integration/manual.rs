@@ -7,9 +7,13 @@
 mod api_example;
 #[path = "../../examples/days_work/main.rs"]
 mod days_work_example;
+#[path = "../../examples/own_catalog.rs"]
+mod own_catalog_example;
 #[expect(dead_code, reason = "its `main` reads the command line")]
 #[path = "../../examples/slt/main.rs"]
 mod slt_example;
+#[path = "../../examples/upsert_service.rs"]
+mod upsert_service_example;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -78,11 +82,11 @@ impl Page {
     }
 }
 
-/// The README, and then the pages in `docs/`.
+/// The README, and then the other pages.
 fn pages() -> Vec<Page> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let docs = files_in(&root.join("docs")).filter(|path| path.extension().is_some_and(|own| own == "md"));
-    [root.join("README.md")].into_iter().chain(docs).map(Page::read).collect()
+    [root.join("README.md"), root.join("CONTRIBUTING.md")].into_iter().chain(docs).map(Page::read).collect()
 }
 
 fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -130,6 +134,16 @@ fn links_lead_somewhere_and_the_readme_lists_every_page() {
 #[test]
 fn the_days_work_passes_its_own_checks() -> Result<()> {
     days_work_example::main()
+}
+
+#[test]
+fn the_upsert_service_passes_its_own_checks() -> Result<()> {
+    upsert_service_example::main()
+}
+
+#[test]
+fn the_own_catalog_passes_its_own_checks() -> Result<()> {
+    own_catalog_example::main()
 }
 
 #[tokio::test]

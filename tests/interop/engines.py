@@ -26,9 +26,9 @@ DELETE_KINDS = [(2, COW), (2, MOR), (3, MOR)]
 READERS = ("serac", "pyiceberg", "duckdb")
 
 
-def connect_duckdb():
+def connect_duckdb(extensions=("httpfs", "avro", "iceberg")):
     connection = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
-    for name in ("httpfs", "avro", "iceberg"):
+    for name in extensions:
         path = files(f"duckdb_extension_{name}") / f"extensions/v{duckdb.__version__}/{name}.duckdb_extension"
         connection.execute(f"LOAD '{path}'")
     connection.execute("SET TimeZone = 'UTC'")

@@ -1,6 +1,7 @@
 //! Reads Avro values under the writer's schema.
 
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use integer_encoding::VarInt;
 
 use super::schema::AvroType;
 
@@ -142,15 +143,9 @@ impl<'a> Decoder<'a> {
     }
 
     fn varint(&mut self) -> Result<i64> {
-        let mut zigzag = 0u64;
-        for (at, byte) in self.rest.iter().take(10).enumerate() {
-            zigzag |= u64::from(byte & 0x7f) << (7 * at);
-            if byte & 0x80 == 0 {
-                self.rest = &self.rest[at + 1..];
-                return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-            }
-        }
-        exec_err!("the Avro data is truncated")
+        let Some((value, length)) = i64::decode_var(self.rest) else { return exec_err!("the Avro data is truncated") };
+        self.rest = &self.rest[length..];
+        Ok(value)
     }
 
     fn array<const N: usize>(&mut self) -> Result<[u8; N]> {

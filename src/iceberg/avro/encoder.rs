@@ -1,5 +1,7 @@
 //! Writes Avro values. The caller keeps to its schema.
 
+use integer_encoding::VarInt;
+
 #[derive(Default)]
 pub(crate) struct Encoder {
     pub(super) output: Vec<u8>,
@@ -7,13 +9,9 @@ pub(crate) struct Encoder {
 
 impl Encoder {
     pub(crate) fn long(&mut self, value: impl Into<i64>) {
-        let value = value.into();
-        let mut zigzag = (value << 1 ^ value >> 63) as u64;
-        while zigzag >= 0x80 {
-            self.output.push(zigzag as u8 | 0x80);
-            zigzag >>= 7;
-        }
-        self.output.push(zigzag as u8);
+        let mut bytes = [0; 10];
+        let length = value.into().encode_var(&mut bytes);
+        self.fixed(&bytes[..length]);
     }
 
     pub(crate) fn unsigned(&mut self, value: u64) {

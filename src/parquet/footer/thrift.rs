@@ -1,6 +1,7 @@
 //! Thrift's compact protocol, read into a tree that takes no field on trust.
 
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use integer_encoding::VarInt;
 
 const MAX_NESTING: usize = 32;
 
@@ -51,18 +52,18 @@ fn read<'a>(input: &mut &'a [u8], kind: u8, depth: usize) -> Result<Value<'a>> {
     Ok(match kind {
         1 | 2 => Value::Bool(take(input, 1)?[0] == 1),
         3 => Value::Int((take(input, 1)?[0] as i8).into()),
-        4..=6 => Value::Int(zigzag(input)?),
+        4..=6 => Value::Int(varint(input)?),
         7 => Value::Bytes(take(input, 8)?),
-        8 => Value::Bytes(varint(input).and_then(|length| take(input, length as usize))?),
+        8 => Value::Bytes(varint(input).and_then(|length| take(input, length))?),
         9 | 10 => {
             let header = take(input, 1)?[0];
-            let length = if header >> 4 == 15 { varint(input)? } else { (header >> 4).into() };
+            let length: u64 = if header >> 4 == 15 { varint(input)? } else { (header >> 4).into() };
             Value::List((0..length).map(|_| read(input, header & 15, depth + 1)).collect::<Result<_>>()?)
         }
         12 => {
             let (mut fields, mut id) = (Vec::new(), 0i64);
             while let header @ 1.. = take(input, 1)?[0] {
-                id = if header >> 4 == 0 { zigzag(input)? } else { id.wrapping_add((header >> 4).into()) };
+                id = if header >> 4 == 0 { varint(input)? } else { id.wrapping_add((header >> 4).into()) };
                 // A field's header holds its value if that is a boolean.
                 let kind = header & 15;
                 fields.push((
@@ -81,18 +82,7 @@ fn take<'a>(input: &mut &'a [u8], length: usize) -> Result<&'a [u8]> {
     input.split_off(..length).ok_or_else(|| exec_datafusion_err!("its footer is truncated"))
 }
 
-fn varint(input: &mut &[u8]) -> Result<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = take(input, 1)?[0];
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte & 0x80 == 0 {
-            return Ok(value);
-        }
-    }
-    exec_err!("its footer is corrupt")
-}
-
-fn zigzag(input: &mut &[u8]) -> Result<i64> {
-    varint(input).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+fn varint<T: VarInt>(input: &mut &[u8]) -> Result<T> {
+    let Some((value, length)) = T::decode_var(input) else { return exec_err!("its footer is corrupt") };
+    take(input, length).map(|_| value)
 }

@@ -157,15 +157,7 @@ fn single_table(kind: RowLevelKind, mut input: &LogicalPlan, clause: Clause) -> 
     if RowLevelStatement::table_of(input).is_none() {
         return unknown_shape(kind);
     }
-    Ok(RowLevelStatement {
-        kind,
-        mode: None,
-        target: input.clone(),
-        source: None,
-        condition,
-        limit,
-        clauses: vec![clause],
-    })
+    Ok(RowLevelStatement { limit, ..RowLevelStatement::new(kind, input.clone(), condition, vec![clause]) })
 }
 
 fn unknown_shape<T>(kind: RowLevelKind) -> Result<T> {

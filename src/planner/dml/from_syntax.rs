@@ -22,7 +22,7 @@ use super::assignments::{assignable, column_index, default_of, plan_insert};
 use super::statement::{Assignment, Clause, RowLevelStatement, Values, When};
 use crate::iceberg::RowLevelKind;
 use crate::ops::{Action, Insert};
-use crate::planner::catalog_provider::find_iceberg_table;
+use crate::planner::lookup::find_iceberg_table;
 use crate::scan::IcebergProvider;
 
 /// Stands for the `*` of `UPDATE SET *`, which the parser lacks. No one can type it unquoted.

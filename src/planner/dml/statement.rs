@@ -51,3 +51,10 @@ impl Clause {
         Self { when: When::Matched, condition: None, action, values: Values::Given(values) }
     }
 }
+
+impl RowLevelStatement {
+    /// Without a source, a limit or a mode of its own.
+    pub(crate) fn new(kind: RowLevelKind, target: LogicalPlan, condition: Option<Expr>, clauses: Vec<Clause>) -> Self {
+        Self { kind, target, source: None, condition, limit: None, clauses, mode: None }
+    }
+}

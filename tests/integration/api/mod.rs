@@ -6,6 +6,7 @@ mod curves;
 mod deregistration;
 mod enums;
 mod execution;
+mod guest;
 mod inputs;
 mod key_statistics;
 mod limits;

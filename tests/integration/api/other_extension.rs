@@ -16,7 +16,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 use datafusion::prelude::{DataFrame, SessionContext};
-use datafusion_serac::register;
+use datafusion_serac::{SeracContext, register};
 
 use super::inputs::assert_mentions;
 use crate::support::Lake;
@@ -59,6 +59,30 @@ async fn a_rule_that_is_added_later_can_refuse_a_write() {
         assert_mentions(lake.rows(sql).await, "t is closed");
     }
     assert_eq!(lake.run("SELECT count(*), sum(n) FROM t").await, "4 0");
+}
+
+#[tokio::test]
+async fn so_can_one_that_was_there_first() -> Result<()> {
+    let Lake { context, folder } = lake().await;
+    let state = SessionStateBuilder::new_with_default_features().with_analyzer_rule(Arc::new(Guest)).build();
+    let lake = Lake { context: SessionContext::new_with_state(state), folder };
+    register(&lake.context);
+    lake.context.register_table("t", context.table_provider("t").await?)?;
+    for sql in ["DELETE FROM t", "TRUNCATE t", "OPTIMIZE t FULL", "VACUUM t"] {
+        assert_mentions(lake.rows(sql).await, "t is closed");
+    }
+    assert_mentions(lake.context.serac_table("t").await?.delete().await, "t is closed");
+    Ok(())
+}
+
+#[tokio::test]
+async fn its_planner_may_be_set_after_serac() -> Result<()> {
+    let Lake { context, folder } = lake().await;
+    let state = SessionStateBuilder::new_from_existing(context.state()).with_query_planner(Arc::new(Guest)).build();
+    let lake = Lake { context: SessionContext::new_with_state(state), folder };
+    assert_eq!(lake.run("DELETE FROM t WHERE id = 1").await, "1");
+    assert_eq!(lake.context.serac_table("t").await?.optimize().full().await?.rows_rewritten, 3);
+    Ok(())
 }
 
 /// Its input's rows, in one partition.

@@ -61,8 +61,13 @@ async fn create_table_makes_an_iceberg_table_or_nothing() -> Result<()> {
 async fn a_table_with_rows_is_not_dropped_or_replaced() -> Result<()> {
     let lake = Lake::new();
     lake.run("CREATE TABLE t AS SELECT 1 AS id").await;
-    for sql in ["DROP TABLE t", "CREATE OR REPLACE TABLE t AS SELECT 2 AS id", "CREATE OR REPLACE VIEW t AS SELECT 2"] {
-        assert!(lake.context.sql(sql).await.is_err(), "{sql}");
+    for (sql, words) in [
+        // DataFusion puts these words in the place of any error.
+        ("DROP TABLE t", "doesn't exist"),
+        ("CREATE OR REPLACE TABLE t AS SELECT 2 AS id", "serac_sql"),
+        ("CREATE OR REPLACE VIEW t AS SELECT 2", "serac_sql"),
+    ] {
+        assert_mentions(lake.context.sql(sql).await, words);
         assert_eq!(lake.run(ROWS).await, "1");
     }
     Ok(())

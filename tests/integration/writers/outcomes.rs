@@ -1,6 +1,7 @@
 //! Commits whose reply is lost, and statements that never reach their commit.
 
 use datafusion::common::Result;
+use datafusion_serac::ErrorKind;
 
 use super::bucket::{Bucket, COPY_ON_WRITE, DELETION_VECTORS, FIRST_ROWS, MODES};
 use super::held::nth;
@@ -118,4 +119,17 @@ async fn a_statement_that_is_cancelled_during_its_commit_leaves_a_whole_table() 
     assert_eq!(writer.attempt(INCREMENT).await?, "2");
     assert_eq!(bucket.rows().await, "1:2 2:0 3:2 4:0");
     Ok(())
+}
+
+#[tokio::test]
+async fn a_store_that_does_not_answer_is_unavailable() {
+    let bucket = Bucket::with_table(COPY_ON_WRITE).await;
+    let requests: [fn(&Request) -> bool; 4] =
+        [|_| true, Request::reads_data, Request::writes_data, Request::writes_manifest_list];
+    for (index, is_chosen) in requests.into_iter().enumerate() {
+        let writer = bucket.writer();
+        writer.store.follow(move |request| if is_chosen(request) { Fate::Refused } else { Fate::Served });
+        let error = writer.attempt(INCREMENT).await.expect_err("a failure");
+        assert_eq!(ErrorKind::of(&error), ErrorKind::Unavailable, "{index}: {error}");
+    }
 }

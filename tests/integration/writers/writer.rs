@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use datafusion::common::Result;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion_serac::{CommitConflict, SeracContext};
+use datafusion_serac::{CommitConflict, ErrorKind, SeracContext};
 use itertools::Itertools;
 use url::Url;
 
@@ -76,11 +76,13 @@ pub(super) fn assert_error(result: Result<String>, words: &str) -> String {
 pub(super) fn assert_conflict(result: Result<String>) {
     let error = result.expect_err("a conflict");
     assert!(CommitConflict::find(&error).is_some(), "not a conflict: {error}");
+    assert_eq!(ErrorKind::of(&error), ErrorKind::Conflict, "{error}");
 }
 
 /// A program would run the statement again if it were told of a conflict.
 #[track_caller]
 pub(super) fn assert_unknown(result: Result<String>) {
     assert!(result.as_ref().err().and_then(CommitConflict::find).is_none(), "{result:?}");
+    assert_eq!(result.as_ref().err().map(ErrorKind::of), Some(ErrorKind::OutcomeUnknown), "{result:?}");
     assert_error(result, "outcome of the commit is unknown");
 }

@@ -1,7 +1,8 @@
 //! What each reply to a commit means.
 
 use datafusion::common::Result;
-use datafusion_serac::CommitConflict;
+use datafusion_serac::datafusion::prelude::{col, lit};
+use datafusion_serac::{CommitConflict, ErrorKind, SeracContext};
 
 use super::super::bucket::{Bucket, FIRST_ROWS};
 use super::super::store::{Request, Verb};
@@ -163,4 +164,31 @@ async fn a_table_that_may_not_be_read_is_not_taken_for_missing() {
     {
         assert_error(writer.attempt(sql).await, "not for you");
     }
+}
+
+#[tokio::test]
+async fn a_refusal_has_the_kind_of_its_status() {
+    let start = Catalog::new().await;
+    for (status, kind) in [(400, ErrorKind::Invalid), (401, ErrorKind::Denied), (403, ErrorKind::Denied)] {
+        let result = run(&start, APPEND, Some(status), false).await.result;
+        assert_eq!(result.err().as_ref().map(ErrorKind::of), Some(kind), "{status}");
+    }
+}
+
+#[tokio::test]
+async fn a_transaction_is_one_request_which_a_conflict_repeats() -> Result<()> {
+    let ((mut catalog, bucket), mut is_first) = (Catalog::new().await, true);
+    let server = Server::start(move |call| match call.route == COMMIT && std::mem::take(&mut is_first) {
+        true => Reply::error(409, "try again"),
+        false => catalog.answer(call),
+    });
+    let writer = server.client(&bucket, &[]).await;
+    let transaction = writer.context().begin().await?;
+    let table = transaction.table(TABLE).await?;
+    table.delete().filter(col("id").eq(lit(1))).await?;
+    table.update().set("n", lit(1)).await?;
+    assert!(server.calls(COMMIT).is_empty());
+    transaction.commit().await?;
+    assert_eq!((writer.rows(TABLE).await.as_str(), server.calls(COMMIT).len()), ("2:1 3:1 4:1", 2));
+    Ok(())
 }

@@ -96,7 +96,7 @@ async fn not_in_plans_definitions_or_settings() {
     writer.run("SET datafusion.catalog.information_schema = true").await;
     for (sql, words) in [
         ("EXPLAIN VERBOSE SELECT * FROM lake.db.t", "IcebergScanExec"),
-        ("EXPLAIN ANALYZE VERBOSE UPDATE lake.db.t SET n = 1", "IcebergCommitExec"),
+        ("EXPLAIN ANALYZE VERBOSE UPDATE lake.db.t SET n = 1", "UpdateExec"),
         ("EXPLAIN OPTIMIZE lake.db.t", "OptimizeExec"),
         ("EXPLAIN VACUUM lake.db.t", "VacuumExec"),
         ("SHOW CREATE TABLE lake.db.t", "PARTITIONED BY"),
