@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 import common
-from jobs import REPEATS, Job
+from jobs import COMMITS, REPEATS, UPSERTS, Job
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def term_for(column: str, of: str) -> str:
 
 
 def work_out(job: Job, changes: Sequence[str]) -> Sums:
-    """`changes` are among none, delete, update and merge."""
+    """`changes` are among none, delete, update, merge, commits and the sizes of upsert."""
     duckdb, source = common.connect_duckdb(), f"'{job.source}/*.parquet'"
     terms = ["count(*)", *(term_for(name, of) for name, of, *_ in duckdb.execute(f"DESCRIBE FROM {source}").fetchall())]
     # Ties the changed values to their rows.
@@ -46,6 +46,15 @@ def work_out(job: Job, changes: Sequence[str]) -> Sums:
         "update": raised.format(1),
         "merge": raised.format(2),
     }
+    rows["commits"] = f"FROM {source} UNION ALL SELECT r.* FROM ({job.one_row}) AS r, range({COMMITS})"
+    upserted = f"FROM {source}"
+    for size, count in UPSERTS.items():
+        for k in range(count):
+            new = job.upsert_rows(source, size, k)
+            upserted = (
+                f"SELECT t.* FROM ({upserted}) AS t ANTI JOIN ({new}) AS s ON {job.merge_condition} UNION ALL {new}"
+            )
+        rows[size] = upserted
     sums = Sums(terms, {})
     for change in changes:
         [row] = duckdb.execute(f"WITH t AS ({rows[change]}) {sums.query}").fetchall()

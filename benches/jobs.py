@@ -8,6 +8,9 @@ import common
 from common import MIB
 
 REPEATS = 3
+COMMITS = 500
+# In the order in which they run on one table, each with how often.
+UPSERTS = {"tiny": REPEATS, "hundredth": REPEATS, "half": 1}
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,9 @@ class Job:
     width: int
     row_key: Sequence[str]
     changed: str
+    changed_text: str
+    # A condition with a place for k, which about 90 scattered rows meet.
+    few: str
 
     def hundredth(self, k: int, count: int = 1) -> str:
         """The predicate for `count` hundredths of the rows, from the k-th."""
@@ -44,6 +50,23 @@ class Job:
         action = f"WHEN MATCHED THEN UPDATE SET {self.changed} = s.{self.changed}"
         return f"MERGE INTO t USING '{source}' AS s ON {self.merge_condition} {action}"
 
+    def upsert_rows(self, table: str, size: str, k: int) -> str:
+        """A query for whole rows: some with two changed values, and a quarter as many again with new keys."""
+        key, step = self.row_key[0], list(UPSERTS).index(size) * REPEATS + k + 1
+        chosen = {"tiny": self.few.format(k=k), "hundredth": f"{key} // 32 % 100 = {k}", "half": f"{key} // 32 % 2 = 0"}
+        values = f"{self.changed} + {step} AS {self.changed}, chr({96 + step}) AS {self.changed_text}"
+        matched = f"SELECT * REPLACE ({values}) FROM {table} WHERE {chosen[size]}"
+        new = f"SELECT * REPLACE ({key} + {step * 10**8} AS {key}) FROM ({matched})"
+        return f"{matched} UNION ALL {new} WHERE hash({', '.join(self.row_key)}) % 4 = 0"
+
+    @property
+    def one_row(self) -> str:
+        return f"SELECT * FROM '{common.parts_in(self.source)[0]}' ORDER BY {', '.join(self.row_key)} LIMIT 1"
+
+    def upsert(self, source: Path) -> str:
+        clauses = "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+        return f"MERGE INTO t USING '{source}' AS s ON {self.merge_condition} {clauses}"
+
     def start_clustering(self) -> list[str]:
         return [
             f"ALTER TABLE t CLUSTER BY ({', '.join(self.keys)})",
@@ -61,6 +84,8 @@ def flights_job(_scale: float) -> Job:
         width=1,
         row_key=["id"],
         changed="arr_delay",
+        changed_text="origin",
+        few="id % 3700 = {k}",
     )
 
 
@@ -74,6 +99,8 @@ def lineitem_job(scale: float) -> Job:
         width=max(1, round(2000 * scale)),
         row_key=["l_orderkey", "l_linenumber"],
         changed="l_suppkey",
+        changed_text="l_linestatus",
+        few="l_partkey BETWEEN 1 + 3 * {k} AND 3 + 3 * {k}",
     )
 
 

@@ -1,4 +1,4 @@
-"""Runs OPTIMIZE FULL on lineitem, and a write into many partitions, under a memory limit.
+"""Runs OPTIMIZE FULL, a MERGE of lineitem into itself, and writes of many partitions or columns, under a memory limit.
 
 `--scale 1 10 --cases optimize` also compares the times at the two scales.
 
@@ -17,8 +17,11 @@ FILE_SIZE = 12 * MIB
 SPILL_GOAL = 3
 # Ten times the data may take 13 times as long.
 GROWTH_GOAL = 1.3
+# A MERGE under the limit, over the same with none.
+MERGE_GOAL = 2.5
+WIDE_COLUMNS, WIDE_ROWS = 1000, 200_000
 TINY_LIMIT = "64K"
-CASES = ["optimize", "too-small", "partitions"]
+CASES = ["optimize", "too-small", "partitions", "merge", "wide"]
 # The goal for peak resident memory, in MiB, under each limit that has one.
 PEAK_GOALS = {"256M": 512, "1G": 1536}
 # DataFusion rounds large counts and sizes.
@@ -85,6 +88,28 @@ def write_partitions(warehouse: Warehouse, source: Path, limit: str, partitions:
     report(f"wrote {len(warehouse.data_files('t')):,} files")
 
 
+def merge_into_itself(warehouse: Warehouse, source: Path, limit: str, is_compared: bool) -> None:
+    warehouse.load_parts("t", source)
+    merge = f"""MERGE INTO t USING '{source}' AS s ON t.l_orderkey = s.l_orderkey AND t.l_linenumber = s.l_linenumber
+        WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"""
+    for mode in common.FIXED_MODES:
+        with common.restored(warehouse.folder("t")):
+            run = warehouse.run(common.set_mode(mode), merge, limit=limit)
+            require_same_rows(warehouse, source)
+        report_run(f"MERGE into itself, {mode},", run, limit)
+        if is_compared:
+            with common.restored(warehouse.folder("t")):
+                ratio = run.seconds / warehouse.run(common.set_mode(mode), merge).seconds
+            report(f"{ratio:.2f} times as long as with no limit {verdict(ratio <= MERGE_GOAL, str(MERGE_GOAL))}")
+
+
+def write_wide(warehouse: Warehouse, limit: str) -> None:
+    columns = ", ".join(f"value * {7919 + at} % {1000 + 97 * at} AS c{at}" for at in range(WIDE_COLUMNS))
+    computed = warehouse.run(create_table("t", f"SELECT {columns} FROM range({WIDE_ROWS})"), limit=limit)
+    report_run(f"write of {WIDE_COLUMNS:,} computed columns", computed, limit)
+    report_run("copy of that table", warehouse.run(create_table("u", "SELECT * FROM t"), limit=limit), limit)
+
+
 def main() -> None:
     parser = common.argument_parser(__doc__)
     parser.add_argument("--scale", nargs="+", type=float, default=[1], help="TPC-H scale factors (default: 1)")
@@ -108,6 +133,12 @@ def main() -> None:
             with common.temporary_warehouse() as warehouse:
                 write_partitions(warehouse, source, limit, arguments.partitions)
                 require_same_rows(warehouse, source)
+        if "merge" in arguments.cases:
+            with common.temporary_warehouse() as warehouse:
+                merge_into_itself(warehouse, source, limit, is_compared=scale < 10)
+    if "wide" in arguments.cases:
+        with common.temporary_warehouse() as warehouse:
+            write_wide(warehouse, arguments.limit or "256M")
     for small, large in pairwise(sorted(seconds)):
         growth, goal = seconds[large] / seconds[small], GROWTH_GOAL * large / small
         report(f"scale {large:g} takes {growth:.1f} times as long as {small:g} {verdict(growth <= goal, f'{goal:g}')}")

@@ -3,6 +3,8 @@
 Libraries are imported where they are used, so that a process holds only the engine that it measures.
 """
 
+import os
+import re
 import resource
 import subprocess
 import sys
@@ -14,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import common
-from common import Run, Warehouse, set_mode
-from jobs import Job
+from common import Run, ShellError, Warehouse, create_table, set_mode
+from jobs import COMMITS, Job
 
 LEVEL = 3
 
@@ -62,7 +64,21 @@ class Engine(ABC):
     def merge(self, source: Path) -> Run:
         return self.execute(self.job.merge(source))
 
+    def upsert(self, source: Path) -> Run:
+        return self.execute(self.job.upsert(source))
+
+    @abstractmethod
+    def load_at_once(self) -> Run:
+        """Makes the table with one statement."""
+
     def cluster(self) -> Run:
+        raise NotImplementedError
+
+    def compact(self) -> Run:
+        raise NotImplementedError
+
+    def commits(self) -> Run:
+        """Appends one row again and again, in one process."""
         raise NotImplementedError
 
 
@@ -83,6 +99,48 @@ class Serac(Engine):
         self.warehouse.run(*self.job.start_clustering())
         return self.execute("OPTIMIZE t FULL")
 
+    def load_at_once(self) -> Run:
+        return self.execute(create_table("t", f"SELECT * FROM '{self.job.source}'"))
+
+    def compact(self) -> Run:
+        return self.execute("OPTIMIZE t")
+
+    def commits(self) -> Run:
+        values = ", ".join(f"'{value}'" for value in self.warehouse.run(self.job.one_row).rows[0])
+        return self.warehouse.run(*[f"INSERT INTO t VALUES ({values})"] * COMMITS)
+
+
+class RunningSerac(Serac):
+    """One shell that stays, as the peers' processes do. It reads each statement from a named pipe, as a script."""
+
+    MOST_STATEMENTS = 100
+
+    @contextmanager
+    def started(self) -> Iterator[None]:
+        self.pipe = self.warehouse.scratch("pipe") / "statements.sql"
+        os.mkfifo(self.pipe)
+        command = [common.SERAC, "-w", str(self.warehouse.path), *["-f", str(self.pipe)] * self.MOST_STATEMENTS]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as self.shell:
+            try:
+                self.execute(set_mode(self.mode))
+                yield
+            finally:
+                self.shell.kill()
+                self.pipe.unlink()
+
+    def execute(self, statement: str) -> Run:
+        assert self.shell.stderr is not None
+        started = time.perf_counter()
+        self.pipe.write_text(statement)
+        summary, seconds = self.shell.stderr.readline(), time.perf_counter() - started
+        if not summary.endswith(" s)\n"):
+            raise ShellError(f"{summary}{statement}")
+        peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.shell.pid}/status").read_text())
+        return Run("", seconds, 1024 * int(peak[0]))
+
+    def row(self, query: str) -> Sequence[object]:
+        return self.warehouse.run(query).rows[0]
+
 
 class DataFusion(Serac):
     """DataFusion's own Parquet table, over the data files of a table that Serac has just loaded."""
@@ -92,6 +150,17 @@ class DataFusion(Serac):
 
     def data_files(self) -> list[Path]:
         return []
+
+
+class RunningDataFusion(RunningSerac, DataFusion):
+    @contextmanager
+    def started(self) -> Iterator[None]:
+        with super().started():
+            super().execute(f"CREATE EXTERNAL TABLE plain STORED AS PARQUET LOCATION '{self.folder}/data/'")
+            yield
+
+    def scan(self) -> Run:
+        return self.execute(self.job.scan.replace("FROM t", "FROM plain"))
 
 
 def run_on_plain_files(warehouse: Warehouse, tables: Sequence[str], query: str) -> Run:
@@ -145,6 +214,29 @@ class DeltaRs(Engine):
 
         return timed(merge)
 
+    def upsert(self, source: Path) -> Run:
+        def upsert() -> None:
+            rows = self.parquet.ParquetFile(source).read()
+            merger = self.table().merge(rows, self.job.merge_condition, "s", "t", **self.writing)
+            merger.when_matched_update_all().when_not_matched_insert_all().execute()
+
+        return timed(upsert)
+
+    def load_at_once(self) -> Run:
+        return timed(
+            lambda: self.delta.write_deltalake(self.folder, self.parquet.read_table(self.job.source), **self.writing)
+        )
+
+    def compact(self) -> Run:
+        return timed(lambda: self.table().optimize.compact(target_size=512 * common.MIB, **self.writing))
+
+    def commits(self) -> Run:
+        first = self.parquet.read_table(common.parts_in(self.job.source)[0]).slice(0, 1)
+        table = self.table()
+        return timed(
+            lambda: [self.delta.write_deltalake(table, first, mode="append", **self.writing) for _ in range(COMMITS)]
+        )
+
     def cluster(self) -> Run:
         return timed(
             lambda: self.table().optimize.z_order(self.job.keys, target_size=self.job.file_size, **self.writing)
@@ -167,15 +259,21 @@ class DuckDb(Engine):
             finally:
                 server.terminate()
 
-    def load(self) -> None:
+    def create(self) -> None:
         import rest_catalog
 
-        parts = common.parts_in(self.job.source)
         properties = {"write.parquet.compression-codec": "zstd", "write.parquet.compression-level": str(LEVEL)}
         properties |= {f"write.{statement}.mode": "merge-on-read" for statement in ("delete", "update", "merge")}
-        rest_catalog.Table(self.folder).create(parts[0], properties)
-        for part in parts:
+        rest_catalog.Table(self.folder).create(common.parts_in(self.job.source)[0], properties)
+
+    def load(self) -> None:
+        self.create()
+        for part in common.parts_in(self.job.source):
             self.execute(f"INSERT INTO t FROM '{part}'")
+
+    def load_at_once(self) -> Run:
+        self.create()
+        return self.execute(f"INSERT INTO t FROM '{self.job.source}/*.parquet'")
 
     def execute(self, statement: str) -> Run:
         return timed(lambda: self.row(statement))
@@ -185,3 +283,4 @@ class DuckDb(Engine):
 
 
 ENGINES: dict[str, type[Engine]] = {"serac": Serac, "delta-rs": DeltaRs, "duckdb": DuckDb, "datafusion": DataFusion}
+RUNNING_ENGINES = ENGINES | {"serac": RunningSerac, "datafusion": RunningDataFusion}

@@ -5,15 +5,20 @@ median of three statements in a row, each on another 1% of the rows, spread over
 merge-on-read and scans, go several rounds in which the engines take turns, and the median round counts. After each
 round the table's column sums are checked against those worked out from the source.
 
+An upsert is a MERGE of whole rows, with UPDATE SET * and INSERT *. In its matched rows two values differ, and it has a
+quarter as many new rows again. Three of about 90 rows, three of 1% and one of half the rows run in turn on one table.
+
 Serac and DataFusion are timed as whole processes of the shell. delta-rs and DuckDB are timed inside a Python
-process that has already started, and their peak memory includes it.
+process that has already started, and their peak memory includes it. With --running all are timed that way.
 """
 
+import argparse
 import json
 import os
 import platform
 import statistics
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -24,8 +29,8 @@ import common
 import tpch
 from column_sums import Sums
 from common import MIB, Run, Warehouse, in_new_process, report, verdict
-from jobs import JOBS, REPEATS, Job
-from peer_engines import ENGINES, Engine
+from jobs import JOBS, REPEATS, UPSERTS, Job
+from peer_engines import ENGINES, RUNNING_ENGINES, Engine
 
 COW, MOR = common.FIXED_MODES
 SCANS = 7
@@ -50,8 +55,17 @@ class Workload:
 
 
 WORKLOADS = {
-    "cluster": Workload("cluster", "cluster", "none", COW, "delta-rs", 0.55),
-    "delete-cow": Workload("delete, copy-on-write", "delete", "delete", COW, "delta-rs", 0.85),
+    "load": Workload("load", "load", "none", COW, "delta-rs", 0.5, ("duckdb",)),
+    "tiny-upsert-cow": Workload("tiny upsert, copy-on-write", "upsert", "tiny", COW, "delta-rs", 0.2),
+    "upsert-cow": Workload("upsert, copy-on-write", "upsert", "hundredth", COW, "delta-rs", 0.2),
+    "half-upsert-cow": Workload("half upsert, copy-on-write", "upsert", "half", COW, "delta-rs", 0.4),
+    "tiny-upsert-mor": Workload("tiny upsert, merge-on-read", "upsert", "tiny", MOR, "duckdb", 0.7),
+    "upsert-mor": Workload("upsert, merge-on-read", "upsert", "hundredth", MOR, "duckdb", 0.7),
+    "half-upsert-mor": Workload("half upsert, merge-on-read", "upsert", "half", MOR, "duckdb", 0.45),
+    "compact": Workload("compact", "compact", "none", COW, "delta-rs", 0.15),
+    "commits": Workload("500 commits", "commits", "commits", COW, "delta-rs", 0.25),
+    "cluster": Workload("cluster", "cluster", "none", COW, "delta-rs", 0.45),
+    "delete-cow": Workload("delete, copy-on-write", "delete", "delete", COW, "delta-rs", 0.5),
     "update-cow": Workload("update, copy-on-write", "update", "update", COW, "delta-rs", 0.2),
     "merge-cow": Workload("merge, copy-on-write", "merge", "merge", COW, "delta-rs", 0.25),
     "delete-mor": Workload("delete, merge-on-read", "delete", "delete", MOR, "duckdb", 0.7),
@@ -77,11 +91,21 @@ class Measurement:
 Measurements = dict[str, dict[str, Measurement]]
 
 
-def write_merge_sources(job: Job, folder: Path) -> list[Path]:
-    files, source = [folder / f"{k}.parquet" for k in range(REPEATS)], f"'{job.source}/*.parquet'"
-    for k, file in enumerate(files):
-        common.connect_duckdb().execute(f"COPY ({job.merge_rows(source, k)}) TO '{file}'")
-    return files
+Sources = dict[str, list[Path]]
+
+
+def write_sources(job: Job, workloads: Sequence[Workload], folder: Path) -> Sources:
+    """The files that the merges and each size of upsert read."""
+    table, actions, queries = f"'{job.source}/*.parquet'", {workload.action for workload in workloads}, {}
+    if "merge" in actions:
+        queries["merge"] = [job.merge_rows(table, k) for k in range(REPEATS)]
+    if "upsert" in actions:
+        queries |= {size: [job.upsert_rows(table, size, k) for k in range(count)] for size, count in UPSERTS.items()}
+    sources = {name: [folder / f"{name}-{k}.parquet" for k in range(len(its))] for name, its in queries.items()}
+    for name, files in sources.items():
+        for query, file in zip(queries[name], files, strict=True):
+            common.connect_duckdb().execute(f"COPY ({query}) TO '{file}'")
+    return sources
 
 
 def load(engine: Engine) -> None:
@@ -89,52 +113,82 @@ def load(engine: Engine) -> None:
         engine.load()
 
 
-def timed_runs(engine: Engine, workload: Workload, merge_sources: Sequence[Path]) -> list[Run]:
+def timed_runs(engine: Engine, workload: Workload, sources: Sources) -> list[Run]:
     match workload.action:
+        case "load":
+            return [engine.load_at_once()]
         case "cluster":
             return [engine.cluster()]
+        case "compact":
+            return [engine.compact()]
+        case "commits":
+            return [engine.commits()]
         case "delete":
             return [engine.delete(k) for k in range(REPEATS)]
         case "update":
             return [engine.update(k) for k in range(REPEATS)]
         case "merge":
-            return [engine.merge(source) for source in merge_sources]
+            return [engine.merge(source) for source in sources["merge"]]
+        case "upsert":
+            return [engine.upsert(source) for source in sources[workload.change]]
     for k in range(REPEATS if workload.change == "delete" else 0):
         engine.delete(k)
     return [engine.scan() for _ in range(SCANS)]
 
 
-def measure(engine: Engine, workload: Workload, merge_sources: Sequence[Path], sums: Sums) -> Measurement:
+def measure(engine: Engine, workloads: Sequence[Workload], sources: Sources, sums: Sums) -> list[Measurement]:
+    """Runs the workloads in turn on one table."""
+    results = []
     with common.restored(engine.folder), engine.started():
-        runs = timed_runs(engine, workload, merge_sources)
-        errors, files = sums.differences(workload.change, engine.row(sums.query)), engine.data_files()
-        times, peak = [run.seconds for run in runs], max(run.peak_bytes for run in runs)
-        return Measurement(statistics.median(times), times, peak, len(files), common.total_size(files), errors)
+        for workload in workloads:
+            runs = timed_runs(engine, workload, sources)
+            errors, files = sums.differences(workload.change, engine.row(sums.query)), engine.data_files()
+            times, peak, size = (
+                [run.seconds for run in runs],
+                max(run.peak_bytes for run in runs),
+                common.total_size(files),
+            )
+            results.append(Measurement(statistics.median(times), times, peak, len(files), size, errors))
+    return results
 
 
-def measure_table(job: Job, names: Sequence[str], engines: Sequence[str], rounds: int, results: Measurements) -> None:
-    sums = in_new_process(column_sums.work_out, job, list({WORKLOADS[name].change for name in names}))
+def series_of(name: str, chosen: Sequence[str]) -> tuple[str, ...]:
+    """An upsert runs with those of its mode that come before it."""
+    own = WORKLOADS[name]
+    series = [other for other, its in WORKLOADS.items() if (its.action, its.mode) == ("upsert", own.mode)]
+    return tuple(series[: 1 + max(series.index(one) for one in chosen if one in series)]) if name in series else (name,)
+
+
+def measure_table(job: Job, names: Sequence[str], arguments: argparse.Namespace, results: Measurements) -> None:
+    all_series = list(dict.fromkeys(series_of(name, names) for name in names))
+    all_workloads = [WORKLOADS[name] for series in all_series for name in series]
+    sums = in_new_process(column_sums.work_out, job, list({workload.change for workload in all_workloads}))
     with common.temporary_warehouse() as root:
-        has_merge = any(WORKLOADS[name].action == "merge" for name in names)
-        merge_sources = in_new_process(write_merge_sources, job, root.scratch("merge")) if has_merge else []
-        for name in names:
-            workload = WORKLOADS[name]
-            by_engine: dict[str, list[Measurement]] = {}
-            for engine_name in workload.engines(engines) * (rounds if workload.mode == MOR else 1):
-                warehouse = Warehouse(root.path / ("serac" if engine_name == "datafusion" else engine_name))
-                engine = ENGINES[engine_name](job, warehouse, workload.mode)
+        sources = in_new_process(write_sources, job, all_workloads, root.scratch("sources"))
+        for series in all_series:
+            workloads = [WORKLOADS[name] for name in series]
+            first, by_engine = workloads[0], defaultdict(list)
+            for engine_name in first.engines(arguments.engines) * (arguments.rounds if first.mode == MOR else 1):
+                folder = "serac" if engine_name == "datafusion" else engine_name
+                warehouse = Warehouse(root.path / (f"new-{folder}" if first.action == "load" else folder))
+                engine = (RUNNING_ENGINES if arguments.running else ENGINES)[engine_name](job, warehouse, first.mode)
                 try:
-                    if not engine.folder.exists():
-                        in_new_process(load, engine)
-                        # Otherwise a peer's unsynced files would be written out during Serac's syncs.
-                        os.sync()
-                    result = in_new_process(measure, engine, workload, merge_sources, sums)
+                    if first.action != "load" and not engine.folder.exists():
+                        in_new_process(load, ENGINES[folder](job, warehouse, first.mode))
+                    # Otherwise a peer's unsynced files would be written out during Serac's syncs.
+                    os.sync()
+                    by_engine[engine_name].append(in_new_process(measure, engine, workloads, sources, sums))
                 except Exception as error:
-                    result = Measurement(0, [], 0, errors=[str(error)])
-                by_engine.setdefault(engine_name, []).append(result)
-            for engine_name, its in by_engine.items():
-                median = sorted(its, key=lambda result: result.seconds)[len(its) // 2]
-                record(results, name, engine_name, next((result for result in its if result.errors), median))
+                    by_engine[engine_name].append([Measurement(0, [], 0, errors=[str(error)])] * len(series))
+            for at, name in enumerate(series):
+                for engine_name, rounds in by_engine.items():
+                    its = sorted((one[at] for one in rounds), key=lambda result: result.seconds)
+                    record(
+                        results,
+                        name,
+                        engine_name,
+                        next((result for result in its if result.errors), its[len(its) // 2]),
+                    )
 
 
 def measure_tpch(scale: float, engines: Sequence[str], results: Measurements) -> None:
@@ -157,7 +211,7 @@ def measure_tpch(scale: float, engines: Sequence[str], results: Measurements) ->
 
 def record(results: Measurements, name: str, engine: str, result: Measurement) -> None:
     results.setdefault(name, {})[engine] = result
-    line = f"{WORKLOADS[name].title:22} {engine:10} {result.seconds:7.3f} s  peak {result.peak_bytes / MIB:5.0f} MiB"
+    line = f"{WORKLOADS[name].title:26} {engine:10} {result.seconds:7.3f} s  peak {result.peak_bytes / MIB:5.0f} MiB"
     size = f"  {result.size_bytes / MIB:.1f} MiB in {result.files} files" if result.files else ""
     report(line + size + "".join(f"\n  FAILED: {error}" for error in result.errors))
 
@@ -174,14 +228,19 @@ class Ratio:
 
     def __str__(self) -> str:
         peer = "own clean scan" if self.peer == "serac" else self.peer
-        line = f"{self.workload:22} {self.ratio:5.2f} x {peer:14} {verdict(self.ratio <= self.goal, str(self.goal)):20}"
+        line = f"{self.workload:26} {self.ratio:5.2f} x {peer:14} {verdict(self.ratio <= self.goal, str(self.goal)):20}"
         if self.size_ratio:
             line += f" size {self.size_ratio:.3f} x {verdict(self.size_ratio <= SIZE_GOAL, str(SIZE_GOAL))}"
         return line.rstrip()
 
 
+def peer_of(name: str, results: Measurements) -> str:
+    peers = {engine: result.seconds for engine, result in results.get(name, {}).items() if engine != "serac"}
+    return min(peers, key=lambda engine: peers[engine]) if name == "load" and peers else WORKLOADS[name].peer
+
+
 def ratios_of(results: Measurements) -> list[Ratio]:
-    pairs = [(name, name, workload.peer, workload.goal) for name, workload in WORKLOADS.items()]
+    pairs = [(name, name, peer_of(name, results), workload.goal) for name, workload in WORKLOADS.items()]
     ratios = []
     for name, peer_name, peer, goal in [*pairs, ("scan-deleted", "scan", "serac", DELETED_SCAN_GOAL)]:
         ours, theirs = results.get(name, {}).get("serac"), results.get(peer_name, {}).get(peer)
@@ -198,6 +257,7 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=list(WORKLOADS), help="default: all; tpch only on lineitem")
     parser.add_argument("--engines", nargs="+", choices=list(ENGINES), default=list(ENGINES))
     parser.add_argument("--rounds", type=int, default=5, help="of the short workloads (default: %(default)s)")
+    parser.add_argument("--running", action="store_true", help="time Serac in a process that has started (Linux)")
     parser.add_argument("--json", type=Path, default=common.DATA / "peers.json", help="default: %(default)s")
     parser.add_argument("--chart", type=Path, default=common.DATA / "peers.svg", help="default: %(default)s")
     arguments = parser.parse_args()
@@ -206,7 +266,7 @@ def main() -> None:
 
     results: Measurements = {}
     if on_table := [name for name in names if name != "tpch"]:
-        measure_table(JOBS[arguments.data](arguments.scale), on_table, arguments.engines, arguments.rounds, results)
+        measure_table(JOBS[arguments.data](arguments.scale), on_table, arguments, results)
     if "tpch" in names and (engines := WORKLOADS["tpch"].engines(arguments.engines)):
         measure_tpch(arguments.scale, engines, results)
 

@@ -95,7 +95,7 @@ impl Table {
     pub async fn snapshots(&self) -> Result<Vec<SnapshotInfo>> {
         let version = self.version().await?;
         let snapshots = version.metadata.snapshots.iter().sorted_by_key(|own| (own.sequence_number, own.timestamp_ms));
-        Ok(snapshots.map(SnapshotInfo::of).collect())
+        Ok(snapshots.map(|own| SnapshotInfo::of(own)).collect())
     }
 
     /// The snapshot that a scan reads. `None` for a table that has never had rows.

@@ -8,7 +8,7 @@ use datafusion::prelude::SessionContext;
 use crate::layout::Replayable;
 use crate::planner::{
     GuardForeignDml, IcebergTableFactory, LowerExpressions, LowerStatements, MarkIgnoredClauses, PlanRangeOperators,
-    kernel_spellings, mend_logical_rules, mend_physical_rules,
+    SpillJoins, kernel_spellings, mend_logical_rules, mend_physical_rules,
 };
 use crate::runtime::SeracOptions;
 use crate::scan::IcebergScanExec;
@@ -48,6 +48,7 @@ impl SeracSessionBuilder for SessionStateBuilder {
         if physical.iter().all(|rule| rule.name() != PlanRangeOperators::NAME) {
             mend_physical_rules(physical);
             physical.insert(0, Arc::new(PlanRangeOperators));
+            physical.push(Arc::new(SpillJoins));
         }
         // Of two functions with one name, the later is kept.
         self.scalar_functions()

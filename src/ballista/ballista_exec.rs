@@ -17,9 +17,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::repeatable::can_cut;
 use super::scheduler::Scheduler;
 use super::shipping::with_schema;
-use super::task::{reconfigured, scan_as_task};
+use super::task::scan_as_task;
 use crate::ops::{OnCluster, OneShot, OptimizeWork, RowLevel, Write};
-use crate::runtime::WritersAreRemote;
+use crate::runtime::{WritersAreRemote, reconfigured};
 
 /// Runs its input on the cluster. All rows come in the first partition.
 #[derive(Debug)]

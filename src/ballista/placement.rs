@@ -29,6 +29,7 @@ use super::repeatable::{Plan, any_remote, can_cut, has_expression, is_row_by_row
 use super::scheduler::Scheduler;
 use super::ticket::ScanFilter;
 use crate::ops::{Input, OneShot, OptimizeWork, RowLevel, Write};
+use crate::planner::SpillingJoinExec;
 use crate::scan::IcebergScanExec;
 
 /// Protocol buffers nest at most 100 deep, and an operator or an expression takes two or three levels.
@@ -37,11 +38,13 @@ const MOST_EXPRESSION_DEPTH: usize = 16;
 
 pub(crate) struct Placement<'a>(pub(crate) &'a Arc<Scheduler>);
 
-/// Undoes a placement, for a plan that has become part of a larger one.
+/// Undoes a placement, for a plan that has become part of a larger one. Its joins are left bare, as Ballista knows them.
 pub(crate) fn recall(plan: Plan) -> Result<Plan> {
-    let recalled = plan.transform_up(|node| match node.is::<BallistaExec>() || node.is::<ClientInputExec>() {
-        true => Ok(Transformed::yes(Arc::clone(node.children()[0]))),
-        false => Ok(Transformed::no(node)),
+    let recalled = plan.transform_up(|node| {
+        match node.is::<BallistaExec>() || node.is::<ClientInputExec>() || node.is::<SpillingJoinExec>() {
+            true => Ok(Transformed::yes(Arc::clone(node.children()[0]))),
+            false => Ok(Transformed::no(node)),
+        }
     });
     Ok(recalled?.data)
 }

@@ -49,7 +49,7 @@ pub(super) fn shipped_metadata(metadata: &TableMetadata) -> Box<TableMetadata> {
         sort_orders: metadata.sort_orders.clone(),
         properties: metadata.properties.clone().into_iter().filter(|(key, _)| is_shipped(key)).collect(),
         current_snapshot_id: metadata.current_snapshot_id,
-        snapshots: Vec::from_iter(current),
+        snapshots: current.into_iter().map(Into::into).collect(),
         ..TableMetadata::default()
     })
 }

@@ -16,7 +16,6 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
-use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
@@ -24,7 +23,7 @@ use super::shipping::{pack, shipped_metadata, unpack};
 use super::staging::StagedFile;
 use super::ticket::{ScanFilter, Ticket};
 use super::work::{Task, Work};
-use crate::runtime::data_size;
+use crate::runtime::{data_size, reconfigured};
 use crate::scan::IcebergScanExec;
 
 /// Does some [`Work`] for each partition.
@@ -99,22 +98,6 @@ pub(super) fn scan_as_task(plan: &Arc<dyn ExecutionPlan>) -> Result<Option<Arc<d
         filter: ScanFilter::of(scan),
         ..TaskExec::of_tickets(&work, scan.schema(), tickets)?
     })))
-}
-
-pub(super) fn reconfigured(
-    context: &TaskContext,
-    change: impl FnOnce(SessionConfig) -> SessionConfig,
-) -> Arc<TaskContext> {
-    Arc::new(TaskContext::new(
-        context.task_id(),
-        context.session_id(),
-        change(context.session_config().clone()),
-        context.scalar_functions().clone(),
-        context.higher_order_functions().clone(),
-        context.aggregate_functions().clone(),
-        context.window_functions().clone(),
-        context.runtime_env(),
-    ))
 }
 
 impl ExecutionPlan for TaskExec {

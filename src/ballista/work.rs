@@ -8,7 +8,6 @@ use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use datafusion::physical_plan::stream::{EmptyRecordBatchStream, RecordBatchStreamAdapter};
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -22,7 +21,7 @@ use super::ticket::{ScanFilter, Ticket};
 use crate::iceberg::{Field, TableMetadata};
 use crate::layout::{Layout, Ordinals, Samples, key_schema, range_bytes, sorted_batches};
 use crate::ops::{ChangedRows, RowLevel, SMALL_INPUT_BYTES, WriteTarget, receive, write_arranged};
-use crate::runtime::{BucketWriter, ModeChoice, choose, data_size, unreadable};
+use crate::runtime::{BucketWriter, ModeChoice, choose, data_size, plan_of, unreadable};
 use crate::scan::{IcebergScanExec, to_predicate};
 use crate::storage::{NewFiles, Storage};
 
@@ -222,11 +221,12 @@ impl Writing {
             bytes += data_size(&batch);
             first.push(Ok(batch));
         }
-        let rows = Box::pin(RecordBatchStreamAdapter::new(schema, stream::iter(first).chain(rows)));
+        let rows: SendableRecordBatchStream =
+            Box::pin(RecordBatchStreamAdapter::new(schema, stream::iter(first).chain(rows)));
         if let Some(folder) = staging.filter(|_| bytes < small) {
             return Ok(Report { staged: self.stage(rows, folder).await?, ..Report::default() });
         }
-        let write = target.plan(plan_of(rows)?, &self.context)?;
+        let write = target.plan(plan_of(rows.schema(), vec![rows.boxed()])?, &self.context)?;
         Ok(Report {
             changes: receive(&write, &self.context, &target.table, &self.new_files).await?,
             ..Report::default()
@@ -234,8 +234,14 @@ impl Writing {
     }
 
     async fn edit(&self, statement: RowLevel, rows: SendableRecordBatchStream, staging: String) -> Result<Report> {
-        let edits =
-            statement.edits(&plan_of(rows)?, &self.context, &self.new_files, &ExecutionPlanMetricsSet::new()).await?;
+        let edits = statement
+            .edits(
+                &plan_of(rows.schema(), vec![rows.boxed()])?,
+                &self.context,
+                &self.new_files,
+                &ExecutionPlanMetricsSet::new(),
+            )
+            .await?;
         let staged =
             self.stage(execute_stream(Arc::clone(&edits.new_rows), Arc::clone(&self.context))?, staging).await?;
         Ok(Report { changes: edits.finish()?, staged, ..Report::default() })
@@ -243,33 +249,5 @@ impl Writing {
 
     async fn stage(&self, rows: SendableRecordBatchStream, folder: String) -> Result<Vec<StagedFile>> {
         stage(rows, Storage::of(&self.context.runtime_env()), folder).await
-    }
-}
-
-/// A plan that can be executed once.
-fn plan_of(rows: SendableRecordBatchStream) -> Result<Arc<dyn ExecutionPlan>> {
-    let once = Arc::new(Once { schema: rows.schema(), rows: Mutex::new(Some(rows)) });
-    Ok(Arc::new(StreamingTableExec::try_new(Arc::clone(&once.schema), vec![once], None, [], false, None)?))
-}
-
-struct Once {
-    schema: SchemaRef,
-    rows: Mutex<Option<SendableRecordBatchStream>>,
-}
-
-impl PartitionStream for Once {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, _context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let rows = self.rows.lock().take().ok_or_else(|| internal_datafusion_err!("a task's rows were read twice"));
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), stream::iter([rows]).try_flatten()))
-    }
-}
-
-impl std::fmt::Debug for Once {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("Once")
     }
 }

@@ -1,6 +1,7 @@
 //! A table that is found by its path: a folder with `metadata/vN.metadata.json`, or one such file.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -8,9 +9,10 @@ use datafusion::common::{DataFusionError, Result, exec_err, plan_err};
 use itertools::Itertools;
 
 use super::home::{Swap, TableHome};
+use super::last_commit::LastCommit;
 use super::metadata_file::{METADATA_ENDINGS, MetadataFile};
 use super::pinned::Pinned;
-use crate::iceberg::{TableMetadata, TableVersion};
+use crate::iceberg::{TableMetadata, TableVersion, remember_metadata};
 use crate::runtime::{ErrorKind, after, outcome_unknown};
 use crate::storage::{Object, Storage, absolute_location, delete_all, same_location};
 
@@ -47,10 +49,11 @@ impl TableFolder {
         if self.storage.object(&self.location)?.local_path().is_some_and(|path| path.is_file()) {
             return Ok(Listing::default());
         }
-        let files = self.storage.object(&self.metadata_file(""))?.children().await?.objects;
+        let is_wanted = |name: &str| !name.ends_with(".avro");
+        let names = self.storage.object(&self.metadata_file(""))?.file_names(is_wanted).await?;
         Ok(Listing {
-            versions: files.iter().filter_map(|file| MetadataFile::parse(file.location.as_ref())).sorted().collect(),
-            has_hint: files.iter().any(|file| file.location.filename() == Some(HINT_FILE)),
+            versions: names.iter().filter_map(|name| MetadataFile::parse(name)).sorted_unstable().collect(),
+            has_hint: names.iter().any(|name| name == HINT_FILE),
         })
     }
 
@@ -60,7 +63,10 @@ impl TableFolder {
 
     /// The listing decides which version is the newest, since the hint may lag. A hint that is ahead of it
     /// shows that a version is lost, and an older one would bring deleted rows back.
-    async fn complete_versions(&self) -> Result<Vec<MetadataFile>> {
+    async fn newest_versions(&self) -> Result<Vec<MetadataFile>> {
+        if let Some(last) = self.last_commit().filter(|last| last.is_folder_untouched()) {
+            return Ok(vec![last.version.clone()]);
+        }
         let mut missing = None;
         loop {
             let Listing { versions, has_hint } = self.list().await?;
@@ -76,6 +82,10 @@ impl TableFolder {
                 Some(hint) => missing = Some((hint, newest)),
             }
         }
+    }
+
+    fn last_commit(&self) -> Option<Arc<LastCommit>> {
+        LastCommit::if_newest(&self.storage, &self.metadata_file(""))
     }
 
     async fn hint(&self) -> Result<Option<u64>> {
@@ -223,7 +233,7 @@ impl TableHome for TableFolder {
     async fn find(&self, known: Option<&Arc<TableVersion>>) -> Result<Option<Arc<TableVersion>>> {
         let mut vanished = None;
         loop {
-            let newest = match self.complete_versions().await?.as_slice() {
+            let newest = match self.newest_versions().await?.as_slice() {
                 [] => return Ok(None),
                 [.., rival, newest] if (rival.is_foreign, rival.number) == (newest.is_foreign, newest.number) => {
                     return plan_err!(
@@ -262,7 +272,8 @@ impl TableHome for TableFolder {
 
     async fn swap(&self, base: &TableVersion, mut next: TableMetadata) -> Result<Swap> {
         let previous = base.metadata_location.as_deref().and_then(MetadataFile::parse);
-        if self.versions().await?.pop() != previous {
+        let (started, remembered) = (Instant::now(), self.last_commit().map(|last| last.version.clone()));
+        if (remembered.is_none() || remembered != previous) && self.versions().await?.pop() != previous {
             return Ok(Swap::Lost);
         }
         // The base decides the name, so that all who build on it race for the same one.
@@ -271,8 +282,9 @@ impl TableHome for TableFolder {
         let name = format!("v{number}{}.metadata.json", if gzip { ".gz" } else { "" });
         let version = MetadataFile { is_foreign: false, number, name };
         let unlogged = base.stamp_successor(&mut next)?;
-        match self.publish(&version, &next, next.encode(gzip)?.into()).await {
-            Ok(true) => {}
+        let (bytes, next) = (Bytes::from(next.encode(gzip)?), Arc::new(next));
+        match self.publish(&version, &next, bytes.clone()).await {
+            Ok(true) => remember_metadata(&self.storage, &self.metadata_file(&version.name), bytes, Arc::clone(&next)),
             Ok(false) => return Ok(Swap::Lost),
             Err(error) => return Ok(Swap::Unknown(error)),
         }
@@ -280,8 +292,9 @@ impl TableHome for TableFolder {
             self.put_hint(&version).await?;
             base.delete_old_metadata(&next, &unlogged).await
         };
-        if let Err(error) = tidy.await {
-            log::warn!("committed {}, but could not tidy up after it: {error}", version.name);
+        match tidy.await {
+            Ok(()) => _ = LastCommit::remember(&self.storage, &self.metadata_file(""), version, started),
+            Err(error) => log::warn!("committed {}, but could not tidy up after it: {error}", version.name),
         }
         Ok(Swap::Committed)
     }

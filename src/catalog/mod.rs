@@ -6,6 +6,7 @@ mod directory;
 mod folder;
 mod home;
 mod interface;
+mod last_commit;
 mod metadata_file;
 mod pinned;
 #[cfg(feature = "rest")]

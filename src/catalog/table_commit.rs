@@ -3,13 +3,14 @@
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use bytes::Bytes;
 use datafusion::common::Result;
 use tokio::sync::OnceCell;
 use uuid::Uuid;
 
 use super::metadata_file::version_number;
 use super::updates::commit_request;
-use crate::iceberg::{TableMetadata, TableVersion};
+use crate::iceberg::{TableMetadata, TableVersion, remember_metadata};
 use crate::storage::{NewFiles, Object};
 
 /// A table in a catalog.
@@ -80,7 +81,9 @@ impl TableCommit {
             let location = format!("{}/{number:05}-{}.{ending}", self.next.metadata_folder(), Uuid::new_v4());
             let unfinished = NewFiles::default();
             let object = unfinished.add(self.base.object(&location)?);
-            object.put(self.next.encode(gzip)?).await?;
+            let bytes = Bytes::from(self.next.encode(gzip)?);
+            object.put(bytes.clone()).await?;
+            remember_metadata(&self.base.storage, &location, bytes, self.next.clone().into());
             object.sync_folders(4).await?;
             unfinished.keep();
             Ok((location, object))

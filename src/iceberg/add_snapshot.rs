@@ -79,7 +79,7 @@ pub(crate) async fn add_snapshot(
 
     metadata.point_main_at(snapshot.snapshot_id, snapshot.timestamp_ms);
     metadata.last_sequence_number = sequence_number;
-    metadata.snapshots.push(snapshot);
+    metadata.snapshots.push(snapshot.into());
     Ok(metadata)
 }
 

@@ -1,6 +1,7 @@
 //! Which of the files in a table's location nothing needs.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use datafusion::common::{Result, plan_err};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -149,7 +150,7 @@ fn metadata_files(table: &TableVersion) -> impl Iterator<Item = String> {
 async fn named_files<'a>(
     table: &TableVersion,
     metadata: &TableMetadata,
-    snapshots: impl Iterator<Item = &'a Snapshot>,
+    snapshots: impl Iterator<Item = &'a Arc<Snapshot>>,
     may_be_incomplete: bool,
 ) -> Result<HashSet<String>> {
     fn tolerate<T: Default>(outcome: Result<T>, is_tolerant: bool) -> Result<T> {

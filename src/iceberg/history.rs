@@ -1,6 +1,7 @@
 //! Snapshots by id, name or time; tags; going back; and expiry.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use chrono::DateTime;
 use datafusion::common::{Result, plan_err};
@@ -29,7 +30,7 @@ pub enum AsOf {
 
 impl TableMetadata {
     pub(crate) fn snapshot_by_id(&self, id: i64) -> Option<&Snapshot> {
-        self.snapshots.iter().rfind(|snapshot| snapshot.snapshot_id == id)
+        self.snapshots.iter().rfind(|snapshot| snapshot.snapshot_id == id).map(Arc::as_ref)
     }
 
     pub(crate) fn snapshot_at(&self, version: &AsOf) -> Result<&Snapshot> {
@@ -118,7 +119,7 @@ impl TableMetadata {
 
     /// A snapshot, its parent and so on, as far as they have not expired.
     pub(crate) fn ancestry(&self, from: Option<i64>) -> impl Iterator<Item = &Snapshot> {
-        let by_id: HashMap<_, _> = self.snapshots.iter().map(|snapshot| (snapshot.snapshot_id, snapshot)).collect();
+        let by_id: HashMap<_, _> = self.snapshots.iter().map(|snapshot| (snapshot.snapshot_id, &**snapshot)).collect();
         let first = from.and_then(|id| by_id.get(&id).copied());
         // The bound ends a corrupt history that runs in a circle.
         std::iter::successors(first, move |child| by_id.get(&child.parent_snapshot_id?).copied())

@@ -8,7 +8,7 @@ use super::datum::Datum;
 use super::metadata::Snapshot;
 use super::schema::Type;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct ManifestFile {
     pub(crate) path: String,
     pub(crate) length: u64,
@@ -24,7 +24,7 @@ pub(crate) struct ManifestFile {
     pub(crate) first_row_id: Option<i64>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct PartitionSummary {
     pub(crate) contains_null: bool,
     pub(crate) contains_nan: Option<bool>,

@@ -81,7 +81,7 @@ impl ManifestWriter<'_> {
             let merged: HashSet<_> = group.iter().map(|manifest| manifest.path.clone()).collect();
             manifests.retain(|manifest| !merged.contains(&manifest.path));
             let reads = stream::iter(group).map(|manifest| self.base.entries_of(manifest));
-            let mut entries = reads.buffered(CONCURRENT_REQUESTS).try_concat().await?;
+            let mut entries = reads.buffered(CONCURRENT_REQUESTS).map_ok(Arc::unwrap_or_clone).try_concat().await?;
             entries.iter_mut().for_each(|entry| entry.status = Status::Existing);
             self.write(&entries).await?;
         }

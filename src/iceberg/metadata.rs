@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
+use std::sync::{Arc, OnceLock};
 
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err, not_impl_err};
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -49,8 +51,8 @@ pub(crate) struct TableMetadata {
     pub(crate) next_row_id: Option<i64>,
     #[serde(default)]
     pub(crate) refs: BTreeMap<String, SnapshotRef>,
-    #[serde(default)]
-    pub(crate) snapshots: Vec<Snapshot>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) snapshots: Vec<Arc<Snapshot>>,
     #[serde(default)]
     pub(crate) snapshot_log: Vec<SnapshotLogEntry>,
     #[serde(default)]
@@ -106,7 +108,8 @@ pub(crate) enum NullOrder {
     NullsLast,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// It is shared by the versions of its table, so that a commit does not copy, compare or encode a long history anew.
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Snapshot {
     pub(crate) snapshot_id: i64,
@@ -127,6 +130,18 @@ pub(crate) struct Snapshot {
     pub(crate) added_rows: Option<i64>,
     #[serde(flatten)]
     pub(crate) other: Map<String, Value>,
+    #[serde(skip)]
+    pub(crate) json: Encoded,
+}
+
+/// A snapshot's text, once it has been needed. It has no part in a comparison.
+#[derive(Debug, Default, Eq)]
+pub(crate) struct Encoded(OnceLock<String>);
+
+impl PartialEq for Encoded {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -179,17 +194,29 @@ impl TableMetadata {
     }
 
     pub(crate) fn encode(&self, gzip: bool) -> Result<Vec<u8>> {
-        let mut json = json!(self);
-        if let (1, Some(json)) = (self.format_version, json.as_object_mut()) {
-            json.remove("last-sequence-number");
-            json.insert("schema".into(), json!(self.schema()));
-            json.insert("partition-spec".into(), json!(self.spec().fields));
+        let rest = Self { snapshots: vec![], ..self.clone() };
+        let mut text = match (self.format_version == 1).then(|| json!(rest)) {
+            Some(Value::Object(mut json)) => {
+                json.remove("last-sequence-number");
+                json.insert("schema".into(), json!(self.schema()));
+                json.insert("partition-spec".into(), json!(self.spec().fields));
+                serde_json::to_vec(&json)
+            }
+            _ => serde_json::to_vec(&rest),
+        }
+        .map_err(invalid)?;
+        let snapshots = self.snapshots.iter().map(|own| own.json.0.get_or_init(|| json!(own).to_string()).as_str());
+        // They go in the place of the closing brace.
+        text.pop();
+        text.reserve(snapshots.clone().map(|own| own.len() + 1).sum::<usize>() + 32);
+        for part in [r#","snapshots":["#].into_iter().chain(Itertools::intersperse(snapshots, ",")).chain(["]}"]) {
+            text.extend_from_slice(part.as_bytes());
         }
         if !gzip {
-            return Ok(json.to_string().into());
+            return Ok(text);
         }
         let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-        encoder.write_all(json.to_string().as_bytes())?;
+        encoder.write_all(&text)?;
         Ok(encoder.finish()?)
     }
 

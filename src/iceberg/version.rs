@@ -4,9 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{Result, exec_datafusion_err, exec_err, not_impl_err};
+use datafusion::common::{Result, exec_datafusion_err};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -14,13 +12,12 @@ use tokio::sync::OnceCell;
 
 use super::data_file::{Content, DataFile, ManifestEntry};
 use super::delete_index::DeleteIndex;
-use super::manifest::read_manifest;
-use super::manifest_list::{ManifestFile, read_manifest_list};
+use super::manifest_list::ManifestFile;
 use super::metadata::{MetadataLogEntry, Snapshot, TableMetadata};
 use super::predicate::Predicate;
 use super::pruner::Pruner;
-use crate::runtime::{joined, unreadable};
-use crate::storage::{CONCURRENT_REQUESTS, Cached, Object, Storage, same_location};
+use super::reading::{entries_of, manifests_of, read_metadata};
+use crate::storage::{CONCURRENT_REQUESTS, Object, Storage, same_location};
 
 /// A data file's place in a snapshot: its manifest's index, then its entry's.
 pub(crate) type FileId = u64;
@@ -61,9 +58,13 @@ pub(crate) struct TableVersion {
 }
 
 impl TableVersion {
-    pub(crate) fn new(metadata: TableMetadata, metadata_location: Option<String>, storage: Storage) -> Self {
+    pub(crate) fn new(
+        metadata: impl Into<Arc<TableMetadata>>,
+        metadata_location: Option<String>,
+        storage: Storage,
+    ) -> Self {
         Self {
-            metadata: Arc::new(metadata),
+            metadata: metadata.into(),
             metadata_location,
             stored: None,
             is_draft: false,
@@ -118,8 +119,7 @@ impl TableVersion {
 
     /// Reads a metadata file.
     pub(crate) async fn open(storage: &Storage, location: String, known: Option<&Arc<Self>>) -> Result<Arc<Self>> {
-        let bytes = storage.object(&location)?.read().await?;
-        let metadata = TableMetadata::parse(&bytes).map_err(unreadable(&location))?;
+        let metadata = read_metadata(storage, &location).await?;
         Ok(Self::new(metadata, Some(location), storage.clone()).or_known(known))
     }
 
@@ -193,23 +193,7 @@ impl TableVersion {
     }
 
     pub(super) async fn manifests_of(&self, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
-        let Some(location) = snapshot.manifest_list.clone() else {
-            return not_impl_err!("snapshot {} has no manifest list, which Serac needs", snapshot.snapshot_id);
-        };
-        let total = |key: &str| snapshot.summary.get(key).and_then(|total| total.parse::<u64>().ok());
-        let has_files = ["total-data-files", "total-delete-files"].map(|key| total(key).is_some_and(|files| files > 0));
-        let parse = move |bytes: &[u8]| {
-            let manifests = read_manifest_list(bytes)?;
-            // A list that was cut at the end of an Avro block still parses.
-            let lacks = |deletes: bool| {
-                has_files[usize::from(deletes)] && manifests.iter().all(|own| own.holds_deletes != deletes)
-            };
-            match lacks(false) || lacks(true) {
-                true => exec_err!("it is empty or cut short: its snapshot has files for which it has no manifest"),
-                false => Ok(manifests),
-            }
-        };
-        self.read_avro(location, parse).await
+        manifests_of(&self.storage, snapshot).await
     }
 
     /// The live entries of the chosen manifests, each with its index.
@@ -230,7 +214,7 @@ impl TableVersion {
         }
         let manifest = self.manifests().await?.get(index).cloned();
         let manifest = manifest.ok_or_else(|| exec_datafusion_err!("there is no manifest {index}"))?;
-        let entries = Arc::new(self.entries_of(manifest).await?);
+        let entries = self.entries_of(manifest).await?;
         self.entries.lock().insert(index, Arc::clone(&entries));
         Ok(entries)
     }
@@ -239,40 +223,8 @@ impl TableVersion {
         self.entries.lock().contains_key(&index)
     }
 
-    pub(super) async fn entries_of(&self, manifest: ManifestFile) -> Result<Vec<ManifestEntry>> {
-        let metadata = Arc::clone(&self.metadata);
-        self.read_avro(manifest.path.clone(), move |bytes| {
-            let entries = read_manifest(bytes, &manifest, &metadata)?;
-            // A manifest that was cut at the end of an Avro block still parses.
-            let is_short = |found: u64, [added, existing, _]: [Option<u64>; 3]| {
-                added.zip(existing).is_some_and(|(added, existing)| found < added.saturating_add(existing))
-            };
-            let rows = entries.iter().fold(0u64, |rows, entry| rows.saturating_add(entry.file.record_count));
-            match is_short(entries.len() as u64, manifest.file_counts) || is_short(rows, manifest.row_counts) {
-                true => exec_err!("it has fewer entries or rows than its manifest list says"),
-                false => Ok(entries),
-            }
-        })
-        .await
-    }
-
-    /// In a task of its own, so that several files are parsed at once.
-    async fn read_avro<T: Send + 'static>(
-        &self,
-        location: String,
-        parse: impl FnOnce(&[u8]) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let storage = self.storage.clone();
-        let read = SpawnedTask::spawn(async move {
-            let bytes: Bytes = match storage.cached(&location, None) {
-                Some(Cached::Manifest(bytes)) => bytes,
-                _ => storage.object(&location)?.read().await.map_err(unreadable(&location))?,
-            };
-            let parsed = parse(&bytes).map_err(unreadable(&location))?;
-            storage.cache(&location, None, Cached::Manifest(bytes));
-            Ok(parsed)
-        });
-        joined(read).await?
+    pub(super) async fn entries_of(&self, manifest: ManifestFile) -> Result<Arc<Vec<ManifestEntry>>> {
+        entries_of(&self.storage, &self.metadata, manifest).await
     }
 }
 

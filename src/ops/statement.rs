@@ -49,7 +49,7 @@ impl WriteStatement {
         inputs: &[Arc<dyn ExecutionPlan>],
         context: &Arc<TaskContext>,
     ) -> Result<(Option<Change>, WriteReport)> {
-        let (table, mut written, new_files) = (&self.target.table, Written::default(), NewFiles::default());
+        let (table, mut written, new_files) = (&self.target.table, Written::default(), Arc::new(NewFiles::default()));
         for input in inputs {
             written.extend(receive(input, context, table, &new_files).await?);
         }
@@ -170,6 +170,7 @@ impl OneShot for WriteStatement {
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<RecordBatch> {
+        let context = crate::runtime::fitted_to(context, &self.target.table.metadata.schema().to_arrow());
         let mut committer = self.target.committer(&context);
         let mut outcome = self.first_run(&committer, inputs, &context).await;
         while let (Err(error), Some(rerun)) = (&outcome, &self.target.rerun)

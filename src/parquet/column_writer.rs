@@ -1,25 +1,25 @@
 //! The writer of one column chunk: ours where it applies, else the `parquet` crate's.
 
+use std::sync::Arc;
+
+use bytes::Bytes;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::Result;
 use datafusion::parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowLeafColumn, compute_leaves};
 use datafusion::parquet::column::writer::ColumnCloseResult;
-use datafusion::parquet::file::writer::SerializedRowGroupWriter;
+use datafusion::parquet::file::writer::{SerializedRowGroupWriter, TrackedWrite};
+use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
+use super::checksums::with_checksums;
 use super::encoding::ChunkEncoder;
 
 /// Holds the values that it is given until [`Self::encode`], which can run as a task of its own.
 pub(super) enum ColumnWriter {
     Own(Box<ChunkEncoder>, Vec<ArrayRef>),
-    Library(Box<ArrowColumnWriter>, Vec<ArrowLeafColumn>),
-}
-
-pub(super) enum Chunk {
-    /// With offsets from the start of the bytes.
-    Bytes(bytes::Bytes, ColumnCloseResult),
-    Library(ArrowColumnChunk),
+    /// With the schema of its file.
+    Library(Box<ArrowColumnWriter>, Vec<ArrowLeafColumn>, TypePtr),
 }
 
 impl ColumnWriter {
@@ -33,7 +33,7 @@ impl ColumnWriter {
         for writer in writers {
             match writer {
                 Self::Own(_, waiting) => waiting.push(cast(column, field.data_type())?),
-                Self::Library(_, waiting) => match &mut leaves {
+                Self::Library(_, waiting, _) => match &mut leaves {
                     None => waiting.extend(leaves.insert(compute_leaves(field, column)?.into_iter()).next()),
                     Some(leaves) => waiting.extend(leaves.next()),
                 },
@@ -48,7 +48,7 @@ impl ColumnWriter {
     pub(super) fn encode(mut self) -> Result<Self> {
         match &mut self {
             Self::Own(encoder, waiting) => waiting.drain(..).try_for_each(|array| encoder.write(&array))?,
-            Self::Library(writer, waiting) => waiting.drain(..).try_for_each(|leaf| writer.write(&leaf))?,
+            Self::Library(writer, waiting, _) => waiting.drain(..).try_for_each(|leaf| writer.write(&leaf))?,
         }
         Ok(self)
     }
@@ -56,37 +56,38 @@ impl ColumnWriter {
     pub(super) fn estimated_bytes(&self) -> usize {
         match self {
             Self::Own(encoder, _) => encoder.estimated_bytes(),
-            Self::Library(writer, _) => writer.get_estimated_total_bytes(),
+            Self::Library(writer, ..) => writer.get_estimated_total_bytes(),
         }
     }
 
     pub(super) fn memory_size(&self) -> usize {
         match self {
             Self::Own(encoder, _) => encoder.memory_size(),
-            Self::Library(writer, _) => writer.memory_size(),
+            Self::Library(writer, ..) => writer.memory_size(),
         }
     }
 
-    pub(super) fn close(self) -> Result<Chunk> {
-        match self {
-            Self::Own(encoder, _) => encoder.close().map(|(bytes, description)| Chunk::Bytes(bytes, description)),
-            Self::Library(writer, _) => Ok(Chunk::Library(writer.close()?)),
-        }
+    /// The chunk, and its description with offsets from its start.
+    pub(super) fn close(self) -> Result<(Bytes, ColumnCloseResult)> {
+        let (pages, description) = match self {
+            Self::Own(encoder, _) => encoder.close()?,
+            Self::Library(writer, _, schema) => pages_of(writer.close()?, &schema)?,
+        };
+        with_checksums(&pages, description)
     }
 }
 
-impl Chunk {
-    pub(super) fn description(&mut self) -> &mut ColumnCloseResult {
-        match self {
-            Self::Bytes(_, description) => description,
-            Self::Library(chunk) => chunk.close_mut(),
-        }
-    }
+/// The crate hands over a chunk's bytes only by writing them, so it writes them into a row group of their own.
+fn pages_of(chunk: ArrowColumnChunk, schema: &TypePtr) -> Result<(Bytes, ColumnCloseResult)> {
+    let description = chunk.close().clone();
+    let alone = Arc::new(SchemaDescriptor::new(only_leaf(schema, description.metadata.column_path().parts())));
+    let mut sink = TrackedWrite::new(Vec::with_capacity(description.metadata.compressed_size() as usize));
+    chunk.append_to_row_group(&mut SerializedRowGroupWriter::new(alone, Arc::default(), &mut sink, 0, None))?;
+    Ok((sink.into_inner()?.into(), description))
+}
 
-    pub(super) fn append_to(self, group: &mut SerializedRowGroupWriter<Vec<u8>>) -> Result<()> {
-        Ok(match self {
-            Self::Bytes(bytes, description) => group.append_column(&bytes, description),
-            Self::Library(chunk) => chunk.append_to_row_group(group),
-        }?)
-    }
+fn only_leaf(of: &TypePtr, path: &[String]) -> TypePtr {
+    let Some((name, rest)) = path.split_first() else { return Arc::clone(of) };
+    let fields = of.get_fields().iter().filter(|field| field.name() == name).map(|field| only_leaf(field, rest));
+    Arc::new(Type::GroupType { basic_info: of.get_basic_info().clone(), fields: fields.collect() })
 }

@@ -15,7 +15,7 @@ use hashbrown::HashSet;
 use itertools::Itertools;
 
 use super::chunk_copy::CopiedChunk;
-use super::column_writer::{Chunk, ColumnWriter};
+use super::column_writer::ColumnWriter;
 use super::encoding::ChunkEncoder;
 use super::format::ParquetFormat;
 use crate::runtime::in_parallel;
@@ -104,16 +104,15 @@ impl ParquetWriter {
         let rows = std::mem::take(&mut self.rows_in_group);
         let mut chunks = for_each_column(std::mem::take(&mut self.columns), rows, ColumnWriter::close).await?;
         for CopiedChunk { leaf, bytes, description } in copied {
-            chunks.insert(leaf.min(chunks.len()), Chunk::Bytes(bytes, description));
+            chunks.insert(leaf.min(chunks.len()), (bytes, description));
         }
-        let sizes = chunks.iter_mut().map(|chunk| chunk.description().metadata.compressed_size() as usize);
-        self.file.inner_mut().reserve(sizes.sum());
+        self.file.inner_mut().reserve(chunks.iter().map(|(bytes, _)| bytes.len()).sum());
         let mut group = self.file.next_row_group()?;
-        for mut chunk in chunks {
+        for (bytes, mut description) in chunks {
             if !self.has_page_index {
-                (chunk.description().column_index, chunk.description().offset_index) = (None, None);
+                (description.column_index, description.offset_index) = (None, None);
             }
-            chunk.append_to(&mut group)?;
+            group.append_column(&bytes, description)?;
         }
         group.close()?;
         self.send().await
@@ -137,7 +136,7 @@ impl ParquetWriter {
             let of = arrow.field(parquet.get_column_root_idx(leaf)).data_type();
             match ChunkEncoder::new(&parquet.column(leaf), of, self.file.properties()) {
                 Some(own) => ColumnWriter::Own(own.into(), vec![]),
-                None => ColumnWriter::Library(library.into(), vec![]),
+                None => ColumnWriter::Library(library.into(), vec![], parquet.root_schema_ptr()),
             }
         });
         Ok(writers.collect())

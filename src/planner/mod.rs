@@ -18,6 +18,7 @@ mod dml;
 mod explain;
 mod foreign_dml;
 mod intake;
+mod joins;
 mod kernels;
 mod logical_rules;
 mod lookup;
@@ -46,6 +47,7 @@ pub(crate) use self::dml::{
 pub(crate) use self::explain::showing_operations;
 pub(crate) use self::foreign_dml::GuardForeignDml;
 pub(crate) use self::intake::from_serac_sql;
+pub(crate) use self::joins::{SpillJoins, SpillingJoinExec};
 pub(crate) use self::kernels::kernels;
 pub(crate) use self::logical_rules::mend_logical_rules;
 pub(crate) use self::lookup::{find_iceberg_table, iceberg_table};

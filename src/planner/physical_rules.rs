@@ -30,11 +30,12 @@ type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 const FIRST: &str = "OutputRequirements";
 const STATISTICS: &str = "aggregate_statistics";
+const JOINS: &str = "join_selection";
 const FILTERS: &str = "FilterPushdown";
 const DYNAMIC_FILTERS: &str = "FilterPushdown(Post)";
 
 pub(crate) fn mend_physical_rules(rules: &mut [Rule]) {
-    for name in [FIRST, STATISTICS, FILTERS, DYNAMIC_FILTERS] {
+    for name in [FIRST, STATISTICS, JOINS, FILTERS, DYNAMIC_FILTERS] {
         if let Some(rule) = rules.iter_mut().find(|rule| rule.name() == name) {
             *rule = Arc::new(Mended(Arc::clone(rule)));
         }
@@ -61,6 +62,7 @@ impl PhysicalOptimizerRule for Mended {
             // Past an aggregate with FILTER, it would answer with the statistics of the next one below.
             STATISTICS if plan.exists(|node| Ok(has_filter(node)))? => Ok(plan),
             STATISTICS => self.0.optimize(plan, config),
+            JOINS => super::joins::hold_the_smaller_side(self.0.optimize(plan, config)?, config),
             FILTERS => {
                 let where_names_differ = |part: Plan| match part.exists(repeats_a_name)? {
                     true => Ok(Transformed::no(part)),

@@ -26,3 +26,8 @@ pub(crate) fn data_size(batch: &RecordBatch) -> usize {
     };
     batch.columns().iter().map(size).sum()
 }
+
+/// A guess at the bytes of a row, before any has been seen.
+pub(crate) fn usual_row_size(schema: &datafusion::arrow::datatypes::Schema) -> usize {
+    schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(24)).sum()
+}

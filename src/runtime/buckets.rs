@@ -65,6 +65,11 @@ impl<K: Copy + Ord + Hash> BucketWriter<K> {
         }
     }
 
+    /// It leaves the share of waiting rows to a later stage.
+    pub(crate) fn on_disk(self) -> Self {
+        Self { parking: self.parking.on_disk(), ..self }
+    }
+
     pub(crate) fn push(&mut self, batch: RecordBatch, keys: impl IntoIterator<Item = K>) -> Result<()> {
         for (key, row) in keys.into_iter().zip(self.pending_rows as u32..) {
             self.members.entry(key).or_default().push(row);

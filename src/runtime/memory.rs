@@ -17,6 +17,8 @@ pub(crate) enum Share {
     Routing,
     /// Ranges that are being sorted.
     Sorting,
+    /// The hash tables of joins.
+    Joining,
     /// Row groups that are being encoded.
     Encoding,
 }
@@ -25,6 +27,7 @@ impl Share {
     /// The bytes for one of `workers`.
     pub(crate) fn bytes(self, context: &TaskContext, workers: usize) -> usize {
         let divisor = match self {
+            Self::Joining => 4,
             Self::Waiting => 6,
             Self::Samples => 16,
             Self::Routing | Self::Sorting | Self::Encoding => 8,
@@ -33,7 +36,7 @@ impl Share {
     }
 }
 
-fn limit(context: &TaskContext) -> Option<usize> {
+pub(crate) fn limit(context: &TaskContext) -> Option<usize> {
     match context.memory_pool().memory_limit() {
         MemoryLimit::Finite(limit) => Some(limit),
         _ => None,

@@ -113,6 +113,10 @@ impl Parking {
         Self { compresses: false, ..self }
     }
 
+    pub(super) fn on_disk(self) -> Self {
+        Self { bytes_left: 0, ..self }
+    }
+
     /// `None` if there is no room in memory.
     pub(crate) fn in_memory(&mut self, batch: &RecordBatch) -> Option<Parked> {
         let size = get_record_batch_memory_size(batch);

@@ -23,7 +23,7 @@ use crate::iceberg::{
     descend, reserved,
 };
 use crate::runtime::{ErrorKind, unreadable};
-use crate::storage::{CONCURRENT_REQUESTS, Cached};
+use crate::storage::CONCURRENT_REQUESTS;
 
 /// A map entry's size beside its key's bytes.
 const KEY_OVERHEAD: usize = 48;
@@ -100,15 +100,16 @@ impl DeleteLoader {
             };
             return Ok(cell.get_or_try_init(load).await?.get(target).cloned().unwrap_or_default());
         }
-        if let Some(Cached::Positions(positions)) = self.table.storage.cached(&file.path, file.content_offset) {
-            return Ok(positions);
+        let (cache, part) = (self.table.storage.cache(), file.content_offset.unwrap_or(0));
+        if let Some(positions) = cache.get::<RoaringTreemap>(&file.path, part) {
+            return Ok(RoaringTreemap::clone(&positions));
         }
         let positions = match file.is_deletion_vector() {
             true => self.read_vector(file).await,
             false => self.read_positions(file).await.map(|mut by_path| by_path.remove(target).unwrap_or_default()),
         };
         let positions = positions.map_err(unreadable(&file.path))?;
-        self.table.storage.cache(&file.path, file.content_offset, Cached::Positions(positions.clone()));
+        cache.put(&file.path, part, Arc::new(positions.clone()), positions.serialized_size());
         Ok(positions)
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Weak};
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::stats::Precision;
@@ -31,6 +31,8 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
+use super::join_keys::JoinKeys;
+use super::parquet_file::ROWS_PRUNED_BY_KEYS;
 use super::predicate::to_predicate;
 use super::reader::{RowSubset, TableReader};
 use super::reads::LoggedScan;
@@ -39,8 +41,13 @@ use crate::iceberg::{Datum, Field, LiveFile, Predicate, Pruner, TableVersion, Ty
 use crate::runtime::Progress;
 
 /// The metrics of DataFusion's Parquet source that a scan sums over its files.
-const FOLDED_METRICS: [&str; 4] =
-    ["bytes_scanned", "row_groups_pruned_statistics", "row_groups_pruned_bloom_filter", "page_index_rows_pruned"];
+const FOLDED_METRICS: [&str; 5] = [
+    "bytes_scanned",
+    "row_groups_pruned_statistics",
+    "row_groups_pruned_bloom_filter",
+    "page_index_rows_pruned",
+    ROWS_PRUNED_BY_KEYS,
+];
 
 /// Their footers and delete files are fetched together.
 const FILES_OPENED_AT_ONCE: usize = 4;
@@ -59,6 +66,7 @@ pub(crate) struct IcebergScanExec {
     filter: Option<ScanFilter>,
     /// Filters that joins and sorts fill in while the query runs.
     dynamic_filters: Vec<Arc<dyn PhysicalExpr>>,
+    join_keys: Arc<[JoinKeys]>,
     log_entry: Option<Arc<LoggedScan>>,
     tasks: Arc<[Vec<FileTask>]>,
     /// Lets the partitions of one execution load each delete file once.
@@ -107,6 +115,7 @@ impl IcebergScanExec {
             fields: fields.into(),
             filter: None,
             dynamic_filters: vec![],
+            join_keys: Arc::default(),
             log_entry: None,
             tasks,
             reader: Arc::default(),
@@ -128,6 +137,22 @@ impl IcebergScanExec {
             filter: Some(ScanFilter { expr, predicate: Arc::new(predicate), is_exact }),
             ..self
         }
+    }
+
+    /// A scan that may leave out the rows which have, in one of these columns, none of its values. NULL is none of them.
+    pub(crate) fn with_join_keys(&self, keys: &[(usize, ArrayRef)]) -> Result<Self> {
+        let keys =
+            keys.iter().map(|(column, values)| JoinKeys::new(&self.schema(), *column, &self.fields[*column], values));
+        Ok(Self { join_keys: keys.flatten_ok().try_collect()?, ..self.clone() })
+    }
+
+    /// Whether it reads the target of a DELETE, UPDATE or MERGE.
+    pub(crate) fn finds_rows_to_change(&self) -> bool {
+        self.fields.iter().any(|field| field.id == crate::iceberg::FILE_ID)
+    }
+
+    pub(crate) fn row_count(&self) -> u64 {
+        self.files().map(|file| file.file.record_count - file.known_deleted_rows()).sum()
     }
 
     pub(super) fn logged_as(self, entry: Arc<LoggedScan>) -> Self {
@@ -182,9 +207,9 @@ impl IcebergScanExec {
         let dynamic = self.dynamic_conditions()?;
         let filter = {
             let pruner = Pruner::new(&self.table.metadata);
-            if dynamic
-                .iter()
-                .any(|filter| !pruner.file(&to_predicate(filter, &self.fields), &task.file.file).may_be_true)
+            let rules_out = |predicate: &Predicate| !pruner.file(predicate, &task.file.file).may_be_true;
+            if dynamic.iter().any(|filter| rules_out(&to_predicate(filter, &self.fields)))
+                || self.join_keys.iter().any(|keys| rules_out(&keys.predicate))
             {
                 counts.skipped.add(is_first_part);
                 return Ok(stream::empty().boxed());
@@ -202,17 +227,30 @@ impl IcebergScanExec {
             .cloned()
             .collect();
         let rows = reader
-            .read(&task.file, fields, RowSubset { bytes: Some(task.bytes.clone()), positions: None, hints })
+            .read(
+                &task.file,
+                fields,
+                RowSubset {
+                    bytes: Some(task.bytes.clone()),
+                    positions: None,
+                    hints,
+                    join_keys: Arc::clone(&self.join_keys),
+                },
+            )
             .await?;
         counts.opened.add(is_first_part * usize::from(rows.metrics.is_some()));
         let folding = FoldOnDrop { file: rows.metrics, totals: Arc::clone(&counts.parquet) };
-        let progress = Arc::clone(&counts.progress);
+        let (progress, join_keys) = (Arc::clone(&counts.progress), Arc::clone(&self.join_keys));
         let batches = rows.batches.map(move |batch| {
             let _ = &folding;
             progress.update(|report| report.rows_read += batch.as_ref().map_or(0, RecordBatch::num_rows) as u64);
-            match &filter {
-                Some(filter) if filter.is_exact => Ok(batch_filter(&batch?, &filter.expr)?.project(&output)?),
-                _ => Ok(batch?.project(&output)?),
+            let batch = match &filter {
+                Some(filter) if filter.is_exact => batch_filter(&batch?, &filter.expr)?.project(&output)?,
+                _ => batch?.project(&output)?,
+            };
+            match join_keys.iter().max_by_key(|keys| keys.values.len()) {
+                Some(keys) => keys.sift(batch),
+                None => Ok(batch),
             }
         });
         Ok(batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed())
@@ -317,11 +355,9 @@ impl ExecutionPlan for IcebergScanExec {
 
     fn statistics_from_inputs(&self, _inputs: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
         let share = if args.partition().is_some() { self.tasks.len() } else { 1 };
-        let rows =
-            self.files().map(|file| file.file.record_count - file.known_deleted_rows()).sum::<u64>() as usize / share;
+        let rows = self.row_count() as usize / share;
         let (pruner, schema) = (Pruner::new(&self.table.metadata), self.schema());
-        let row_bytes: usize =
-            schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(24)).sum();
+        let row_bytes = crate::runtime::usual_row_size(&schema);
         let columns = self.fields[..schema.fields().len()].iter().map(|field| self.column_statistics(field, &pruner));
         Ok(Arc::new(Statistics {
             num_rows: Precision::Inexact(rows),

@@ -4,6 +4,7 @@ mod conversion;
 mod deletes;
 mod exec;
 mod failing;
+mod join_keys;
 mod metadata_tables;
 mod parquet_file;
 mod predicate;

@@ -30,15 +30,17 @@ use itertools::Itertools;
 use object_store::ObjectMeta;
 
 use super::conversion::{Conversion, Missing, Source, field_id};
+use super::join_keys::JoinKeys;
 use super::predicate::unwrapped;
 use crate::iceberg::{DataFile, Field, MappedField};
-use crate::parquet::{ScatteredRows, check_places, has_sound_statistics, unless_corrupt};
+use crate::parquet::{ScatteredRows, check_places, has_sound_statistics, rows_that_may_hold, unless_corrupt};
 use crate::storage::Object;
 
 /// A shorter run of unwanted rows is cheaper to decode and mask than to skip.
 const SHORTEST_SKIP: usize = 32;
 /// The metric of the reads that decoded only a few scattered rows.
 pub(crate) const SCATTERED_READS: &str = "scattered_reads";
+pub(super) const ROWS_PRUNED_BY_KEYS: &str = "rows_pruned_by_join_keys";
 
 pub(super) struct ParquetFile {
     context: Arc<TaskContext>,
@@ -82,11 +84,7 @@ impl ParquetFile {
             e_tag: None,
             version: None,
         };
-        let footer = DFParquetMetadata::new(object.store.as_ref(), &meta)
-            .with_metadata_size_hint(context.session_config().options().execution.parquet.metadata_size_hint)
-            .with_file_metadata_cache(Some(context.runtime_env().cache_manager.get_file_metadata_cache()))
-            .with_page_index_policy(Some(PageIndexPolicy::Skip));
-        let footer = unless_corrupt(AssertUnwindSafe(footer.fetch_metadata()).catch_unwind().await)?;
+        let footer = read_footer(context, &object, &meta, PageIndexPolicy::Skip).await?;
         check_footer(&footer, file)?;
         let descriptor = footer.file_metadata().schema_descr();
         let mut is_int96 =
@@ -113,6 +111,38 @@ impl ParquetFile {
             .iter()
             .map(|field| Source::find(field, field.to_arrow().data_type(), self.schema.fields(), mapping, missing))
             .collect()
+    }
+
+    /// Leaves out the row groups and pages that hold none of a join's keys. Returns how many rows that is.
+    pub(super) async fn narrow(
+        &self,
+        options: &mut ReadOptions,
+        sources: &[Source],
+        keys: &[JoinKeys],
+    ) -> Result<usize> {
+        let settings = &self.context.session_config().options().execution.parquet;
+        if keys.is_empty() || !settings.pruning {
+            return Ok(0);
+        }
+        let footer = match settings.enable_page_index {
+            true => read_footer(&self.context, &self.object, &self.meta, PageIndexPolicy::Optional).await?,
+            false => Arc::clone(&self.footer),
+        };
+        let mut kept = BooleanBuffer::new_set(self.rows_in(None));
+        for keys in keys {
+            let Source::Stored(index, Conversion::Cast(to)) = &sources[keys.column] else { continue };
+            let Some(leaf) = self.leaf_with_sound_statistics(*index, to) else { continue };
+            kept = &kept & &rows_that_may_hold(&footer, leaf, self.schema.field(*index), &keys.values)?;
+            let has_bloom_filter =
+                footer.row_groups().iter().any(|group| group.column(leaf).bloom_filter_offset().is_some());
+            options.hints.extend(keys.list.clone().filter(|_| has_bloom_filter));
+        }
+        let pruned = kept.len() - kept.count_set_bits();
+        if pruned > 0 {
+            options.wanted = Some(options.wanted.as_ref().map_or(kept.clone(), |wanted| wanted & &kept));
+        }
+        // Each part of a file that is read in parts comes here.
+        Ok(if options.bytes.as_ref().is_none_or(|bytes| bytes.start == 0) { pruned } else { 0 })
     }
 
     /// Reads one column for each source. Also returns the Parquet source's metrics.
@@ -217,7 +247,9 @@ impl ParquetFile {
             }
             let Some(column) = part.downcast_ref::<Column>() else { return Ok(Transformed::no(part)) };
             match sources.get(column.index()) {
-                Some(Source::Stored(index, Conversion::Cast(to))) if self.has_sound_statistics(*index, to) => {
+                Some(Source::Stored(index, Conversion::Cast(to)))
+                    if self.leaf_with_sound_statistics(*index, to).is_some() =>
+                {
                     Ok(Transformed::yes(Arc::new(Column::new(self.schema.field(*index).name(), *index)) as _))
                 }
                 _ => exec_err!("no usable statistics"),
@@ -226,14 +258,24 @@ impl ParquetFile {
         rewritten.ok().map(|rewritten| rewritten.data)
     }
 
-    fn has_sound_statistics(&self, index: usize, data_type: &DataType) -> bool {
+    fn leaf_with_sound_statistics(&self, index: usize, data_type: &DataType) -> Option<usize> {
         let descriptor = self.footer.file_metadata().schema_descr();
-        let Some(leaf) = (0..descriptor.num_columns()).find(|leaf| descriptor.get_column_root_idx(*leaf) == index)
-        else {
-            return false;
-        };
-        self.schema.field(index).data_type() == data_type && has_sound_statistics(&self.footer, leaf)
+        let leaf = (0..descriptor.num_columns()).find(|leaf| descriptor.get_column_root_idx(*leaf) == index)?;
+        (self.schema.field(index).data_type() == data_type && has_sound_statistics(&self.footer, leaf)).then_some(leaf)
     }
+}
+
+async fn read_footer(
+    context: &TaskContext,
+    object: &Object,
+    meta: &ObjectMeta,
+    page_index: PageIndexPolicy,
+) -> Result<Arc<ParquetMetaData>> {
+    let footer = DFParquetMetadata::new(object.store.as_ref(), meta)
+        .with_metadata_size_hint(context.session_config().options().execution.parquet.metadata_size_hint)
+        .with_file_metadata_cache(Some(context.runtime_env().cache_manager.get_file_metadata_cache()))
+        .with_page_index_policy(Some(page_index));
+    unless_corrupt(AssertUnwindSafe(footer.fetch_metadata()).catch_unwind().await)
 }
 
 /// No checksum covers a page's header, and the reader ends without a word at a page that claims too few rows.

@@ -14,14 +14,15 @@ use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use roaring::RoaringTreemap;
 
 use super::deletes::{DeleteLoader, EqualityDeletes};
-use super::parquet_file::{ParquetFile, ReadOptions, Rows};
+use super::join_keys::JoinKeys;
+use super::parquet_file::{ParquetFile, ROWS_PRUNED_BY_KEYS, ReadOptions, Rows};
 use crate::iceberg::{
     Field, FieldId, LiveFile, MappedField, Pruner, TableVersion, Transform, Type, default_value, reserved,
 };
@@ -47,6 +48,8 @@ pub(crate) struct RowSubset {
     pub(crate) positions: Option<RoaringTreemap>,
     /// Conditions on the requested columns. Rows that fail one may be left out.
     pub(crate) hints: Vec<Arc<dyn PhysicalExpr>>,
+    /// Likewise.
+    pub(crate) join_keys: Arc<[JoinKeys]>,
 }
 
 pub(crate) struct FileRows {
@@ -107,7 +110,7 @@ impl TableReader {
             let owns_rows = subset.bytes.is_none_or(|bytes| bytes.start == 0);
             (self.positions_only(file, fields, if owns_rows { rows } else { 0 })?, None)
         } else {
-            let options = ReadOptions {
+            let mut options = ReadOptions {
                 bytes: subset.bytes,
                 wanted: wanted.clone(),
                 hints: self.safe_hints(subset.hints, file, fields),
@@ -117,11 +120,14 @@ impl TableReader {
             let open = async {
                 let parquet =
                     ParquetFile::open(&self.context, self.table.object(&path)?, &file.file, self.keeps_nanos).await?;
-                parquet.read(
-                    parquet
-                        .locate(&to_read, self.mapping.as_deref(), &|field, to| self.absent_value(file, field, to))?,
-                    options,
-                )
+                let sources = parquet
+                    .locate(&to_read, self.mapping.as_deref(), &|field, to| self.absent_value(file, field, to))?;
+                let pruned = parquet.narrow(&mut options, &sources, &subset.join_keys).await?;
+                let (batches, metrics) = parquet.read(sources, options)?;
+                if pruned > 0 {
+                    MetricBuilder::new(&metrics).global_counter(ROWS_PRUNED_BY_KEYS).add(pruned);
+                }
+                Result::<_>::Ok((batches, metrics))
             };
             let (batches, metrics) = open.await.map_err(unreadable(&path))?;
             (batches, Some(metrics))

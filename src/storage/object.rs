@@ -46,6 +46,23 @@ impl Object {
         Ok(self.store.list_with_delimiter(Some(&self.path)).await?)
     }
 
+    /// The names of the files directly inside this folder. On local disk it asks nothing about each, and has folders too.
+    pub(crate) async fn file_names(&self, is_wanted: fn(&str) -> bool) -> Result<Vec<String>> {
+        let Some(path) = self.local_path() else {
+            let files = self.children().await?.objects;
+            let names = files.iter().filter_map(|file| file.location.filename());
+            return Ok(names.filter(|name| is_wanted(name)).map(String::from).collect());
+        };
+        let list = move || {
+            let mut names = vec![];
+            for entry in unless_gone(path.read_dir())?.into_iter().flatten() {
+                names.extend(entry?.file_name().into_string().ok().filter(|name| is_wanted(name)));
+            }
+            Ok(names)
+        };
+        joined(SpawnedTask::spawn_blocking(list)).await?
+    }
+
     /// The files at every depth below this folder.
     pub(crate) async fn descendants(&self) -> Result<Vec<ObjectMeta>> {
         Ok(self.store.list(Some(&self.path)).try_collect().await?)
@@ -83,18 +100,15 @@ impl Object {
 
     /// Flushes a local file or folder to disk, which `object_store` never does.
     pub(crate) async fn sync(&self) -> Result<()> {
-        let Some(path) = self.local_path() else { return Ok(()) };
-        let task = SpawnedTask::spawn_blocking(move || std::fs::File::open(path)?.sync_all());
-        Ok(unless_gone(joined(task).await?).map(drop)?)
+        sync_paths(self.local_path().into_iter().collect()).await
     }
 
     /// Flushes the folders above a local file, so that its name survives a crash.
     pub(crate) async fn sync_folders(&self, levels: usize) -> Result<()> {
         let parts: Vec<_> = self.path.parts().collect();
-        for depth in (1..parts.len()).rev().take(levels) {
-            self.with_path(parts[..depth].iter().cloned().collect()).sync().await?;
-        }
-        Ok(())
+        let folders = (1..parts.len()).rev().take(levels).map(|depth| parts[..depth].iter().cloned().collect());
+        let folders: Vec<_> = folders.filter_map(|folder| self.with_path(folder).local_path()).collect();
+        sync_paths(folders).await
     }
 
     pub(crate) fn url(&self) -> Result<Url> {
@@ -120,6 +134,14 @@ impl std::fmt::Debug for Object {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(&self.location())
     }
+}
+
+async fn sync_paths(paths: Vec<PathBuf>) -> Result<()> {
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let sync = |path| unless_gone(std::fs::File::open(path).and_then(|file| file.sync_all())).map(drop);
+    Ok(joined(SpawnedTask::spawn_blocking(move || paths.into_iter().try_for_each(sync))).await??)
 }
 
 fn walk(root: PathBuf) -> Result<Vec<ObjectMeta>> {

@@ -11,9 +11,9 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use object_store::ObjectStore;
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
-use roaring::RoaringTreemap;
 use uuid::Uuid;
 
+use super::cache::ContentCache;
 use super::location::split_location;
 use super::new_files::{NewFiles, delete_all};
 use super::object::Object;
@@ -21,7 +21,6 @@ use super::properties::Properties;
 use super::{cloud, whole_ranges};
 use crate::runtime::ErrorKind;
 
-const MOST_CACHED_BYTES: u64 = 64 << 20;
 const MOST_CACHED_STORES: usize = 64;
 
 /// Finds the store of a location: by a catalog's properties if they speak of it, else in the
@@ -37,26 +36,15 @@ pub(crate) struct Storage {
 /// What the tables of one catalog share.
 struct Shared {
     stores: Cache<(ObjectStoreUrl, Properties), Arc<dyn ObjectStore>>,
-    contents: Cache<(String, Option<u64>), Cached, BySize>,
+    contents: ContentCache,
     have_put_if_absent: Mutex<HashSet<ObjectStoreUrl>>,
 }
-
-/// The content of a file that never changes.
-#[derive(Clone)]
-pub(crate) enum Cached {
-    Manifest(Bytes),
-    Positions(RoaringTreemap),
-}
-
-#[derive(Clone)]
-pub(super) struct BySize;
 
 impl Storage {
     pub(crate) fn of(runtime: &Arc<RuntimeEnv>) -> Self {
         let shared = Shared {
             stores: Cache::new(MOST_CACHED_STORES),
-            // Few items are announced, so that the cache has one shard and takes large files.
-            contents: Cache::with_weighter(32, MOST_CACHED_BYTES, BySize),
+            contents: ContentCache::default(),
             have_put_if_absent: Mutex::default(),
         };
         Self { runtime: Arc::clone(runtime), properties: Arc::default(), shared: Arc::new(shared) }
@@ -98,12 +86,8 @@ impl Storage {
         url.and_then(|url| self.runtime.object_store(url).ok()).map_or(0, |store| Arc::as_ptr(&store).addr())
     }
 
-    pub(crate) fn cached(&self, location: &str, offset: Option<u64>) -> Option<Cached> {
-        self.shared.contents.get(&(location.to_owned(), offset))
-    }
-
-    pub(crate) fn cache(&self, location: &str, offset: Option<u64>, content: Cached) {
-        self.shared.contents.insert((location.into(), offset), content);
+    pub(crate) fn cache(&self) -> &ContentCache {
+        &self.shared.contents
     }
 
     /// Tries it out beside `file`, once for each store: some S3 clones ignore the condition.

@@ -1,5 +1,7 @@
 //! What an operation asks of a table.
 
+use std::sync::Arc;
+
 use datafusion::common::Result;
 
 use crate::iceberg::{NewSnapshot, TableMetadata};
@@ -17,7 +19,7 @@ type Edit = dyn Fn(&TableMetadata) -> Result<TableMetadata> + Send + Sync;
 pub(crate) struct FileChange {
     pub(crate) snapshot: NewSnapshot,
     /// Those that the snapshot adds. They are deleted unless it is committed.
-    pub(crate) new_files: NewFiles,
+    pub(crate) new_files: Arc<NewFiles>,
     /// The rows that no other writer may have changed meanwhile.
     pub(crate) reads: Vec<Read>,
     /// Whether that also goes for all that the transaction has read before and after.

@@ -53,7 +53,7 @@ pub(crate) async fn commit(
         draft.manifests.sync_folders().await?;
 
         // From here a cancelled statement may still commit, so nothing may be deleted for it.
-        let owners = written.iter().map(|change| &change.new_files).chain([&draft.manifests]);
+        let owners = written.iter().map(|change| &*change.new_files).chain([&draft.manifests]);
         let kept = owners.map(|owner| (owner, owner.keep())).collect_vec();
         let refusal = match home.swap(&base, next).await {
             Ok(swap) => {

@@ -116,8 +116,10 @@ fn metadata_files(warehouse: &Path) -> Vec<PathBuf> {
 
 /// The values of `name=` on the lines of Iceberg's operators. DataFusion's own have a `mode` too.
 fn values_in_plan(rows: &[Vec<String>], name: &str) -> String {
-    let lines = rows.iter().flatten().flat_map(|text| text.lines()).map(str::trim_start);
-    let own = lines.filter(|line| line.starts_with("Iceberg") || line.starts_with("RowLevelExec"));
+    let text = rows.concat().join("\n").replace(" total → ", "→");
+    let lines = text.lines().map(str::trim_start);
+    let own =
+        lines.filter(|line| ["Iceberg", "RowLevelExec", "OptimizeExec"].iter().any(|name| line.starts_with(name)));
     let details = own.flat_map(|line| line.split([' ', ',', '[', ']']));
     details.filter_map(|detail| detail.strip_prefix(name)?.strip_prefix('=')).collect::<Vec<_>>().join(" ")
 }

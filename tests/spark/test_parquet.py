@@ -1,10 +1,12 @@
 """Serac's pages, page indexes, bloom filters and bounds, under each of Spark's Parquet readers."""
 
 import math
+import re
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
-from samples import FLAT, Column
+from samples import FLAT, Column, sample_rows
 from shared_table import COW, SMALL_PAGES, assert_same_rows
 
 PLAIN = {name: column for name, column in FLAT.items() if name not in ("fix", "uid")}
@@ -45,9 +47,11 @@ def test_layouts(t, properties, rows, filtered):
     assert_same_rows(t.spark_values(by_row), t.model.values(), "Java's row reader")
     t.check_filters(filtered)
 
-    # Only Spark's own reader uses the page indexes.
+    # Only Spark's own reader uses the page indexes, and checks the pages' checksums.
     files = [row["file_path"] for row in t.serac('SELECT file_path FROM "$t$files"')]
-    t.session.read.parquet(*files).createOrReplaceTempView("files")
+    t.session.read.option("parquet.page.verify-checksum.enabled", "true").parquet(*files).createOrReplaceTempView(
+        "files"
+    )
     for in_batches in ("false", "true"):
         t.session.conf.set("spark.sql.parquet.enableVectorizedReader", in_batches)
         assert_same_rows(t.spark_values("SELECT * FROM files"), t.model.values(), f"files, batches {in_batches}")
@@ -70,3 +74,19 @@ def test_full_bounds_of_long_text(t):
     t.insert(t.serac, range(15))
     t.check_aggregates(["txt"])
     t.check_filters(["txt"])
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_copies_of_whole_row_updates_and_packed_files(t, version):
+    t.create(PLAIN, version, COW, properties=SMALL_PAGES)
+    t.insert(t.serac, range(600))
+    t.insert(t.serac, range(600, 1200))
+    rows = sample_rows(t.columns, range(1200)).filter(pc.field("id").isin([3, 590, 777]))
+    rows = rows.set_column(1, "n", pa.array([-1] * 3, pa.int32()))
+    upsert = f"MERGE INTO $t AS t USING {t.source(t.serac, rows)} AS s ON t.id = s.id WHEN MATCHED THEN UPDATE SET *"
+    assert re.search(r"chunks_found_unchanged=[1-9]", str(t.serac(f"EXPLAIN ANALYZE {upsert}")))
+    t.model |= {row["id"]: row for row in rows.to_pylist()}
+    t.check()
+    assert re.search(r"column_chunks_copied=[1-9]", str(t.serac("EXPLAIN ANALYZE OPTIMIZE $t")))
+    t.check()
+    t.check_filters(["n", "i32", "txt"])

@@ -1,4 +1,7 @@
 //! Avro's object container files.
+//!
+//! Only the codec `deflate` is known to every engine, and it has no checksum. But a writer chooses its own sync marker,
+//! so ours ends in a checksum of the rest of the file.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -9,7 +12,6 @@ use flate2::Compression;
 use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use serde_json::Value;
-use uuid::Uuid;
 
 use super::decoder::Decoder;
 use super::encoder::Encoder;
@@ -17,6 +19,7 @@ use super::schema::AvroType;
 
 const MAGIC: &[u8] = b"Obj\x01";
 const SYNC_MARKER: AvroType = AvroType::Fixed(16);
+const CHECKED_MARKER: &[u8; 12] = b"serac.crc32:";
 const MAX_BLOCK_BYTES: usize = 1 << 30;
 
 pub(crate) struct AvroFile<'a> {
@@ -34,7 +37,12 @@ impl<'a> AvroFile<'a> {
             header.insert(decoder.string(&AvroType::Bytes)?, decoder.bytes(&AvroType::Bytes)?);
             Ok(())
         })?;
-        Ok(Self { header, sync_marker: decoder.bytes(&SYNC_MARKER)?, blocks: decoder })
+        let (head, sync_marker) = (&bytes[..bytes.len() - decoder.rest().len()], decoder.bytes(&SYNC_MARKER)?);
+        let block = decoder.rest().strip_suffix(sync_marker).unwrap_or(decoder.rest());
+        if sync_marker.starts_with(CHECKED_MARKER) && sync_marker != marker_of(head, block) {
+            return exec_err!("it fails its checksum");
+        }
+        Ok(Self { header, sync_marker, blocks: decoder })
     }
 
     pub(crate) fn has_header(&self, key: &str) -> bool {
@@ -47,7 +55,7 @@ impl<'a> AvroFile<'a> {
         let schema = AvroType::parse(&schema, &mut HashMap::new())?;
         let codec = self.header.get("avro.codec").copied().unwrap_or(b"null");
         let mut records = Vec::new();
-        while !self.blocks.is_empty() {
+        while !self.blocks.rest().is_empty() {
             let count = self.blocks.unsigned(&AvroType::Varint)?;
             let block = decompress(codec, self.blocks.bytes(&AvroType::Bytes)?)?;
             let mut decoder = Decoder::new(&block);
@@ -55,7 +63,7 @@ impl<'a> AvroFile<'a> {
                 records.push(read(decoder, &schema)?);
                 Ok(())
             })?;
-            if !decoder.is_empty() || self.blocks.bytes(&SYNC_MARKER)? != self.sync_marker {
+            if !decoder.rest().is_empty() || self.blocks.bytes(&SYNC_MARKER)? != self.sync_marker {
                 return exec_err!("an Avro block is corrupt");
             }
         }
@@ -92,7 +100,6 @@ pub(crate) fn write_container<T>(
     records: &[T],
     mut write: impl FnMut(&mut Encoder, &T) -> Result<()>,
 ) -> Result<Vec<u8>> {
-    let sync_marker = Uuid::new_v4().into_bytes();
     let mut file = Encoder::default();
     file.fixed(MAGIC);
     let own_header = [("avro.schema", schema.to_string()), ("avro.codec", "deflate".into())];
@@ -100,15 +107,22 @@ pub(crate) fn write_container<T>(
         file.bytes(key);
         file.bytes(value);
     });
-    file.fixed(&sync_marker);
-    if !records.is_empty() {
-        let mut block = Encoder::default();
-        records.iter().try_for_each(|record| write(&mut block, record))?;
-        let mut deflate = DeflateEncoder::new(Vec::new(), Compression::fast());
-        deflate.write_all(&block.output)?;
-        file.unsigned(records.len() as u64);
-        file.bytes(deflate.finish()?);
-        file.fixed(&sync_marker);
+    if records.is_empty() {
+        return Ok([&file.output[..], &marker_of(&file.output, &[])].concat());
     }
-    Ok(file.output)
+    let (mut values, mut block) = (Encoder::default(), Encoder::default());
+    records.iter().try_for_each(|record| write(&mut values, record))?;
+    let mut deflate = DeflateEncoder::new(Vec::new(), Compression::fast());
+    deflate.write_all(&values.output)?;
+    block.unsigned(records.len() as u64);
+    block.bytes(deflate.finish()?);
+    let marker = marker_of(&file.output, &block.output);
+    Ok([&file.output[..], &marker, &block.output, &marker].concat())
+}
+
+fn marker_of(head: &[u8], block: &[u8]) -> Vec<u8> {
+    let mut checksum = crc32fast::Hasher::new();
+    checksum.update(head);
+    checksum.update(block);
+    [&CHECKED_MARKER[..], &checksum.finalize().to_be_bytes()].concat()
 }

@@ -14,8 +14,8 @@ impl<'a> Decoder<'a> {
         Self { rest: bytes }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.rest.is_empty()
+    pub(super) fn rest(&self) -> &'a [u8] {
+        self.rest
     }
 
     /// Calls `read` for each field that has an id and is not null. `read` consumes the value or

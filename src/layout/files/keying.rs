@@ -126,6 +126,15 @@ impl Keying {
 pub(crate) struct Partitions(Option<Rows>);
 
 impl Partitions {
+    /// The rows of each partition, in order.
+    pub(super) fn groups(&self, rows: usize) -> Vec<(&[u8], Vec<usize>)> {
+        match self.0 {
+            // Comparing empty slices is slow on some processors.
+            None if rows > 0 => vec![(&[], (0..rows).collect())],
+            _ => (0..rows).into_group_map_by(|row| self.get(*row)).into_iter().sorted().collect(),
+        }
+    }
+
     pub(super) fn get(&self, row: usize) -> &[u8] {
         self.0.as_ref().map_or(&[], |rows| rows.row(row).data())
     }

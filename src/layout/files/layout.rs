@@ -58,7 +58,7 @@ impl Layout {
         };
         let (partition_columns, columns) = sample.columns.split_at(keying.partition_columns);
         let partitions = keying.partitions(partition_columns, points)?;
-        let groups = (0..points).into_group_map_by(|row| partitions.get(*row)).into_iter().sorted().collect_vec();
+        let groups = partitions.groups(points);
         let has_cells = matches!(keying.curve, FittedCurve::Balanced(_));
         if let FittedCurve::Balanced(ranks) = &keying.curve {
             let slots = slots(ranks, columns)?;

@@ -44,6 +44,14 @@ impl RowSample {
         Ok(self)
     }
 
+    /// Drops rows at random, until about so many are left.
+    pub(super) fn keep_about(&mut self, rows: usize) -> Result<()> {
+        match rows < self.rows {
+            true => self.thin_to(self.threshold / self.rows as u64 * rows as u64),
+            false => Ok(()),
+        }
+    }
+
     /// The rows and their ordinals.
     pub(crate) fn finish(self, schema: &SchemaRef) -> Result<(RecordBatch, UInt64Array)> {
         let ordinals = self.parts.iter().flat_map(|(_, ordinals)| ordinals.values()).copied();

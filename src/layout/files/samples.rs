@@ -15,6 +15,10 @@ use super::spec::{FileCount, LayoutSpec};
 use crate::runtime::{Share, data_size, require, reserve};
 
 const KEY_SAMPLE_ROWS: usize = 500_000;
+/// So many keys place the cuts of a file, or of some ranges, to about 2%.
+const KEYS_PER_PART: usize = 4096;
+const RANGES_PER_PART: usize = 8;
+const FEWEST_KEYS: usize = 100_000;
 const ROW_SAMPLE_ROWS: usize = 150_000;
 const MOST_SAMPLE_BYTES: usize = 64 << 20;
 /// A range of this size is sorted and gathered within the processor's caches.
@@ -67,16 +71,21 @@ impl Samples {
         range_bytes: usize,
         outputs: usize,
     ) -> Result<Layout> {
-        let Self { keys, rows, input_rows, input_bytes, memory: _memory } = self;
+        let Self { mut keys, rows, input_rows, input_bytes, memory: _memory } = self;
+        let expected_files = match &spec.files {
+            FileCount::Exactly(count) => *count,
+            FileCount::OfSize { target, .. } => (input_bytes / 3 / target) as usize,
+        };
+        // One thread chooses the cuts. Partitions keep the whole sample, since some of them may be small.
+        if spec.partitioning.is_empty() && matches!(spec.files, FileCount::OfSize { .. }) {
+            let parts = expected_files.max(input_bytes as usize / range_bytes.max(1) / RANGES_PER_PART);
+            keys.keep_about(parts.saturating_mul(KEYS_PER_PART).max(FEWEST_KEYS))?;
+        }
         let (keys, ordinals) = keys.finish(&key_schema(spec, schema)?)?;
         let row_bytes = input_bytes as f64 / input_rows.max(1) as f64;
         let key_bytes = data_size(&keys) as f64 / keys.num_rows().max(1) as f64;
         let sample = KeySample { columns: keys.columns().into(), ordinals, input_rows };
 
-        let expected_files = match &spec.files {
-            FileCount::Exactly(count) => *count,
-            FileCount::OfSize { target, .. } => (input_bytes / 3 / target) as usize,
-        };
         let keying = Keying::new(spec, &sample, expected_files)?;
         let (rows, row_ordinals) = rows.finish(schema)?;
         let file_rows = match &spec.files {

@@ -13,13 +13,15 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use itertools::Itertools;
 
+use super::packing::{take_packs, write_packs};
 use super::selection::{SMALL_FILE, select};
 use crate::catalog::or_conflict;
 use crate::iceberg::{FieldPath, LiveFile, NewSnapshot, Removal, TableVersion};
+use crate::ops::cluster::cluster_of;
 use crate::ops::one_shot::{OneShot, counts_batch, counts_schema};
 use crate::ops::operation::Target;
 use crate::ops::report::ReportSlot;
-use crate::ops::write::WriteTarget;
+use crate::ops::write::{Write, WriteTarget};
 use crate::ops::written::{Written, receive};
 use crate::runtime::{CommitConflict, after, report_metric, writer_count};
 use crate::scan::{IcebergScanExec, count_live_rows};
@@ -64,6 +66,7 @@ struct Totals {
     written: HashSet<String>,
     report: OptimizeReport,
     spilled_bytes: usize,
+    chunks_copied: usize,
 }
 
 impl OneShot for OptimizeWork {
@@ -81,12 +84,14 @@ impl OneShot for OptimizeWork {
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<RecordBatch> {
+        let context = crate::runtime::fitted_to(context, &self.target.table.metadata.schema().to_arrow());
         let mut totals = Totals::default();
         match (self.rounds(&context, &mut totals).await, totals.report.commits) {
             (Err(error), 1..) => return Err(after("some steps of OPTIMIZE were committed")(error)),
             (outcome, _) => outcome?,
         }
         report_metric(metrics, "commits", totals.report.commits);
+        report_metric(metrics, "column_chunks_copied", totals.chunks_copied);
         report_metric(metrics, "bytes_spilled", totals.spilled_bytes);
         let report = OptimizeReport { files_added: totals.written.len() as u64, ..totals.report };
         let counts = [report.files_removed, report.files_added, report.rows_rewritten, report.bytes_rewritten];
@@ -170,28 +175,14 @@ impl OptimizeWork {
         context: &Arc<TaskContext>,
         totals: &mut Totals,
     ) -> Result<()> {
-        let (table, new_files) = (&target.table, NewFiles::default());
+        let (table, new_files) = (&target.table, Arc::new(NewFiles::default()));
         let old = files.iter().map(|file| Arc::clone(&file.file)).collect_vec();
         let rows_due =
             or_conflict(self.target.home.as_ref(), table, count_live_rows(table, &files, context).await).await?;
-        let workers = writer_count(context);
-        let scan = IcebergScanExec::new(
-            &self.target.name,
-            Arc::clone(table),
-            files,
-            target.format.schema.fields.clone(),
-            workers,
-        );
-        let plan = target.plan_arranged(Arc::new(scan), Some(workers))?;
         self.target.home.check_store().await?;
-        let written =
-            or_conflict(self.target.home.as_ref(), table, receive(&plan, context, table, &new_files).await).await?;
-        let written = Written { rows_due, ..written };
+        let written = self.write(target, files, context, &new_files, totals).await;
+        let written = Written { rows_due, ..or_conflict(self.target.home.as_ref(), table, written).await? };
         written.check_no_row_is_lost()?;
-        plan.apply(|node| {
-            totals.spilled_bytes += node.metrics().and_then(|metrics| metrics.spilled_bytes()).unwrap_or(0);
-            Ok(TreeNodeRecursion::Continue)
-        })?;
 
         let added = written.added.iter().map(|file| file.path.clone()).collect_vec();
         let removal = Removal::Files(old.iter().map(|file| file.key()).collect());
@@ -206,6 +197,31 @@ impl OptimizeWork {
         totals.report.files_removed += old.iter().filter(|file| !totals.written.remove(&file.path)).count() as u64;
         totals.written.extend(added);
         Ok(())
+    }
+
+    async fn write(
+        &self,
+        target: &WriteTarget,
+        mut files: Vec<LiveFile>,
+        context: &Arc<TaskContext>,
+        new_files: &Arc<NewFiles>,
+        totals: &mut Totals,
+    ) -> Result<Written> {
+        let may_copy = !self.is_full && cluster_of::<Write>(context).is_none();
+        let packs = if may_copy { take_packs(target, &mut files)? } else { vec![] };
+        let mut written = write_packs(target, packs, context, new_files).await?;
+        totals.chunks_copied += written.chunks_copied;
+        if !files.is_empty() {
+            let (fields, workers) = (target.format.schema.fields.clone(), writer_count(context));
+            let scan = IcebergScanExec::new(&self.target.name, Arc::clone(&target.table), files, fields, workers);
+            let plan = target.plan_arranged(Arc::new(scan), Some(workers))?;
+            written.extend(receive(&plan, context, &target.table, new_files).await?);
+            plan.apply(|node| {
+                totals.spilled_bytes += node.metrics().and_then(|metrics| metrics.spilled_bytes()).unwrap_or(0);
+                Ok(TreeNodeRecursion::Continue)
+            })?;
+        }
+        Ok(written)
     }
 }
 

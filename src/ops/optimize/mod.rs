@@ -2,6 +2,7 @@
 
 mod exec;
 mod operation;
+mod packing;
 mod selection;
 
 pub use self::exec::OptimizeReport;

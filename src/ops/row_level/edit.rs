@@ -9,7 +9,6 @@ use parking_lot::Mutex;
 use super::delete_files::DeleteWriter;
 use super::editor::{Editor, NewRows, send};
 use super::marks::{CHANGE_COLUMNS, FileMarks};
-use super::patch::Patcher;
 use super::rewrite::Rewrite;
 use crate::iceberg::{Content, LiveFile};
 use crate::ops::written::Written;
@@ -27,10 +26,11 @@ impl Editor {
         while let Some(parked) = pop(&self.inserts) {
             let rows = parked.load()?;
             let given = rows.columns()[CHANGE_COLUMNS..].iter().cloned();
-            let lineage = self.schema.fields()[given.len()..]
+            let lineage = self.old.schema.fields()[given.len()..]
                 .iter()
                 .map(|field| new_null_array(field.data_type(), rows.num_rows()));
-            send(&new_rows, RecordBatch::try_new(Arc::clone(&self.schema), given.chain(lineage).collect())?).await?;
+            send(&new_rows, RecordBatch::try_new(Arc::clone(&self.old.schema), given.chain(lineage).collect())?)
+                .await?;
         }
         let mut done = self.done.lock();
         done.changes.extend(changes);
@@ -46,7 +46,7 @@ impl Editor {
         changes: &mut Written,
         new_rows: &NewRows,
     ) -> Result<()> {
-        let deleted = self.reader.deleted_positions(file).await? | &rows.deleted;
+        let deleted = self.old.reader.deleted_positions(file).await? | &rows.deleted;
         let (total, leaving) = (file.file.record_count, deleted.len() + rows.updated.len());
         let is_rewritten = match self.statement.mode {
             ModeChoice::Auto => {
@@ -54,13 +54,13 @@ impl Editor {
             }
             fixed => fixed == ModeChoice::COPY_ON_WRITE,
         };
-        let patcher = Patcher::new(&self.statement, rows.patches, &self.context);
         if deleted.len() == total {
             changes.files_dropped += 1;
             changes.removed.push(file.file.key());
         } else if is_rewritten || leaving == total {
-            changes.rows_due += self.reader.count_rows(file).await?.saturating_sub(rows.deleted.len());
-            let written = Rewrite::new(self, file, patcher, new_rows).replace(deleted, &rows.updated, changes).await?;
+            changes.rows_due += self.old.reader.count_rows(file).await?.saturating_sub(rows.deleted.len());
+            let written =
+                Rewrite::new(self, file, rows.patches, new_rows).replace(deleted, &rows.updated, changes).await?;
             changes.files_rewritten += 1;
             changes.removed.push(file.file.key());
             changes.added.extend(written);
@@ -68,7 +68,7 @@ impl Editor {
             changes.rows_due += rows.updated.len();
             deletes.write(&file.file, deleted | &rows.updated).await?;
             if !rows.updated.is_empty() {
-                Rewrite::new(self, file, patcher, new_rows).send_updated(rows.updated).await?;
+                Rewrite::new(self, file, rows.patches, new_rows).send_updated(rows.updated).await?;
             }
             let merged = file
                 .deletes

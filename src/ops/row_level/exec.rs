@@ -14,11 +14,12 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::editor::{Editor, nullable_schema};
+use super::editor::Editor;
 use super::marks::Marks;
 use super::statement::RowLevel;
 use crate::ops::cluster::cluster_of;
 use crate::ops::one_shot::OneShot;
+use crate::ops::reread::Rereader;
 use crate::ops::written::{Written, receive};
 use crate::runtime::{Progress, report_metric, writer_count};
 use crate::scan::{SCATTERED_READS, TableReader};
@@ -93,21 +94,20 @@ impl RowLevel {
         Progress::of(context).update(|report| report.rows_to_write += rows_in_files);
         let workers = writer_count(context).min(files.len() + changes.inserts.len()).max(1);
         let fields = self.target.format.schema.fields.clone();
-        let schema = nullable_schema(&fields);
+        let old = Rereader::new(reader, fields, MetricBuilder::new(metrics).global_counter(SCATTERED_READS));
+        let schema = Arc::clone(&old.schema);
         // Largest last, since the workers take from the end.
         let files =
             files.into_iter().sorted_by_key(|file| file.file.size).map(|file| (changes.take(file.id), file)).collect();
         let editor = Arc::new(Editor {
             statement: self.clone(),
             context: Arc::clone(context),
-            reader,
-            fields,
-            schema: Arc::clone(&schema),
+            old,
             files: Mutex::new(files),
             inserts: Mutex::new(std::mem::take(&mut changes.inserts)),
             new_files: Arc::clone(new_files),
             done: Mutex::default(),
-            scattered_reads: MetricBuilder::new(metrics).global_counter(SCATTERED_READS),
+            chunks_found_unchanged: MetricBuilder::new(metrics).global_counter("chunks_found_unchanged"),
         });
 
         let partitions = (0..workers).map(|_| Arc::new(Worker(Arc::clone(&editor))) as _).collect();
@@ -145,7 +145,7 @@ struct Worker(Arc<Editor>);
 
 impl PartitionStream for Worker {
     fn schema(&self) -> &SchemaRef {
-        &self.0.schema
+        &self.0.old.schema
     }
 
     fn execute(&self, _context: Arc<TaskContext>) -> SendableRecordBatchStream {

@@ -11,8 +11,8 @@ mod marks;
 mod operation;
 mod patch;
 mod rewrite;
+mod sections;
 mod statement;
 
-pub(crate) use self::editor::nullable_schema;
 pub(crate) use self::operation::RowLevelOperation;
 pub(crate) use self::statement::{Action, ChangedRows, RowLevel};

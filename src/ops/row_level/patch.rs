@@ -6,7 +6,7 @@ use datafusion::arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::{interleave, nullif};
 use datafusion::arrow::datatypes::Int64Type;
-use datafusion::common::Result;
+use datafusion::common::{Result, internal_err};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryReservation;
 use itertools::Itertools;
@@ -61,8 +61,13 @@ impl Patcher {
         })
     }
 
-    /// The rows with their new values. `None` if none has any.
-    pub(super) fn apply(&mut self, rows: &RecordBatch, positions: &[i64]) -> Result<Option<RecordBatch>> {
+    /// The rows with their new values, except in the columns that are `left_alone`. `None` if none has any.
+    pub(super) fn apply(
+        &mut self,
+        rows: &RecordBatch,
+        positions: &[i64],
+        left_alone: &[usize],
+    ) -> Result<Option<RecordBatch>> {
         self.load(positions[0] as u64 / WINDOW_ROWS)?;
         if self.order.last().is_none_or(|(next, ..)| *next > positions[positions.len() - 1]) {
             return Ok(None);
@@ -73,7 +78,7 @@ impl Patcher {
         };
         let sources = positions.iter().enumerate().map(&mut source_of).collect_vec();
         let mut columns = rows.columns().to_vec();
-        for (column, patch) in &self.columns {
+        for (column, patch) in self.columns.iter().filter(|(column, _)| !left_alone.contains(column)) {
             let new_values = self.patches.iter().map(|batch| batch.column(*patch).as_ref());
             let arrays: Vec<&dyn Array> = [rows.column(*column).as_ref()].into_iter().chain(new_values).collect();
             columns[*column] = interleave(&arrays, &sources)?;
@@ -84,6 +89,40 @@ impl Patcher {
             *last_updated = nullif(last_updated, &changed)?;
         }
         Ok(Some(RecordBatch::try_new(Arc::clone(rows.schema_ref()), columns)?))
+    }
+
+    /// Keeps those of `columns` in which the rows' new values are the old ones, bit for bit. Each row must have a patch.
+    pub(super) fn retain_unchanged(
+        &mut self,
+        rows: &RecordBatch,
+        positions: &[i64],
+        columns: &mut Vec<usize>,
+    ) -> Result<()> {
+        self.pass_over(positions[0] as u64)?;
+        let source_of = |position: &i64| match self.order.pop() {
+            Some((next, batch, row)) if next == *position => Ok((batch, row)),
+            _ => internal_err!("the row at {position} has no new values"),
+        };
+        let sources: Vec<_> = positions.iter().map(source_of).try_collect()?;
+        let mut unchanged = vec![];
+        for (column, patch) in self.columns.iter().filter(|(column, _)| columns.contains(column)) {
+            let arrays = self.patches.iter().map(|batch| batch.column(*patch).as_ref()).collect_vec();
+            unchanged.extend((&interleave(&arrays, &sources)? == rows.column(*column)).then_some(*column));
+        }
+        *columns = unchanged;
+        Ok(())
+    }
+
+    /// Forgets the patches of the rows before `end`.
+    pub(super) fn pass_over(&mut self, end: u64) -> Result<()> {
+        let window = end / WINDOW_ROWS;
+        self.waiting = self.waiting.split_off(&window);
+        if self.window != Some(window) {
+            self.order.clear();
+        }
+        self.load(window)?;
+        while self.order.pop_if(|(next, ..)| (*next as u64) < end).is_some() {}
+        Ok(())
     }
 
     /// Whether every new value has found its row.
@@ -100,7 +139,9 @@ impl Patcher {
             let positions = patches.column(POSITION_COLUMN).as_primitive::<Int64Type>().values();
             self.order.extend(positions.iter().enumerate().map(|(row, position)| (*position, batch, row)));
         }
-        self.order.sort_unstable_by(|a, b| b.cmp(a));
+        // The patches often come as a few ascending runs, which this sort only merges.
+        self.order.sort_by_key(|(position, ..)| *position);
+        self.order.reverse();
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ops::write::WriteTarget;
+use crate::ops::write::{TableKey, WriteTarget};
 use crate::runtime::ModeChoice;
 
 #[derive(Clone)]
@@ -32,4 +32,12 @@ pub(crate) enum Action {
     Delete = 0,
     Update = 1,
     Insert = 2,
+}
+
+impl RowLevel {
+    /// The partition and order keys that the statement sets.
+    pub(super) fn assigned_keys(&self) -> impl Iterator<Item = &TableKey> {
+        let keys = self.target.partitioning.iter().chain(&self.target.order);
+        keys.filter(|key| self.rows.assigned.contains(&key.path.indexes[0]))
+    }
 }

@@ -7,12 +7,12 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::partition;
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::common::{Result, ScalarValue, plan_err};
-use datafusion::execution::TaskContext;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::common::spawn_buffered;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
@@ -116,7 +116,7 @@ impl Write {
             let progress = Progress::of(context);
             let count =
                 move |batch: &RecordBatch| progress.update(|report| report.rows_written += batch.num_rows() as u64);
-            spawn_buffered(stream, 2).inspect_ok(count).boxed()
+            read_ahead(stream, context).inspect_ok(count).boxed()
         });
         if let Input::Arranged { is_shuffled } = self.input {
             // Unshuffled partitions are arranged each by itself, so their files overlap.
@@ -141,6 +141,17 @@ impl Write {
         }
         Ok([files.concat(), last.finish().await?].concat())
     }
+}
+
+/// Unless its batches are too large for that: not every source follows the batch size of the context.
+fn read_ahead(mut input: SendableRecordBatchStream, context: &TaskContext) -> BoxStream<'static, Result<RecordBatch>> {
+    let most_bytes = 2 * crate::runtime::most_batch_bytes(context);
+    let batches = async move {
+        let Some(first) = input.try_next().await? else { return Ok(stream::empty().boxed()) };
+        let rest = if data_size(&first) <= most_bytes { spawn_buffered(input, 2) } else { input };
+        Result::<_>::Ok(stream::iter([Ok(first)]).chain(rest).boxed())
+    };
+    stream::once(batches).try_flatten().boxed()
 }
 
 /// The last column of `input` numbers the planned files.

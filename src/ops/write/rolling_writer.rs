@@ -96,9 +96,9 @@ impl RollingWriter {
         Ok(())
     }
 
-    /// Whether a row group of this size can be put together in memory.
-    pub(crate) fn can_copy(&self, group_bytes: usize) -> bool {
-        group_bytes <= 2 * self.most_memory
+    /// The largest row group that can be put together in memory.
+    pub(crate) fn most_copied_bytes(&self) -> usize {
+        2 * self.most_memory
     }
 
     /// Starts a row group whose `columns` are ignored in the rows that are written.

@@ -104,7 +104,7 @@ impl WriteTarget {
         format!("{}{:08x}-", self.name_prefix(), Uuid::new_v4().as_fields().0)
     }
 
-    pub(super) fn template(&self) -> DataFile {
+    pub(crate) fn template(&self) -> DataFile {
         DataFile {
             spec_id: self.table.metadata.default_spec_id,
             sort_order_id: self.sort_order_id,

@@ -7,7 +7,7 @@ use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::parquet::basic::Type as Physical;
 use itertools::Itertools;
 
-use super::thrift::Value;
+use crate::parquet::thrift::Value;
 
 type Half = <Float16Type as ArrowPrimitiveType>::Native;
 

@@ -7,7 +7,6 @@ mod column;
 mod file_part;
 mod read;
 mod scan_chunk;
-mod thrift;
 mod trust;
 
 pub(crate) use self::column::Column;

@@ -6,7 +6,7 @@ use object_store::ObjectStoreExt;
 
 use super::column;
 use super::column::Column;
-use super::thrift::Value;
+use crate::parquet::thrift::Value;
 use crate::storage::Object;
 
 const TAIL_BYTES: u64 = 8;

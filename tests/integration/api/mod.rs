@@ -26,4 +26,5 @@ mod range_streaming;
 mod registration;
 mod slt;
 mod small_pool;
+mod spilling_joins;
 mod sql_options;

@@ -106,7 +106,9 @@ impl Case {
                 self.check_statistics().await?;
             }
         }
-        Ok(())
+        // The statements have left files of many sizes and schemas to pack.
+        self.check_statement(Statement::new("OPTIMIZE", "OPTIMIZE t".into(), Outcome::Success)).await?;
+        self.check_statistics().await
     }
 
     async fn execute(&mut self, sql: String) -> Checked<Rows> {

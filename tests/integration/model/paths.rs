@@ -31,6 +31,10 @@ pub(super) enum FastPath {
     PagesPruned,
     ChangesSpilled,
     ArrangedRowsSpilled,
+    SetColumnCopied,
+    PackedByCopying,
+    JoinInRounds,
+    PrunedByJoinKeys,
 }
 
 use FastPath::*;
@@ -42,8 +46,8 @@ impl FastPath {
         paths.extend([OwnEncoder, LibraryEncoder, SeveralRowGroups]);
         if !is_on_cluster {
             paths.extend([FileDroppedUnopened, ScatteredRows, CarriedColumns, ChangesSpilled, ArrangedRowsSpilled]);
-            paths.extend([FilesPruned, FilesPrunedByMergeSource]);
-            paths.extend([RowGroupsPruned, RowGroupsPrunedByBloomFilter, PagesPruned]);
+            paths.extend([FilesPruned, FilesPrunedByMergeSource, SetColumnCopied, PackedByCopying, JoinInRounds]);
+            paths.extend([RowGroupsPruned, RowGroupsPrunedByBloomFilter, PagesPruned, PrunedByJoinKeys]);
         }
         paths
     }
@@ -74,6 +78,10 @@ impl FastPath {
             (RowGroupsPruned, has(SCAN, "row_groups_pruned_statistics")),
             (RowGroupsPrunedByBloomFilter, has(SCAN, "row_groups_pruned_bloom_filter")),
             (PagesPruned, has(SCAN, "page_index_rows_pruned")),
+            (SetColumnCopied, has(ROW_LEVEL, "chunks_found_unchanged")),
+            (PackedByCopying, has("OptimizeExec", "column_chunks_copied")),
+            (JoinInRounds, has("SpillingJoinExec", "rounds")),
+            (PrunedByJoinKeys, has(SCAN, "rows_pruned_by_join_keys")),
             (ChangesSpilled, has(ROW_LEVEL, "spilled_rows")),
             (ArrangedRowsSpilled, has("RangeRepartitionExec", "spilled_rows")),
         ];

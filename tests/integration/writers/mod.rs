@@ -8,6 +8,7 @@ mod directory;
 mod drop_table;
 mod explain;
 mod faults;
+mod flipped_bits;
 mod fuzz;
 mod held;
 mod isolation;

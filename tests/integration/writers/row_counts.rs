@@ -7,7 +7,7 @@ use super::writer::{assert_error, settle};
 use crate::avro::{Container, find, long};
 
 /// In a page's header: the start of the part for data pages, and of its first field, the number of values.
-const VALUE_COUNT: [u8; 2] = [0x2c, 0x15];
+const VALUE_COUNT: [u8; 2] = [0x1c, 0x15];
 
 /// One file of the ids 0 to 39.
 async fn table(properties: &str) -> Bucket {

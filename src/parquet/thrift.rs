@@ -17,7 +17,11 @@ pub(super) enum Value<'a> {
 
 impl<'a> Value<'a> {
     pub(super) fn parse_struct(mut bytes: &'a [u8]) -> Result<Self> {
-        read(&mut bytes, 12, 0)
+        Self::take_struct(&mut bytes)
+    }
+
+    pub(super) fn take_struct(bytes: &mut &'a [u8]) -> Result<Self> {
+        read(bytes, 12, 0)
     }
 
     pub(super) fn field(&self, id: i64) -> &Self {

@@ -1,0 +1,139 @@
+//! Packing small files that need no sorting, by copying their row groups.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::Count;
+use futures::TryStreamExt;
+use itertools::Itertools;
+
+use super::selection::SMALL_FILE;
+use crate::iceberg::{DataFile, LiveFile};
+use crate::ops::reread::{Rereader, positions_in};
+use crate::ops::write::{RollingWriter, WriteTarget};
+use crate::ops::written::Written;
+use crate::runtime::{Progress, in_turns, writer_count};
+use crate::scan::TableReader;
+use crate::storage::NewFiles;
+
+/// A row group with this many rows, or this share of the size that the table asks for, scans about as fast as a full one.
+const LARGE_GROUP_ROWS: u64 = 1 << 17;
+const LARGE_GROUP_SHARE: f64 = 1.0 / 32.0;
+
+/// Takes out of `files` those that are worth packing this way. Each list that it gives becomes one file.
+pub(super) fn take_packs(target: &WriteTarget, files: &mut Vec<LiveFile>) -> Result<Vec<Vec<LiveFile>>> {
+    let (metadata, mut packs) = (&target.table.metadata, vec![]);
+    let size = metadata.target_file_size()? as f64;
+    let is_candidate = |live: &mut LiveFile| {
+        target.order.is_empty()
+            && live.file.spec_id == metadata.default_spec_id
+            && (live.file.size as f64) < SMALL_FILE * size
+            && !live.has_equality_deletes()
+    };
+    let partitions = files.extract_if(.., is_candidate).into_group_map_by(|live| live.file.partition.clone());
+    for mut small in partitions.into_values().sorted_by_key(|files| files[0].id) {
+        let has_large_groups = |live: &&LiveFile| {
+            let groups = live.file.split_offsets.as_ref().map_or(1, Vec::len).max(1) as u64;
+            live.deletes.is_empty() && is_large(target, live.file.record_count / groups, live.file.size / groups)
+        };
+        let total: u64 = small.iter().map(|live| live.file.size).sum();
+        // Other rows are encoded faster the usual way, which reads several files at once.
+        if 2 * small.iter().filter(has_large_groups).map(|live| live.file.size).sum::<u64>() <= total {
+            files.extend(small);
+            continue;
+        }
+        small.sort_by_key(|live| live.sequence_number);
+        let (count, mut before) = ((total as f64 / size).round().max(1.0), 0);
+        let by_pack = small.into_iter().chunk_by(|live| {
+            before += live.file.size;
+            ((before as f64 - live.file.size as f64 / 2.0) / total as f64 * count) as usize
+        });
+        packs.extend(by_pack.into_iter().map(|(_, pack)| pack.collect_vec()));
+    }
+    Ok(packs)
+}
+
+fn is_large(target: &WriteTarget, rows: u64, bytes: u64) -> bool {
+    rows >= LARGE_GROUP_ROWS || bytes as f64 >= LARGE_GROUP_SHARE * target.format.row_group_bytes as f64
+}
+
+pub(super) async fn write_packs(
+    target: &WriteTarget,
+    packs: Vec<Vec<LiveFile>>,
+    context: &Arc<TaskContext>,
+    new_files: &Arc<NewFiles>,
+) -> Result<Written> {
+    let reader = TableReader::new(&target.table, context, packs.iter().flatten())?;
+    let rows: u64 = packs.iter().flatten().map(|live| live.file.record_count).sum();
+    Progress::of(context).update(|report| report.rows_to_write += rows);
+    let packer = Arc::new(Packer {
+        old: Rereader::new(reader, target.format.schema.fields.clone(), Count::new()),
+        template: DataFile { path: target.new_run(), ..target.template() },
+        target: target.clone(),
+        context: Arc::clone(context),
+        new_files: Arc::clone(new_files),
+    });
+    let (work, mut all) = (packs.into_iter().map(|pack| Arc::clone(&packer).write(pack)), Written::default());
+    in_turns(work.collect(), writer_count(context)).await?.into_iter().for_each(|written| all.extend(written));
+    Ok(all)
+}
+
+struct Packer {
+    old: Rereader,
+    template: DataFile,
+    target: WriteTarget,
+    context: Arc<TaskContext>,
+    new_files: Arc<NewFiles>,
+}
+
+impl Packer {
+    async fn write(self: Arc<Self>, files: Vec<LiveFile>) -> Result<Written> {
+        let WriteTarget { table, format, .. } = &self.target;
+        let most_bytes = 2 * table.metadata.target_file_size()?;
+        let mut writer = RollingWriter::new(table, format, &self.new_files, &self.context, most_bytes);
+        writer.start(DataFile { partition: files[0].file.partition.clone(), ..self.template.clone() }).await?;
+        let mut chunks_copied = 0;
+        for file in &files {
+            chunks_copied += self.append(file, &mut writer).await?;
+            Progress::of(&self.context).update(|report| report.rows_written += file.file.record_count);
+        }
+        let added = writer.finish().await?;
+        let rows_inserted = added.iter().map(|file| file.record_count).sum();
+        Ok(Written { added, rows_inserted, chunks_copied, ..Written::default() })
+    }
+
+    /// Returns how many chunks it has copied.
+    async fn append(&self, live: &LiveFile, writer: &mut RollingWriter) -> Result<usize> {
+        let (file, deleted, mut chunks) = (&live.file, self.old.reader.deleted_positions(live).await?, 0);
+        // The new file has a page index for every chunk.
+        let old = self.target.format.open_old(self.target.table.object(&file.path)?, file).await.ok().filter(|old| {
+            old.has_page_index() && old.row_groups().last().is_some_and(|last| last.end == file.record_count)
+        });
+        let all_rows = 0..file.record_count;
+        for (group, rows) in old.as_ref().map_or(vec![all_rows], |old| old.row_groups()).into_iter().enumerate() {
+            let positions = positions_in(&rows);
+            let whole = old.as_ref().filter(|old| {
+                let bytes = old.group_bytes(group);
+                deleted.is_disjoint(&positions)
+                    && is_large(&self.target, positions.len(), bytes as u64)
+                    && bytes <= writer.most_copied_bytes()
+            });
+            let copied = whole.filter(|_| !rows.is_empty()).map(|old| old.reusable(group)).unwrap_or_default();
+            if !copied.is_empty() {
+                writer.start_copied_group(&copied).await?;
+            }
+            if copied.len() < self.old.fields.len() {
+                let mut batches = self.old.rows(live, positions - &deleted, &copied).await?;
+                while let Some((batch, _)) = batches.try_next().await? {
+                    writer.write(&batch).await?;
+                }
+            }
+            if let Some(old) = whole.filter(|_| !copied.is_empty()) {
+                writer.finish_copied_group(old, group).await?;
+                chunks += copied.len();
+            }
+        }
+        Ok(chunks)
+    }
+}
