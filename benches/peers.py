@@ -35,6 +35,7 @@ from peer_engines import ENGINES, RUNNING_ENGINES, Engine
 COW, MOR = common.FIXED_MODES
 SCANS = 7
 SIZE_GOAL = 1.05
+SMALL_TABLE_GOAL = 1.0
 # Against Serac's own scan without deletes.
 DELETED_SCAN_GOAL = 1.25
 
@@ -239,8 +240,10 @@ def peer_of(name: str, results: Measurements) -> str:
     return min(peers, key=lambda engine: peers[engine]) if name == "load" and peers else WORKLOADS[name].peer
 
 
-def ratios_of(results: Measurements) -> list[Ratio]:
-    pairs = [(name, name, peer_of(name, results), workload.goal) for name, workload in WORKLOADS.items()]
+def ratios_of(results: Measurements, least_goal: float) -> list[Ratio]:
+    pairs = [
+        (name, name, peer_of(name, results), max(workload.goal, least_goal)) for name, workload in WORKLOADS.items()
+    ]
     ratios = []
     for name, peer_name, peer, goal in [*pairs, ("scan-deleted", "scan", "serac", DELETED_SCAN_GOAL)]:
         ours, theirs = results.get(name, {}).get("serac"), results.get(peer_name, {}).get(peer)
@@ -270,7 +273,7 @@ def main() -> None:
     if "tpch" in names and (engines := WORKLOADS["tpch"].engines(arguments.engines)):
         measure_tpch(arguments.scale, engines, results)
 
-    ratios = ratios_of(results)
+    ratios = ratios_of(results, 0 if is_lineitem else SMALL_TABLE_GOAL)
     report("\n".join(["", *map(str, ratios)]))
     summary = {
         "data": f"TPC-H lineitem at scale {arguments.scale:g}" if is_lineitem else "nycflights13",

@@ -63,10 +63,7 @@ impl TableFolder {
 
     /// The listing decides which version is the newest, since the hint may lag. A hint that is ahead of it
     /// shows that a version is lost, and an older one would bring deleted rows back.
-    async fn newest_versions(&self) -> Result<Vec<MetadataFile>> {
-        if let Some(last) = self.last_commit().filter(|last| last.is_folder_untouched()) {
-            return Ok(vec![last.version.clone()]);
-        }
+    async fn complete_versions(&self) -> Result<Vec<MetadataFile>> {
         let mut missing = None;
         loop {
             let Listing { versions, has_hint } = self.list().await?;
@@ -231,9 +228,15 @@ impl TableHome for TableFolder {
     }
 
     async fn find(&self, known: Option<&Arc<TableVersion>>) -> Result<Option<Arc<TableVersion>>> {
+        if let Some(last) = self.last_commit().filter(|last| last.is_folder_untouched()) {
+            let location = self.metadata_file(&last.version.name);
+            return Ok(Some(
+                TableVersion::new(Arc::clone(&last.metadata), Some(location), self.storage.clone()).or_known(known),
+            ));
+        }
         let mut vanished = None;
         loop {
-            let newest = match self.newest_versions().await?.as_slice() {
+            let newest = match self.complete_versions().await?.as_slice() {
                 [] => return Ok(None),
                 [.., rival, newest] if (rival.is_foreign, rival.number) == (newest.is_foreign, newest.number) => {
                     return plan_err!(
@@ -283,6 +286,7 @@ impl TableHome for TableFolder {
         let version = MetadataFile { is_foreign: false, number, name };
         let unlogged = base.stamp_successor(&mut next)?;
         let (bytes, next) = (Bytes::from(next.encode(gzip)?), Arc::new(next));
+        let size = bytes.len();
         match self.publish(&version, &next, bytes.clone()).await {
             Ok(true) => remember_metadata(&self.storage, &self.metadata_file(&version.name), bytes, Arc::clone(&next)),
             Ok(false) => return Ok(Swap::Lost),
@@ -293,7 +297,16 @@ impl TableHome for TableFolder {
             base.delete_old_metadata(&next, &unlogged).await
         };
         match tidy.await {
-            Ok(()) => _ = LastCommit::remember(&self.storage, &self.metadata_file(""), version, started),
+            Ok(()) => {
+                _ = LastCommit::remember(
+                    &self.storage,
+                    &self.metadata_file(""),
+                    version,
+                    Arc::clone(&next),
+                    size,
+                    started,
+                )
+            }
             Err(error) => log::warn!("committed {}, but could not tidy up after it: {error}", version.name),
         }
         Ok(Swap::Committed)

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::metadata_file::{METADATA_ENDINGS, MetadataFile};
+use crate::iceberg::TableMetadata;
 use crate::storage::Storage;
 
 /// A folder's time of change is coarse, so it is not trusted for long.
@@ -16,16 +17,25 @@ const LONGEST_TRUST: Duration = Duration::from_secs(1);
 pub(super) struct LastCommit {
     folder: PathBuf,
     pub(super) version: MetadataFile,
+    pub(super) metadata: Arc<TableMetadata>,
     started: Instant,
     folder_changed: SystemTime,
 }
 
 impl LastCommit {
-    /// `folder` is the location of the metadata files.
-    pub(super) fn remember(storage: &Storage, folder: &str, version: MetadataFile, started: Instant) -> Option<()> {
+    /// `folder` is the location of the metadata files, and `bytes` are the size of this one.
+    pub(super) fn remember(
+        storage: &Storage,
+        folder: &str,
+        version: MetadataFile,
+        metadata: Arc<TableMetadata>,
+        bytes: usize,
+        started: Instant,
+    ) -> Option<()> {
         let path = storage.object(folder).ok()?.local_path()?;
-        let own = Self { folder_changed: path.metadata().ok()?.modified().ok()?, folder: path, version, started };
-        storage.cache().put(folder, 0, Arc::new(own), size_of::<Self>());
+        let own =
+            Self { folder_changed: path.metadata().ok()?.modified().ok()?, folder: path, version, metadata, started };
+        storage.cache().put(folder, 0, Arc::new(own), bytes);
         Some(())
     }
 

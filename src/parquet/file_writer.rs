@@ -83,6 +83,10 @@ impl ParquetWriter {
         self.file.bytes_written()
     }
 
+    pub(crate) fn flushed_chunks(&self) -> usize {
+        self.file.flushed_row_groups().len() * self.format.parquet.num_columns()
+    }
+
     /// An upper estimate: open pages and dictionaries count uncompressed.
     pub(crate) fn open_bytes(&self) -> usize {
         self.columns.iter().map(ColumnWriter::estimated_bytes).sum()
@@ -129,15 +133,21 @@ impl ParquetWriter {
 
     fn column_writers(&self) -> Result<Vec<ColumnWriter>> {
         let (parquet, arrow) = (&self.format.parquet, &self.format.arrow);
-        let all = self.factory.create_column_writers(self.file.flushed_row_groups().len())?.into_iter().enumerate();
-        let wanted =
-            all.filter(|(leaf, _)| !self.skipped.contains(&parquet.get_column_root(*leaf).get_basic_info().id()));
-        let writers = wanted.map(|(leaf, library)| {
+        let is_wanted = |leaf: &usize| !self.skipped.contains(&parquet.get_column_root(*leaf).get_basic_info().id());
+        let own = |leaf| {
             let of = arrow.field(parquet.get_column_root_idx(leaf)).data_type();
-            match ChunkEncoder::new(&parquet.column(leaf), of, self.file.properties()) {
-                Some(own) => ColumnWriter::Own(own.into(), vec![]),
-                None => ColumnWriter::Library(library.into(), vec![], parquet.root_schema_ptr()),
-            }
+            Some(ColumnWriter::Own(
+                ChunkEncoder::new(&parquet.column(leaf), of, self.file.properties())?.into(),
+                vec![],
+            ))
+        };
+        // The crate's writers take long to make, for a small file.
+        if let Some(writers) = (0..parquet.num_columns()).filter(is_wanted).map(own).collect() {
+            return Ok(writers);
+        }
+        let all = self.factory.create_column_writers(self.file.flushed_row_groups().len())?.into_iter().enumerate();
+        let writers = all.filter(|(leaf, _)| is_wanted(leaf)).map(|(leaf, library)| {
+            own(leaf).unwrap_or_else(|| ColumnWriter::Library(library.into(), vec![], parquet.root_schema_ptr()))
         });
         Ok(writers.collect())
     }

@@ -51,7 +51,7 @@ impl JoinKeys {
             true => Some(Arc::new(InListExpr::try_new_from_array(own, Arc::clone(&values), false, schema)?) as _),
             false => None,
         };
-        let bits = (BITS_PER_KEY * values.len()).next_power_of_two();
+        let bits = (BITS_PER_KEY * values.len().max(1)).next_power_of_two();
         let mut sieve = BooleanBufferBuilder::new(bits);
         sieve.append_n(bits, false);
         hashes_of(&values)?.into_iter().for_each(|hash| sieve.set_bit(hash as usize & (bits - 1), true));
@@ -60,8 +60,10 @@ impl JoinKeys {
 
     /// Drops most rows that have none of the values, at far less than the cost of the join's own look-up.
     pub(super) fn sift(&self, rows: RecordBatch) -> Result<RecordBatch> {
-        let (hashes, mask) = (hashes_of(rows.column(self.column))?, self.sieve.len() - 1);
-        let kept = BooleanBuffer::collect_bool(hashes.len(), |row| self.sieve.value(hashes[row] as usize & mask));
+        let (hashes, bytes) = (hashes_of(rows.column(self.column))?, self.sieve.values());
+        let is_set = |hash: u64| bytes[(hash >> 3) as usize & (bytes.len() - 1)] >> (hash & 7) & 1;
+        let eights = hashes.chunks(8).map(|eight| eight.iter().rfold(0, |byte, hash| byte << 1 | is_set(*hash)));
+        let kept = BooleanBuffer::new(eights.collect_vec().into(), 0, hashes.len());
         match 2 * kept.count_set_bits() < kept.len() {
             true => Ok(filter_record_batch(&rows, &BooleanArray::new(kept, None))?),
             false => Ok(rows),

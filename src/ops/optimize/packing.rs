@@ -1,5 +1,6 @@
-//! Packing small files that need no sorting, by copying their row groups.
+//! Packing small files that need no sorting. Large row groups are copied.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::common::Result;
@@ -11,11 +12,14 @@ use itertools::Itertools;
 use super::selection::SMALL_FILE;
 use crate::iceberg::{DataFile, LiveFile};
 use crate::ops::reread::{Rereader, positions_in};
+use crate::ops::write::read_ahead;
 use crate::ops::write::{RollingWriter, WriteTarget};
 use crate::ops::written::Written;
 use crate::runtime::{Progress, in_turns, writer_count};
+use crate::scan::IcebergScanExec;
 use crate::scan::TableReader;
 use crate::storage::NewFiles;
+use datafusion::physical_plan::ExecutionPlan;
 
 /// A row group with this many rows, or this share of the size that the table asks for, scans about as fast as a full one.
 const LARGE_GROUP_ROWS: u64 = 1 << 17;
@@ -32,14 +36,15 @@ pub(super) fn take_packs(target: &WriteTarget, files: &mut Vec<LiveFile>) -> Res
             && !live.has_equality_deletes()
     };
     let partitions = files.extract_if(.., is_candidate).into_group_map_by(|live| live.file.partition.clone());
+    let has_older_specs = files.iter().any(|live| live.file.spec_id != metadata.default_spec_id);
+    let with_other_files: HashSet<_> = files.iter().map(|live| live.file.partition.clone()).collect();
     for mut small in partitions.into_values().sorted_by_key(|files| files[0].id) {
-        let has_large_groups = |live: &&LiveFile| {
-            let groups = live.file.split_offsets.as_ref().map_or(1, Vec::len).max(1) as u64;
-            live.deletes.is_empty() && is_large(target, live.file.record_count / groups, live.file.size / groups)
-        };
+        let is_copied = |live: &&LiveFile| live.deletes.is_empty() && has_large_groups(target, live);
         let total: u64 = small.iter().map(|live| live.file.size).sum();
-        // Other rows are encoded faster the usual way, which reads several files at once.
-        if 2 * small.iter().filter(has_large_groups).map(|live| live.file.size).sum::<u64>() <= total {
+        // Encoded rows take less room than their small files did, so only a sample can say how many files they fill.
+        let is_one_file =
+            total as f64 <= size && !has_older_specs && !with_other_files.contains(&small[0].file.partition);
+        if !is_one_file && 2 * small.iter().filter(is_copied).map(|live| live.file.size).sum::<u64>() <= total {
             files.extend(small);
             continue;
         }
@@ -52,6 +57,11 @@ pub(super) fn take_packs(target: &WriteTarget, files: &mut Vec<LiveFile>) -> Res
         packs.extend(by_pack.into_iter().map(|(_, pack)| pack.collect_vec()));
     }
     Ok(packs)
+}
+
+fn has_large_groups(target: &WriteTarget, live: &LiveFile) -> bool {
+    let groups = live.file.split_offsets.as_ref().map_or(1, Vec::len).max(1) as u64;
+    is_large(target, live.file.record_count / groups, live.file.size / groups)
 }
 
 fn is_large(target: &WriteTarget, rows: u64, bytes: u64) -> bool {
@@ -94,13 +104,30 @@ impl Packer {
         let mut writer = RollingWriter::new(table, format, &self.new_files, &self.context, most_bytes);
         writer.start(DataFile { partition: files[0].file.partition.clone(), ..self.template.clone() }).await?;
         let mut chunks_copied = 0;
-        for file in &files {
-            chunks_copied += self.append(file, &mut writer).await?;
-            Progress::of(&self.context).update(|report| report.rows_written += file.file.record_count);
+        let runs = files.chunk_by(|a, b| !has_large_groups(&self.target, a) && !has_large_groups(&self.target, b));
+        for run in runs.collect_vec() {
+            match run {
+                [file] if has_large_groups(&self.target, file) => {
+                    chunks_copied += self.append(file, &mut writer).await?
+                }
+                _ => self.encode(run, &mut writer).await?,
+            }
+            let rows: u64 = run.iter().map(|live| live.file.record_count).sum();
+            Progress::of(&self.context).update(|report| report.rows_written += rows);
         }
         let added = writer.finish().await?;
         let rows_inserted = added.iter().map(|file| file.record_count).sum();
         Ok(Written { added, rows_inserted, chunks_copied, ..Written::default() })
+    }
+
+    /// A scan opens several files at once, and reads ahead of the writer.
+    async fn encode(&self, files: &[LiveFile], writer: &mut RollingWriter) -> Result<()> {
+        let scan = IcebergScanExec::new("", Arc::clone(&self.target.table), files.into(), self.old.fields.clone(), 1);
+        let mut batches = read_ahead(scan.execute(0, Arc::clone(&self.context))?, &self.context);
+        while let Some(batch) = batches.try_next().await? {
+            writer.write(&batch).await?;
+        }
+        Ok(())
     }
 
     /// Returns how many chunks it has copied.

@@ -144,7 +144,10 @@ impl Write {
 }
 
 /// Unless its batches are too large for that: not every source follows the batch size of the context.
-fn read_ahead(mut input: SendableRecordBatchStream, context: &TaskContext) -> BoxStream<'static, Result<RecordBatch>> {
+pub(crate) fn read_ahead(
+    mut input: SendableRecordBatchStream,
+    context: &TaskContext,
+) -> BoxStream<'static, Result<RecordBatch>> {
     let most_bytes = 2 * crate::runtime::most_batch_bytes(context);
     let batches = async move {
         let Some(first) = input.try_next().await? else { return Ok(stream::empty().boxed()) };

@@ -21,6 +21,9 @@ const MOST_ROWS_PER_GROUP: usize = 1 << 20;
 const ENCODING_STEP_BYTES: usize = 4 << 20;
 /// A file that has reached this share of its limit is not worth another row group.
 const FULL_SHARE: f64 = 0.9;
+/// What the footer holds in memory for a column chunk. A file of many columns in small row groups ends early for that.
+const BYTES_PER_CHUNK: usize = 1 << 10;
+const CHUNKS_THAT_ALWAYS_FIT: usize = 1 << 14;
 
 pub(crate) struct RollingWriter {
     table: Arc<TableVersion>,
@@ -175,7 +178,9 @@ impl RollingWriter {
             writer.parquet.close_row_group().await?;
             require(&self.memory, step_bytes)?;
             self.shrinkage = (writer.parquet.flushed_bytes() - flushed) as f64 / estimate.max(1) as f64;
-            if writer.parquet.flushed_bytes() as f64 >= FULL_SHARE * self.most_bytes as f64 {
+            if writer.parquet.flushed_bytes() as f64 >= FULL_SHARE * self.most_bytes as f64
+                || writer.parquet.flushed_chunks() >= CHUNKS_THAT_ALWAYS_FIT.max(self.most_memory / BYTES_PER_CHUNK)
+            {
                 self.close_file().await?;
             }
         }
