@@ -107,7 +107,7 @@ impl TableHome for NamedTable {
             Ok(CommitOutcome::Committed) => {
                 // A catalog that writes metadata itself also deletes it.
                 if commit.file.initialized()
-                    && let Err(error) = base.delete_old_metadata(&commit.next, &unlogged).await
+                    && let Err(error) = base.retire(&commit.next, &unlogged).await
                 {
                     log::warn!("committed to {}, but could not tidy up after it: {error}", self.identity());
                 }

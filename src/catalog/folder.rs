@@ -294,7 +294,7 @@ impl TableHome for TableFolder {
         }
         let tidy = async {
             self.put_hint(&version).await?;
-            base.delete_old_metadata(&next, &unlogged).await
+            base.retire(&next, &unlogged).await
         };
         match tidy.await {
             Ok(()) => {

@@ -105,8 +105,12 @@ impl TableVersion {
         Ok(next.metadata_log.drain(..surplus).map(|entry| entry.metadata_file).collect())
     }
 
-    /// Deletes the files that have left the log of `next`, if it asks for that.
-    pub(crate) async fn delete_old_metadata(&self, next: &TableMetadata, unlogged: &[String]) -> Result<()> {
+    /// Follows the commit of `next`. Deletes the files that have left its log, if it asks for that.
+    pub(crate) async fn retire(&self, next: &TableMetadata, unlogged: &[String]) -> Result<()> {
+        // Each version repeats the whole history, so a run of commits would fill memory with files that nobody reads.
+        if let Some(location) = &self.metadata_location {
+            self.object(location)?.leave_page_cache();
+        }
         for location in unlogged.iter().filter(|_| next.deletes_old_metadata().unwrap_or(false)) {
             let (folder, _) = location.rsplit_once('/').unwrap_or_default();
             let own_folders = [next.metadata_folder(), format!("{}/metadata", next.location)];

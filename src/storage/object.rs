@@ -98,6 +98,14 @@ impl Object {
         let _ = self.local_path().map(std::fs::remove_dir);
     }
 
+    /// Tells the system that a local file will not be read again soon. It is only advice, so a failure does not matter.
+    pub(crate) fn leave_page_cache(&self) {
+        #[cfg(target_os = "linux")]
+        if let Some(Ok(file)) = self.local_path().map(std::fs::File::open) {
+            let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+        }
+    }
+
     /// Flushes a local file or folder to disk, which `object_store` never does.
     pub(crate) async fn sync(&self) -> Result<()> {
         sync_paths(self.local_path().into_iter().collect()).await

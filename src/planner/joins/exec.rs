@@ -19,6 +19,7 @@ use futures::{FutureExt, TryFutureExt};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use super::key_ranges::KeyRanges;
 use super::rounds::Join;
 use crate::runtime::{Batches, Share, SharedExecution, limit};
 
@@ -89,9 +90,10 @@ impl ExecutionPlan for SpillingJoinExec {
             return self.join.execute(partition, context);
         };
         let (whole, partitions) = (join.builder().build()?, self.properties().partitioning.partition_count());
+        let ranges = Mutex::new(KeyRanges::new(join)?);
         let Execution { planning, outputs } = self.execution.join(partition, partitions, || {
             let most_bytes = can_spill.then(|| Share::Joining.bytes(&context, self.joins));
-            Execution::of(Join { whole, most_bytes, context, metrics: self.metrics.clone() }, partitions)
+            Execution::of(Join { whole, most_bytes, ranges, context, metrics: self.metrics.clone() }, partitions)
         });
         let output = outputs.lock().remove(&partition);
         let own = planning.map_err(DataFusionError::Shared).and_then(move |()| {

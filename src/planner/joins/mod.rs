@@ -2,6 +2,7 @@
 
 mod exec;
 mod few_keys;
+mod key_ranges;
 mod rounds;
 mod rule;
 mod sides;

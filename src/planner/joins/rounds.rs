@@ -21,7 +21,11 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
+use super::few_keys::narrowed_right;
+use super::key_ranges::KeyRanges;
 use crate::runtime::{Batches, BucketWriter, Buckets, Parked, buckets, in_parallel, plan_of, report_metric, reserve};
+use datafusion::arrow::array::ArrayRef;
+use parking_lot::Mutex;
 
 const BUCKETS: usize = 256;
 /// What a row takes in the hash table.
@@ -35,6 +39,7 @@ pub(super) struct Join {
     pub(super) whole: HashJoinExec,
     /// For the hash tables at one time. Without a number, it does not spill.
     pub(super) most_bytes: Option<usize>,
+    pub(super) ranges: Mutex<KeyRanges>,
     pub(super) context: Arc<TaskContext>,
     pub(super) metrics: ExecutionPlanMetricsSet,
 }
@@ -80,7 +85,9 @@ impl Join {
         let writer = left.buckets.get_or_insert_with(|| self.bucket_writer(self.whole.left(), partition));
         left.memory.free();
         for batch in std::mem::take(&mut left.held) {
-            let buckets = buckets_of(&batch, self.whole.on().iter().map(|(key, _)| key))?;
+            let keys = keys_of(&batch, self.whole.on().iter().map(|(key, _)| key))?;
+            self.ranges.lock().observe(&keys)?;
+            let buckets = buckets_of(&keys)?;
             buckets.iter().for_each(|bucket| left.overhead[usize::from(*bucket)] += BYTES_PER_ROW);
             writer.push(batch, buckets)?;
         }
@@ -92,8 +99,7 @@ impl Join {
     }
 
     fn at_once(&self, parts: Vec<Left>) -> Result<Vec<Batches>> {
-        let right =
-            super::few_keys::narrowed_right(&self.whole, &parts.iter().flat_map(|part| &part.held).collect_vec())?;
+        let right = narrowed_right(&self.whole, &parts.iter().flat_map(|part| &part.held).collect_vec())?;
         // The join reserves the rows anew as it takes them.
         let streams = parts.into_iter().map(|part| stream::iter(part.held).map(Ok).boxed());
         let sides = vec![plan_of(self.whole.left().schema(), streams.collect())?, right];
@@ -113,6 +119,7 @@ impl Join {
             lefts.push(rounds);
             round_of.push(numbers);
         }
+        self.ranges.lock().tell(&self.whole)?;
         // Each partition of a partitioned join has a left side of its own. Those of a broadcast join share one.
         let is_partitioned = *self.whole.partition_mode() == PartitionMode::Partitioned;
         let left_of = |partition: usize| if is_partitioned { partition } else { 0 };
@@ -144,7 +151,7 @@ impl Join {
         let mut batches = self.whole.right().execute(partition, Arc::clone(&self.context))?;
         let mut writer = self.bucket_writer(self.whole.right(), partition);
         while let Some(batch) = batches.try_next().await? {
-            let buckets = buckets_of(&batch, self.whole.on().iter().map(|(_, key)| key))?;
+            let buckets = buckets_of(&keys_of(&batch, self.whole.on().iter().map(|(_, key)| key))?)?;
             writer.push(batch, buckets.into_iter().map(|bucket| round_of[usize::from(bucket)]))?;
         }
         writer.finish()
@@ -165,10 +172,13 @@ fn partition_count(plan: &Plan) -> usize {
     plan.properties().partitioning.partition_count()
 }
 
-fn buckets_of<'a>(batch: &RecordBatch, keys: impl Iterator<Item = &'a Arc<dyn PhysicalExpr>>) -> Result<Vec<u8>> {
-    let keys: Vec<_> = keys.map(|key| key.evaluate(batch)?.into_array(batch.num_rows())).try_collect()?;
-    let mut hashes = vec![0; batch.num_rows()];
-    create_hashes(&keys, &HASH, &mut hashes)?;
+fn keys_of<'a>(batch: &RecordBatch, keys: impl Iterator<Item = &'a Arc<dyn PhysicalExpr>>) -> Result<Vec<ArrayRef>> {
+    keys.map(|key| key.evaluate(batch)?.into_array(batch.num_rows())).collect()
+}
+
+fn buckets_of(keys: &[ArrayRef]) -> Result<Vec<u8>> {
+    let mut hashes = vec![0; keys[0].len()];
+    create_hashes(keys, &HASH, &mut hashes)?;
     Ok(hashes.into_iter().map(|hash| hash.to_be_bytes()[0]).collect())
 }
 

@@ -79,3 +79,21 @@ async fn a_merge_whose_sides_are_both_too_large_is_right_and_finds_a_repeated_ma
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn the_range_of_a_large_source_still_skips_files() -> Result<()> {
+    let (lake, small) = (Lake::new(), SmallPool::of(4 * MIB)?);
+    lake.run("CREATE TABLE t PARTITIONED BY (truncate(50000, id)) AS SELECT value AS id FROM range(250000)").await;
+    lake.run("CREATE TABLE s AS SELECT value AS id FROM range(99999, 150001)").await;
+    let limited = limited(&lake, &small)?;
+    let report = limited.run("EXPLAIN ANALYZE MERGE INTO t USING s ON t.id = s.id WHEN MATCHED THEN DELETE").await;
+    assert!(
+        (report.contains("rounds=") && report.contains("files_pruned_dynamically=2")) || scheduler().is_some(),
+        "{report}"
+    );
+    assert_eq!(
+        lake.run("SELECT count(*), count(*) FILTER (WHERE id BETWEEN 99998 AND 150001) FROM t").await,
+        "199998 2"
+    );
+    Ok(())
+}
