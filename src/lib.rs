@@ -28,17 +28,21 @@ mod transaction;
 pub use datafusion;
 
 pub use api::{
-    AlterBuilder, AppendBuilder, ColumnPath, CreateTableBuilder, DeleteBuilder, DropTableBuilder, Matched,
-    MergeBuilder, MergeClause, NotMatched, NotMatchedBySource, OptimizeBuilder, OverwriteBuilder, ReferenceInfo,
-    ScanBuilder, SeracContext, SeracDataFrame, SeracSessionBuilder, SnapshotInfo, Table, Transaction, UpdateBuilder,
-    VacuumBuilder, register,
+    AddFilesBuilder, AlterBuilder, AppendBuilder, ChangesBuilder, ColumnPath, CreateTableBuilder, DeleteBuilder,
+    DropTableBuilder, Matched, MergeBuilder, MergeClause, NotMatched, NotMatchedBySource, OptimizeBuilder,
+    OverwriteBuilder, ReferenceInfo, ScanBuilder, SeracContext, SeracDataFrame, SeracSessionBuilder, SnapshotInfo,
+    Table, Transaction, UpdateBuilder, VacuumBuilder, register,
 };
 pub use catalog::{Catalog, CommitOutcome, Location, TableCommit, TableName};
 pub use iceberg::{AsOf, Term};
 pub use layout::{RangeRepartitionExec, curve};
-pub use ops::{OptimizeReport, UnusedFile, VacuumReport, WriteReport};
+pub use ops::{
+    AddFilesReport, EraseReport, OptimizeReport, RewriteDeletesReport, RewriteManifestsReport, UnusedFile,
+    VacuumReport, WriteReport,
+};
 pub use runtime::{CommitConflict, ErrorKind, Progress, ProgressReport, RowLevelOperationMode, StatisticsType};
 pub use sql::split_statements;
+pub use transaction::CommitReport;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]

@@ -83,8 +83,7 @@ async fn erase_a_customer(context: &SessionContext, warehouse: &Path) -> Result<
         assert!(left.iter().any(|file| file.extension().is_some_and(|own| own == kind)), "no {kind} file has it");
     }
 
-    run(context, &format!("OPTIMIZE orders FULL WHERE {customer}")).await?;
-    run(context, "VACUUM orders RETAIN 0 HOURS").await?;
+    run(context, &format!("ERASE FROM orders WHERE {customer}")).await?;
     let left = traces()?;
     println!("   {} files still hold her name.", left.len());
     assert!(left.is_empty(), "{left:?}");

@@ -8,7 +8,10 @@ use itertools::Itertools;
 use super::macros::{awaitable, setup};
 use super::names::{ColumnPath, paths};
 use super::table::Table;
-use crate::iceberg::{Alteration, AsOf, ColumnPosition, Direction, Field, NewTag, NullOrder, SortKey, Term, Type};
+use crate::iceberg::{
+    Alteration, AsOf, BRANCH, ColumnPosition, Direction, Field, IfTaken, NewReference, NullOrder, SortKey, TAG, Term,
+    Type,
+};
 use crate::ops::{alter, restore};
 
 /// Builds changes to a table's definition. See [`Table::alter`].
@@ -28,7 +31,7 @@ enum Requested {
 }
 
 impl Table {
-    /// Changes the table's columns, layout, properties or tags: all in one commit, in the order of the calls.
+    /// Changes the table's columns, layout, properties, tags or branches: all in one commit, in the order of the calls.
     /// No file is rewritten.
     ///
     /// ```
@@ -115,6 +118,11 @@ impl AlterBuilder {
         self.with(Alteration::DropNotNull(column.into().0))
     }
 
+    /// Says which columns tell one row from another, so that [`Table::changes`] can pair updates. They must be NOT NULL.
+    pub fn identify_by(self, columns: impl IntoIterator<Item = impl Into<ColumnPath>>) -> Self {
+        self.with(Alteration::SetIdentifierFields(paths(columns)))
+    }
+
     /// Clusters later writes by these columns. With none, they are no longer clustered.
     pub fn cluster_by(self, columns: impl IntoIterator<Item = impl Into<ColumnPath>>) -> Self {
         self.with(Alteration::ClusterBy(paths(columns)))
@@ -142,18 +150,32 @@ impl AlterBuilder {
 
     /// Names a version, or with `None` the current one. VACUUM keeps it while it has the name.
     pub fn create_tag(self, name: impl Into<String>, version: Option<AsOf>) -> Self {
-        self.with(Alteration::CreateTag(NewTag {
-            name: name.into(),
-            version,
-            life_ms: None,
-            or_replace: false,
-            if_not_exists: false,
-        }))
+        self.with_reference(TAG, name.into(), version)
     }
 
     /// Removes a tag.
     pub fn drop_tag(self, name: impl Into<String>) -> Self {
-        self.with(Alteration::DropTag { name: name.into(), if_exists: false })
+        self.with(Alteration::DropReference { kind: TAG, name: name.into(), if_exists: false })
+    }
+
+    /// Starts a branch at a version, or with `None` at the current one. [`Table::on_branch`] reads and writes it.
+    pub fn create_branch(self, name: impl Into<String>, version: Option<AsOf>) -> Self {
+        self.with_reference(BRANCH, name.into(), version)
+    }
+
+    /// Removes a branch. Its snapshots stay until they expire.
+    pub fn drop_branch(self, name: impl Into<String>) -> Self {
+        self.with(Alteration::DropReference { kind: BRANCH, name: name.into(), if_exists: false })
+    }
+
+    fn with_reference(self, kind: &'static str, name: String, version: Option<AsOf>) -> Self {
+        self.with(Alteration::CreateReference(NewReference {
+            kind,
+            name,
+            version,
+            retention: vec![],
+            if_taken: IfTaken::Fail,
+        }))
     }
 
     async fn run(self) -> Result<()> {
@@ -162,7 +184,7 @@ impl AlterBuilder {
             let provider = table.provider().await?;
             let version = provider.planned.metadata.format_version;
             let alterations = requests.into_iter().map(|request| request.into_alteration(version)).try_collect()?;
-            alter(&provider, alterations, table.transaction_state(), &table.context.task_ctx()).await
+            alter(&provider, alterations, table.transaction_state(), &table.context.task_ctx()).await.map(drop)
         };
         table.statement(work).await
     }

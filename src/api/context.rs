@@ -12,17 +12,18 @@ use super::macros::setup;
 use super::table::Table;
 use super::transaction::Transaction;
 use crate::catalog::{Adapter, Catalog};
-use crate::planner::attach;
+use crate::planner::{attach, register_table};
 use crate::storage::Storage;
+use crate::transaction::SessionTransaction;
 
 /// Serac's methods on a [`SessionContext`] that it has been [registered](crate::register) in.
 pub trait SeracContext {
     /// Runs one statement: any that [`SessionContext::sql`] runs, or one of Serac's.
     ///
-    /// DDL runs at once. Anything else runs each time its result is collected.
+    /// DDL, CALL, BEGIN, COMMIT and ROLLBACK run at once. Anything else runs each time its result is collected.
     fn serac_sql<'a>(&'a self, sql: &'a str) -> BoxFuture<'a, Result<DataFrame>>;
 
-    /// Like [`Self::serac_sql`], within `options`. OPTIMIZE and VACUUM count as DML.
+    /// Like [`Self::serac_sql`], within `options`. OPTIMIZE, VACUUM and ERASE count as DML, and CALL as DML and DDL.
     fn serac_sql_with_options<'a>(&'a self, sql: &'a str, options: SQLOptions) -> BoxFuture<'a, Result<DataFrame>>;
 
     /// Makes a folder or URL the catalog `name`, in place of any catalog of that name. Its tables
@@ -56,6 +57,16 @@ pub trait SeracContext {
 
     /// Starts a transaction. Tasks that share the session may each have their own.
     fn begin(&self) -> BoxFuture<'_, Result<Transaction>>;
+
+    /// Whether the statement `BEGIN` has opened a transaction for the whole session, which has not ended yet.
+    fn is_in_transaction(&self) -> bool;
+
+    /// Makes the table of an existing metadata file known under a name, as the procedure `register_table` does.
+    fn register_serac_table<'a>(
+        &'a self,
+        name: impl Into<TableReference>,
+        metadata_file: &'a str,
+    ) -> BoxFuture<'a, Result<Table>>;
 }
 
 impl SeracContext for SessionContext {
@@ -89,5 +100,21 @@ impl SeracContext for SessionContext {
 
     fn begin(&self) -> BoxFuture<'_, Result<Transaction>> {
         Box::pin(std::future::ready(Ok(Transaction::begin(self))))
+    }
+
+    fn is_in_transaction(&self) -> bool {
+        SessionTransaction::open(self.state_ref().read().config_options()).is_some()
+    }
+
+    fn register_serac_table<'a>(
+        &'a self,
+        name: impl Into<TableReference>,
+        metadata_file: &'a str,
+    ) -> BoxFuture<'a, Result<Table>> {
+        let name = name.into();
+        Box::pin(async move {
+            register_table(&self.state(), &name, metadata_file).await?;
+            Table::open(self, name, None).await
+        })
     }
 }

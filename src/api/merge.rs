@@ -31,6 +31,7 @@ pub struct MergeBuilder {
     on: Option<Expr>,
     clauses: Vec<MergeClause>,
     mode: Option<RowLevelOperationMode>,
+    evolves: bool,
 }
 
 impl Table {
@@ -57,6 +58,7 @@ impl Table {
             on: Some(on),
             clauses: vec![],
             mode: None,
+            evolves: false,
         }
     }
 
@@ -105,6 +107,12 @@ impl MergeBuilder {
         Self { mode: Some(mode), ..self }
     }
 
+    /// Gives the table the source's new columns and struct fields, and its wider types, in the same commit. A column that
+    /// the source lacks then keeps its value in an update, and gets its default in an insert.
+    pub fn with_schema_evolution(self) -> Self {
+        Self { evolves: true, ..self }
+    }
+
     fn with(mut self, clause: MergeClause) -> Self {
         self.clauses.push(clause);
         self
@@ -117,7 +125,8 @@ impl MergeBuilder {
         let condition = Some(over(on, &[&target, &source])?);
         let clauses = self.clauses.iter().map(|clause| clause.resolve(&target, &source)).try_collect()?;
         let statement = RowLevelStatement::new(RowLevelKind::Merge, target, condition, clauses);
-        RowLevelStatement { source: Some(source), mode: self.mode, ..statement }.plan()
+        let statement = RowLevelStatement { source: Some(source), mode: self.mode, ..statement };
+        if self.evolves { statement.with_evolution()?.plan() } else { statement.plan() }
     }
 
     async fn run(self) -> Result<WriteReport> {

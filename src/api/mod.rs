@@ -1,8 +1,11 @@
 //! The typed API: adding Serac to a session, and its tables, builders and transactions.
 
 mod alter;
+mod branches;
+mod changes;
 mod context;
 mod dataframe;
+mod import;
 mod lifecycle;
 mod macros;
 mod merge;
@@ -17,8 +20,10 @@ mod upkeep;
 mod write;
 
 pub use self::alter::AlterBuilder;
+pub use self::changes::ChangesBuilder;
 pub use self::context::SeracContext;
 pub use self::dataframe::SeracDataFrame;
+pub use self::import::AddFilesBuilder;
 pub use self::lifecycle::{CreateTableBuilder, DropTableBuilder};
 pub use self::merge::MergeBuilder;
 pub use self::merge_clause::{Matched, MergeClause, NotMatched, NotMatchedBySource};

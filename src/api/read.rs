@@ -123,7 +123,7 @@ impl SnapshotInfo {
             id: snapshot.snapshot_id,
             parent_id: snapshot.parent_snapshot_id,
             timestamp_ms: snapshot.timestamp_ms,
-            operation: snapshot.summary.get("operation").cloned(),
+            operation: snapshot.operation().map(String::from),
             summary: snapshot.summary.clone(),
         }
     }
@@ -138,7 +138,7 @@ impl ScanBuilder {
     async fn run(self) -> Result<DataFrame> {
         let mut provider = self.table.provider().await?;
         if let Some(version) = &self.version {
-            provider = provider.as_of(&provider.planned, version)?;
+            provider = provider.as_of(&*provider.branch_of(&provider.planned)?, version)?;
         }
         Ok(DataFrame::new(self.table.context.state(), self.table.scoped(self.table.scan_of(&provider)?.build()?)?))
     }

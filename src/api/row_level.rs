@@ -1,4 +1,4 @@
-//! Deleting and updating.
+//! Deleting, erasing and updating.
 
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::expr_rewriter::normalize_col_with_schemas_and_ambiguity_check;
@@ -10,8 +10,8 @@ use super::macros::{awaitable, setup};
 use super::names::ColumnPath;
 use super::table::Table;
 use crate::iceberg::RowLevelKind;
-use crate::ops::{Action, WriteReport};
-use crate::planner::{Assignment, Clause, RowLevelStatement, any_part};
+use crate::ops::{Action, EraseReport, WriteReport};
+use crate::planner::{Assignment, Clause, RowLevelStatement, any_part, plan_erase};
 use crate::runtime::RowLevelOperationMode;
 use crate::scan::IcebergProvider;
 
@@ -45,6 +45,22 @@ impl Table {
     /// ```
     pub fn delete(&self) -> DeleteBuilder {
         DeleteBuilder { table: self.clone(), condition: None, mode: None }
+    }
+
+    /// Removes the rows for which `condition` is true, and their earlier versions, from every file of the table.
+    ///
+    /// It expires the snapshots that hold them, and refuses if a tag or another branch does. It cannot be part of a
+    /// transaction. If it is interrupted, calling it again finishes the work.
+    ///
+    /// ```
+    #[doc = setup!()]
+    /// let report = orders.erase(col("id").eq(lit(3))).await?;
+    /// assert_eq!((report.rows_erased, report.snapshots_expired), (1, 1));
+    /// # Ok(()) }
+    /// ```
+    pub async fn erase(&self, condition: Expr) -> Result<EraseReport> {
+        let delete = self.delete().filter(condition);
+        self.run(None, &|table| plan_erase(delete.statement(table)?)).await
     }
 
     /// Gives rows new values: all of them, unless the builder is given a filter.

@@ -3,23 +3,25 @@
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::common::config::ExtensionOptions;
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use datafusion::physical_plan::collect;
 use datafusion::prelude::SessionContext;
 use futures::FutureExt;
-use tokio::sync::Mutex;
+use futures::future::BoxFuture;
 
 use super::macros::setup;
 use crate::catalog::TableHome;
 use crate::iceberg::TableVersion;
-use crate::ops::ReportSlot;
-use crate::planner::{iceberg_table, is_vetted, within};
+use crate::ops::Target;
+use crate::planner::{iceberg_table, is_vetted, report_of, within};
 use crate::runtime::SeracOptions;
 use crate::scan::{IcebergProvider, Vetted};
-use crate::transaction::TransactionState;
+use crate::transaction::{SessionTransaction, TransactionState, in_session};
+
+type Planner<'a> = dyn Fn(&IcebergProvider) -> Result<LogicalPlan> + Sync + 'a;
 
 /// An Iceberg table in a session, from [`SeracContext::serac_table`](crate::SeracContext::serac_table).
 ///
@@ -41,39 +43,26 @@ pub struct Table {
     pub(super) context: SessionContext,
     pub(super) name: TableReference,
     home: Arc<dyn TableHome>,
-    pub(super) transaction: Option<Arc<OpenTransaction>>,
-}
-
-/// What the tables of one transaction share.
-#[derive(Debug, Default)]
-pub(super) struct OpenTransaction {
-    pub(super) state: Arc<TransactionState>,
-    /// Each statement holds the lock, so they run one at a time.
-    has_failed: Mutex<bool>,
-}
-
-impl OpenTransaction {
-    /// A statement that fails or is dropped leaves the transaction fit only for a rollback.
-    pub(super) async fn statement<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let mut has_failed = self.has_failed.lock().await;
-        if std::mem::replace(&mut *has_failed, true) {
-            return plan_err!("a statement of this transaction has failed, so it can only be rolled back");
-        }
-        work.await.inspect(|_| *has_failed = false)
-    }
+    pub(super) transaction: Option<Arc<TransactionState>>,
+    /// These win over the session's settings.
+    pub(super) branch: Option<String>,
+    pub(super) writer: Option<(String, i64)>,
 }
 
 impl Table {
     pub(super) async fn open(
         context: &SessionContext,
         name: TableReference,
-        transaction: Option<Arc<OpenTransaction>>,
+        transaction: Option<Arc<TransactionState>>,
     ) -> Result<Self> {
         let state = context.state();
-        let (home, defaults) = (iceberg_table(&state, &name).await?.home, &state.config_options().catalog);
+        let (table, defaults) = (iceberg_table(&state, &name).await?, &state.config_options().catalog);
+        if table.name != name.table() {
+            return plan_err!("{name} names a branch; open its table, and call on_branch");
+        }
         // In full, so that it means the same table when the session's default schema has changed.
         let name = name.resolve(&defaults.default_catalog, &defaults.default_schema).into();
-        Ok(Self { context: context.clone(), name, home, transaction })
+        Ok(Self { context: context.clone(), name, home: table.home, transaction, branch: None, writer: None })
     }
 
     /// Its name, with its catalog and schema.
@@ -81,63 +70,79 @@ impl Table {
         &self.name
     }
 
+    /// Its own, or else the one that `BEGIN` has opened for the session.
     pub(super) fn transaction_state(&self) -> Option<Arc<TransactionState>> {
-        self.transaction.as_ref().map(|open| Arc::clone(&open.state))
+        self.transaction.clone().or_else(|| SessionTransaction::open(self.context.state_ref().read().config_options()))
+    }
+
+    /// The session, with this table's writer.
+    pub(super) fn state(&self) -> Result<SessionState> {
+        let mut state = self.context.state();
+        let Some(options) = state.config_mut().options_mut().extensions.get_mut::<SeracOptions>() else {
+            return plan_err!("the session lacks Serac's rules; call datafusion_serac::register first");
+        };
+        if let Some((id, version)) = &self.writer {
+            if id.is_empty() {
+                return plan_err!("a writer needs an id");
+            }
+            options.set("writer_id", id).and_then(|()| options.set("writer_version", &version.to_string()))?;
+        }
+        Ok(state)
     }
 
     pub(super) async fn version(&self) -> Result<Arc<TableVersion>> {
-        match self.transaction_state() {
-            Some(transaction) => transaction.view(&self.home).version().await,
-            None => self.home.load(None).await,
-        }
+        let table = self.provider().await?;
+        table.branch_of(&table.planned)
     }
 
     /// With the columns that the table now has.
     pub(super) async fn provider(&self) -> Result<IcebergProvider> {
-        IcebergProvider::new(self.name.table(), Arc::clone(&self.home), self.version().await?)
+        let version = match self.transaction_state() {
+            Some(transaction) => transaction.view(&self.home).version().await?,
+            None => self.home.load(None).await?,
+        };
+        let mut table = IcebergProvider::new(self.name.table(), Arc::clone(&self.home), version)?;
+        if let Some(branch) = &self.branch {
+            table = table.on_branch(branch);
+        }
+        if let Some(transaction) = &self.transaction {
+            table = table.seen_through(|| transaction.view(&self.home));
+        }
+        Ok(in_session(&table, self.context.state_ref().read().config_options()))
+    }
+
+    pub(super) async fn target(&self) -> Result<Target> {
+        Target::of(&self.provider().await?, self.transaction_state()).await
     }
 
     pub(super) async fn statement<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        match &self.transaction {
-            Some(open) => open.statement(work).await,
+        match self.transaction_state() {
+            Some(transaction) => transaction.statement(work).await,
             None => work.await,
         }
     }
 
     /// The plan as this table's transaction would run it.
     pub(super) fn scoped(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        match self.transaction_state() {
-            Some(transaction) => within(plan, &transaction),
+        match &self.transaction {
+            Some(transaction) => within(plan, transaction),
             None => Ok(plan),
         }
     }
 
     /// Runs the operation that `plan` makes of the table, and gives its report. `source` are its rows, if it takes any.
-    pub(super) async fn run<R: Send + 'static>(
-        &self,
-        source: Option<&LogicalPlan>,
-        plan: &(dyn Fn(&IcebergProvider) -> Result<LogicalPlan> + Sync),
-    ) -> Result<R> {
-        let mut state = self.context.state();
-        let report = ReportSlot::add_to(state.config_mut());
-        self.statement(self.execute(state, source, plan).boxed()).await?;
-        report.take()
-    }
-
-    async fn execute(
-        &self,
-        state: SessionState,
-        source: Option<&LogicalPlan>,
-        plan: &(dyn Fn(&IcebergProvider) -> Result<LogicalPlan> + Sync),
-    ) -> Result<()> {
-        if state.config_options().extensions.get::<SeracOptions>().is_none() {
-            return plan_err!("the session lacks Serac's rules; call datafusion_serac::register first");
-        }
+    pub(super) async fn run<R: Send + 'static>(&self, source: Option<&LogicalPlan>, plan: &Planner<'_>) -> Result<R> {
+        let state = self.state()?;
         // Expressions that are built in Rust mean what they say, but a source may have been through DataFusion's parser.
         let is_sound = source.is_none_or(|rows| is_vetted(rows, state.config_options()));
-        let table = self.provider().await?.with_vetted(if is_sound { Vetted::InStatement } else { Vetted::No });
-        let physical = state.create_physical_plan(&self.scoped(plan(&table)?)?).await?;
-        collect(physical, state.task_ctx()).await.map(drop)
+        self.statement(async { report_of(state, self.planned(is_sound, plan).await?).await }.boxed()).await
+    }
+
+    fn planned<'a>(&'a self, is_sound: bool, plan: &'a Planner) -> BoxFuture<'a, Result<LogicalPlan>> {
+        Box::pin(async move {
+            let table = self.provider().await?.with_vetted(if is_sound { Vetted::InStatement } else { Vetted::No });
+            self.scoped(plan(&table)?)
+        })
     }
 
     pub(super) fn scan_of(&self, table: &IcebergProvider) -> Result<LogicalPlanBuilder> {

@@ -1,4 +1,4 @@
-//! Several changes to a table as one commit.
+//! Several changes as one commit.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,15 +7,15 @@ use datafusion::common::{Result, TableReference};
 use datafusion::prelude::SessionContext;
 
 use super::macros::setup;
-use super::table::{OpenTransaction, Table};
-use crate::runtime::Progress;
+use super::table::Table;
+use crate::transaction::{CommitReport, TransactionState};
 
-/// Changes to one table that others see all at once, or never. [`SeracContext::begin`](crate::SeracContext::begin)
+/// Changes that others see all at once, or never. [`SeracContext::begin`](crate::SeracContext::begin)
 /// starts one.
 ///
 /// Its statements see its own writes, and one version of each table: the one of its first use. That goes for the
-/// tables inside a statement's `DataFrame` too. It can read any tables, and write one. After a statement has failed, it
-/// can only be rolled back, which dropping it does.
+/// tables inside a statement's `DataFrame` too. It can read any tables, and write one, or several of one SQL or REST
+/// catalog. After a statement has failed, it can only be rolled back, which dropping it does.
 ///
 /// ```
 #[doc = setup!()]
@@ -32,12 +32,12 @@ use crate::runtime::Progress;
 #[must_use = "dropped without a commit, it rolls back"]
 pub struct Transaction {
     context: SessionContext,
-    open: Arc<OpenTransaction>,
+    open: Arc<TransactionState>,
 }
 
 impl Transaction {
     pub(super) fn begin(context: &SessionContext) -> Self {
-        Self { context: context.clone(), open: Arc::default() }
+        Self { context: context.clone(), open: TransactionState::begin() }
     }
 
     /// Opens a table whose reads and changes belong to this transaction. It is of no use once that has ended.
@@ -49,10 +49,10 @@ impl Transaction {
     /// Makes all changes visible at once.
     ///
     /// It fails with [`ErrorKind::Conflict`](crate::ErrorKind::Conflict), and changes nothing, if another writer has
-    /// changed rows of the written table that the transaction has changed or read. It is not run again by itself,
+    /// changed rows of a written table that the transaction has changed or read. It is not run again by itself,
     /// since the caller has seen its results.
-    pub async fn commit(self) -> Result<()> {
-        self.open.statement(self.open.state.commit(&Progress::of(&self.context.task_ctx()))).await
+    pub async fn commit(self) -> Result<CommitReport> {
+        self.open.commit(&self.context.task_ctx()).await
     }
 
     /// Forgets all changes, and deletes their files.
@@ -61,7 +61,7 @@ impl Transaction {
 
 impl Drop for Transaction {
     fn drop(&mut self) {
-        self.open.state.end();
+        self.open.end();
     }
 }
 

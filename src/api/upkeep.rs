@@ -1,4 +1,4 @@
-//! Optimizing and vacuuming.
+//! Optimizing, vacuuming, and the other upkeep of files.
 
 use std::time::Duration;
 
@@ -10,7 +10,10 @@ use super::macros::{awaitable, setup};
 use super::names::{ColumnPath, paths};
 use super::row_level::{and, over};
 use super::table::Table;
-use crate::ops::{OperationNode, Optimize, OptimizeReport, UnusedFile, Vacuum, VacuumReport};
+use crate::ops::{
+    OperationNode, Optimize, OptimizeReport, RewriteDeletesReport, RewriteManifestsReport, UnusedFile, Vacuum,
+    VacuumReport, rewrite_manifests, rewrite_position_deletes,
+};
 use crate::scan::IcebergProvider;
 
 /// Builds an OPTIMIZE. See [`Table::optimize`].
@@ -59,6 +62,27 @@ impl Table {
     pub fn vacuum(&self) -> VacuumBuilder {
         VacuumBuilder { table: self.clone(), options: Vacuum::default() }
     }
+
+    /// Writes the manifests of the current partitioning anew, few and in the order of their partitions.
+    ///
+    /// ```
+    #[doc = setup!()]
+    /// orders.append(dataframe!("id" => [10], "price" => [7])?).await?;
+    /// let report = orders.rewrite_manifests().await?;
+    /// assert_eq!((report.manifests_removed, report.manifests_added), (2, 1));
+    /// # Ok(()) }
+    /// ```
+    pub async fn rewrite_manifests(&self) -> Result<RewriteManifestsReport> {
+        let context = self.context.task_ctx();
+        self.statement(async { rewrite_manifests(&self.target().await?, None, &context).await }).await
+    }
+
+    /// Gives each data file one position delete file or deletion vector, where other engines have left it several or
+    /// shared ones, and removes those that apply to no file.
+    pub async fn rewrite_position_deletes(&self) -> Result<RewriteDeletesReport> {
+        let context = self.context.task_ctx();
+        self.statement(async { rewrite_position_deletes(&self.target().await?, 2, &context).await }).await
+    }
 }
 
 impl OptimizeBuilder {
@@ -95,7 +119,13 @@ impl OptimizeBuilder {
 impl VacuumBuilder {
     /// Keeps the snapshots that are younger than `age`. Without this the table says how long, or else it is five days.
     pub fn retain(mut self, age: Duration) -> Self {
-        self.options.retain_ms = Some(milliseconds(age));
+        self.options.expiry.get_or_insert_default().retain_ms = Some(milliseconds(age));
+        self
+    }
+
+    /// Keeps at least this many snapshots of each branch, whatever their age. Without this the table says how many.
+    pub fn retain_last(mut self, count: u32) -> Self {
+        self.options.expiry.get_or_insert_default().retain_last = Some(count.into());
         self
     }
 
@@ -103,7 +133,7 @@ impl VacuumBuilder {
     ///
     /// A write that is still running, or an open transaction, has such files. So give more than the longest takes.
     pub fn orphans_older_than(mut self, age: Duration) -> Self {
-        self.options.orphan_age_ms = milliseconds(age);
+        self.options.orphan_age_ms = Some(milliseconds(age));
         self
     }
 
@@ -115,7 +145,9 @@ impl VacuumBuilder {
 
     async fn report<R: Send + 'static>(self) -> Result<R> {
         self.table
-            .run(None, &|table| OperationNode::new(self.options, self.table.name.clone(), table, None).map(Into::into))
+            .run(None, &|table| {
+                OperationNode::new(self.options.clone(), self.table.name.clone(), table, None).map(Into::into)
+            })
             .await
     }
 

@@ -19,6 +19,7 @@ use crate::scan::IcebergProvider;
 pub struct AppendBuilder {
     table: Table,
     rows: LogicalPlan,
+    evolves: bool,
 }
 
 /// Builds an overwrite. See [`Table::overwrite`].
@@ -29,13 +30,14 @@ pub struct OverwriteBuilder {
     rows: LogicalPlan,
     condition: Option<Expr>,
     is_dynamic: bool,
+    evolves: bool,
 }
 
 impl Table {
     /// Adds rows, from a `DataFrame` or a reference to one.
     ///
     /// Columns are matched by name, and cast to the table's types. One that the rows lack gets its default value or
-    /// NULL, and one that the table lacks is an error.
+    /// NULL, and one that the table lacks is an error, unless the builder is given schema evolution.
     ///
     /// ```
     #[doc = setup!()]
@@ -44,7 +46,7 @@ impl Table {
     /// # Ok(()) }
     /// ```
     pub fn append(&self, rows: impl Borrow<DataFrame>) -> AppendBuilder {
-        AppendBuilder { table: self.clone(), rows: rows.borrow().logical_plan().clone() }
+        AppendBuilder { table: self.clone(), rows: rows.borrow().logical_plan().clone(), evolves: false }
     }
 
     /// Replaces all rows in one commit, or only some: see the builder. Columns are matched as for [`Self::append`].
@@ -64,6 +66,7 @@ impl Table {
             rows: rows.borrow().logical_plan().clone(),
             condition: None,
             is_dynamic: false,
+            evolves: false,
         }
     }
 
@@ -72,9 +75,28 @@ impl Table {
     }
 }
 
+fn fitted(table: &IcebergProvider, rows: &LogicalPlan, evolves: bool) -> Result<IcebergProvider> {
+    if evolves { table.evolved_for(rows.schema().fields().to_vec()) } else { Ok(table.clone()) }
+}
+
 impl AppendBuilder {
+    /// Gives the table the rows' new columns and struct fields, and their wider types, in the same commit.
+    ///
+    /// ```
+    #[doc = setup!()]
+    /// orders.append(dataframe!("id" => [10], "note" => ["rush"])?).with_schema_evolution().await?;
+    /// assert_eq!(orders.schema().await?.field(2).name(), "note");
+    /// # Ok(()) }
+    /// ```
+    pub fn with_schema_evolution(self) -> Self {
+        Self { evolves: true, ..self }
+    }
+
     async fn run(self) -> Result<WriteReport> {
-        self.table.run(Some(&self.rows), &|table| self.table.plan_insert(table, &self.rows, Insert::Append)).await
+        let plan = |table: &IcebergProvider| {
+            self.table.plan_insert(&fitted(table, &self.rows, self.evolves)?, &self.rows, Insert::Append)
+        };
+        self.table.run(Some(&self.rows), &plan).await
     }
 }
 
@@ -91,6 +113,11 @@ impl OverwriteBuilder {
         Self { is_dynamic: true, ..self }
     }
 
+    /// As for [an append](AppendBuilder::with_schema_evolution).
+    pub fn with_schema_evolution(self) -> Self {
+        Self { evolves: true, ..self }
+    }
+
     fn plan(&self, table: &IcebergProvider) -> Result<LogicalPlan> {
         match (&self.condition, self.is_dynamic) {
             (None, is_dynamic) => {
@@ -105,7 +132,7 @@ impl OverwriteBuilder {
     }
 
     async fn run(self) -> Result<WriteReport> {
-        self.table.run(Some(&self.rows), &|table| self.plan(table)).await
+        self.table.run(Some(&self.rows), &|table| self.plan(&fitted(table, &self.rows, self.evolves)?)).await
     }
 }
 

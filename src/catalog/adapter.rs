@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use datafusion::common::Result;
 use uuid::Uuid;
 
-use super::home::{CatalogBackend, Swap, TableHome, check_folder_name};
+use super::home::{CatalogBackend, MetadataFiles, Swap, TableHome, check_folder_name};
 use super::interface::{Catalog, CommitOutcome, Location};
 use super::table_commit::{TableCommit, TableName};
 use crate::iceberg::{TableMetadata, TableVersion, purgeable_files};
@@ -64,6 +64,12 @@ impl CatalogBackend for Adapter {
     async fn rename_table(&self, from: (&str, &str), to: (&str, &str)) -> Result<()> {
         self.catalog.rename_table(&TableName::new(from.0, from.1), &TableName::new(to.0, to.1)).await
     }
+
+    async fn register_table(&self, namespace: &str, name: &str, metadata_file: &str) -> Result<()> {
+        let location = absolute_location(metadata_file)?;
+        TableVersion::open(&self.storage, location.clone(), None).await?;
+        self.catalog.register_table(&TableName::new(namespace, name), &location).await
+    }
 }
 
 #[async_trait]
@@ -100,40 +106,66 @@ impl TableHome for NamedTable {
         Ok(TableVersion::new(TableMetadata { location, ..metadata }, None, storage))
     }
 
-    async fn swap(&self, base: &TableVersion, mut next: TableMetadata) -> Result<Swap> {
-        let unlogged = base.stamp_successor(&mut next)?;
-        let commit = TableCommit::new(self.name.clone(), base, next);
-        let outcome = match self.adapter.catalog.commit(&commit).await {
+    async fn swap(&self, base: &TableVersion, next: TableMetadata) -> Result<Swap> {
+        self.swap_together(vec![(self.name.clone(), base, next)]).await
+    }
+
+    fn membership(&self) -> Option<(String, TableName)> {
+        let catalog = &self.adapter.catalog;
+        catalog.can_commit_together().then(|| (catalog.address(), self.name.clone()))
+    }
+
+    async fn swap_together(&self, swaps: Vec<(TableName, &TableVersion, TableMetadata)>) -> Result<Swap> {
+        let (mut commits, mut bases) = (vec![], vec![]);
+        for (name, base, mut next) in swaps {
+            bases.push((base, base.stamp_successor(&mut next)?));
+            commits.push(TableCommit::new(name, base, next));
+        }
+        let outcome = match commits.as_slice() {
+            [only] => self.adapter.catalog.commit(only).await,
+            several => self.adapter.catalog.commit_together(several).await,
+        };
+        let outcome = match outcome {
             Ok(CommitOutcome::Committed) => {
-                // A catalog that writes metadata itself also deletes it.
-                if commit.file.initialized()
-                    && let Err(error) = base.retire(&commit.next, &unlogged).await
-                {
-                    log::warn!("committed to {}, but could not tidy up after it: {error}", self.identity());
+                for (commit, (base, unlogged)) in commits.iter().zip(&bases) {
+                    // A catalog that writes metadata itself also deletes it.
+                    if commit.file.initialized()
+                        && let Err(error) = base.retire(&commit.next, unlogged).await
+                    {
+                        log::warn!("committed to {}, but could not tidy up after it: {error}", base.metadata.location);
+                    }
                 }
                 return Ok(Swap::Committed);
             }
-            Err(error) if commit.has_failed.load(Ordering::Relaxed) => return Err(error),
+            Err(error) if commits.iter().any(|commit| commit.has_failed.load(Ordering::Relaxed)) => Err(error),
             Err(error) => return Ok(Swap::Unknown(error)),
             Ok(CommitOutcome::Lost) => Ok(Swap::Lost),
             Ok(CommitOutcome::Refused(error)) => Err(error),
         };
-        // A client that has repeated its request is told that it lost, to itself.
-        if let Some((location, object)) = commit.file.get()
-            && (outcome.is_err() || self.is_certainly_unused(location).await)
-        {
-            NewFiles::default().add(object.clone());
+        for commit in &commits {
+            // A client that has repeated its request is told that it lost, to itself.
+            if let Some((location, object)) = commit.file.get()
+                && (outcome.is_err() || self.is_certainly_unused(commit.table(), location).await)
+            {
+                NewFiles::default().add(object.clone());
+            }
         }
         outcome
+    }
+
+    async fn metadata_files(&self) -> Result<Option<MetadataFiles>> {
+        let reachable = |(name, file): (TableName, Location)| (name, (self.adapter.storage_of(&file), file.url));
+        Ok(self.adapter.catalog.metadata_files().await?.map(|files| files.into_iter().map(reachable).collect()))
     }
 }
 
 impl NamedTable {
-    async fn is_certainly_unused(&self, location: &str) -> bool {
+    async fn is_certainly_unused(&self, name: &TableName, location: &str) -> bool {
         let names_it = |table: &TableVersion| {
             table.metadata_location.as_deref() == Some(location)
                 || table.metadata.metadata_log.iter().any(|entry| entry.metadata_file == location)
         };
-        self.find(None).await.is_ok_and(|table| !table.is_some_and(|table| names_it(&table)))
+        let owner = Self { adapter: self.adapter.clone(), name: name.clone() };
+        owner.find(None).await.is_ok_and(|table| !table.is_some_and(|table| names_it(&table)))
     }
 }

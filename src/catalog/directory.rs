@@ -6,9 +6,9 @@ use async_trait::async_trait;
 use datafusion::common::{Result, plan_err};
 
 use super::folder::TableFolder;
-use super::home::{CatalogBackend, DEFAULT_NAMESPACE, TableHome, check_folder_name};
+use super::home::{CatalogBackend, DEFAULT_NAMESPACE, Swap, TableHome, check_folder_name};
 use crate::iceberg::{TableMetadata, TableVersion};
-use crate::runtime::ErrorKind;
+use crate::runtime::{ErrorKind, outcome_unknown};
 use crate::storage::{Object, Storage, absolute_location};
 
 /// An object store has no empty folders, so this file stands for one.
@@ -121,15 +121,25 @@ impl CatalogBackend for DirectoryCatalog {
         ErrorKind::Unsupported.fail(format!("table \"{}\" cannot be renamed: in a directory catalog its name is its folder, which its metadata records; copy it with CREATE TABLE … AS SELECT, or use a REST or SQL catalog",
             from.1))
     }
+
+    /// A table here is its folder, which gets a copy of the metadata. The other files stay where they are.
+    async fn register_table(&self, namespace: &str, name: &str, metadata_file: &str) -> Result<()> {
+        let source = TableVersion::open(&self.storage, absolute_location(metadata_file)?, None).await?;
+        let folder = self.folder(namespace, name)?;
+        folder.check_store().await?;
+        match folder.create(TableMetadata { metadata_log: vec![], ..TableMetadata::clone(&source.metadata) }).await? {
+            Swap::Committed => Ok(()),
+            Swap::Lost => ErrorKind::AlreadyExists.fail(format!("table \"{name}\" already exists")),
+            Swap::Unknown(cause) => Err(outcome_unknown("the table")(cause)),
+        }
+    }
 }
 
 /// Whether any branch or tag has a data file.
 async fn holds_rows(table: &TableVersion) -> Result<bool> {
     let named = table.metadata.refs.values().map(|named| named.snapshot_id);
     for snapshot_id in named.chain(table.metadata.current_snapshot_id) {
-        let metadata =
-            TableMetadata { current_snapshot_id: Some(snapshot_id), ..TableMetadata::clone(&table.metadata) };
-        if table.replaced_by(metadata).has_data_files().await? {
+        if table.at(Some(snapshot_id)).has_data_files().await? {
             return Ok(true);
         }
     }

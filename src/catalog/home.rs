@@ -1,13 +1,16 @@
 //! What Serac asks of each kind of catalog.
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::common::{DataFusionError, Result, plan_err};
 
+use super::table_commit::TableName;
 use crate::iceberg::{TableMetadata, TableVersion};
 use crate::runtime::{CommitConflict, ErrorKind};
+use crate::storage::Storage;
 
 pub(crate) const DEFAULT_NAMESPACE: &str = "public";
 
@@ -40,7 +43,13 @@ pub(crate) trait CatalogBackend: Debug + Send + Sync {
 
     /// Each name is a namespace and a table.
     async fn rename_table(&self, from: (&str, &str), to: (&str, &str)) -> Result<()>;
+
+    /// Adds a table whose metadata file exists already.
+    async fn register_table(&self, namespace: &str, name: &str, metadata_file: &str) -> Result<()>;
 }
+
+/// The location of each table's metadata file, and the way to it.
+pub(super) type MetadataFiles = HashMap<TableName, (Storage, String)>;
 
 /// The place that says which metadata file is a table's current one.
 #[async_trait]
@@ -71,6 +80,21 @@ pub(crate) trait TableHome: Debug + Send + Sync {
 
     /// Makes `next` current if `base` still is. An error means that it certainly did not.
     async fn swap(&self, base: &TableVersion, next: TableMetadata) -> Result<Swap>;
+
+    /// The catalog's address and the table's name, if that catalog can swap several tables at once.
+    fn membership(&self) -> Option<(String, TableName)> {
+        None
+    }
+
+    /// Like [`Self::swap`], for members of this table's catalog: all are swapped, or none.
+    async fn swap_together(&self, _swaps: Vec<(TableName, &TableVersion, TableMetadata)>) -> Result<Swap> {
+        ErrorKind::Unsupported.fail(format!("{} cannot be committed with other tables", self.identity()))
+    }
+
+    /// Those of this table's catalog at one instant, if it can tell.
+    async fn metadata_files(&self) -> Result<Option<MetadataFiles>> {
+        Ok(None)
+    }
 
     /// Creates a table without rows.
     async fn create(&self, metadata: TableMetadata) -> Result<Swap> {
@@ -111,7 +135,9 @@ pub(crate) async fn or_conflict<T>(home: &dyn TableHome, planned: &TableVersion,
         Err(error) if CommitConflict::find(&error).is_none() && !planned.is_staged() => error,
         settled => return settled,
     };
-    match (planned.stored_metadata().current_snapshot_id, home.find(None).await) {
+    let stored = planned.stored_metadata();
+    let head = stored.refs.get(planned.metadata.branch_name()).map(|head| head.snapshot_id);
+    match (head.or(stored.current_snapshot_id), home.find(None).await) {
         (Some(id), Ok(Some(current))) if current.metadata.snapshot_by_id(id).is_none() => {
             CommitConflict::because("another writer expired the snapshot that the statement was reading")
         }

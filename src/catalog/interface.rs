@@ -36,6 +36,28 @@ pub trait Catalog: Debug + Send + Sync {
     /// An error means that the commit may have taken effect. Serac then looks for it, and deletes no file.
     async fn commit(&self, commit: &TableCommit) -> Result<CommitOutcome>;
 
+    /// Whether the catalog has [`Self::commit_together`], so that a transaction may write several of its tables.
+    fn can_commit_together(&self) -> bool {
+        false
+    }
+
+    /// Like [`Self::commit`], for several tables in one atomic step. If one commit is lost, all are.
+    async fn commit_together(&self, _commits: &[TableCommit]) -> Result<CommitOutcome> {
+        Ok(CommitOutcome::Refused(ErrorKind::Unsupported.error("this catalog cannot commit several tables at once")))
+    }
+
+    /// Every table's current metadata file, all as they were at one instant, if the catalog can tell.
+    ///
+    /// Without it, a reader that has seen one table before a commit of several, and then opens another, gets a conflict.
+    async fn metadata_files(&self) -> Result<Option<Vec<(TableName, Location)>>> {
+        Ok(None)
+    }
+
+    /// Adds a table whose metadata file exists already.
+    async fn register_table(&self, _table: &TableName, _metadata_file: &str) -> Result<()> {
+        unsupported("register a table")
+    }
+
     /// The folder for a table that is about to be created. Its first commit creates it.
     async fn new_table_folder(&self, _table: &TableName) -> Result<Location> {
         unsupported("create a table")

@@ -8,6 +8,7 @@ mod home;
 mod interface;
 mod last_commit;
 mod metadata_file;
+mod moment;
 mod pinned;
 #[cfg(feature = "rest")]
 mod rest;
@@ -22,5 +23,6 @@ pub(crate) use self::directory::DirectoryCatalog;
 pub(crate) use self::folder::table_at;
 pub(crate) use self::home::{CatalogBackend, Swap, TableHome, or_conflict};
 pub use self::interface::{Catalog, CommitOutcome, Location};
+pub(crate) use self::moment::{Moment, TRANSACTION_ID};
 pub(crate) use self::pinned::Pinned;
 pub use self::table_commit::{TableCommit, TableName};

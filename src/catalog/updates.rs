@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::iceberg::{MAIN_BRANCH, STATISTICS_KEYS, TableMetadata};
+use crate::iceberg::{BRANCH, MAIN_BRANCH, STATISTICS_KEYS, TableMetadata};
 
 /// The server numbers what is added, and this id means the last such.
 const LAST_ADDED: i32 = -1;
@@ -39,8 +39,14 @@ fn requirements(old: &TableMetadata, next: &TableMetadata) -> Vec<Value> {
 
     let expires = !snapshot_ids(old).is_subset(&snapshot_ids(next));
     let moves_main = old.current_snapshot_id != next.current_snapshot_id;
+    // A commit to any branch would take the new snapshot's sequence number.
+    let is_rival = |name: &str| {
+        old.last_sequence_number != next.last_sequence_number
+            && old.refs.get(name).is_some_and(|own| own.kind == BRANCH)
+    };
     for name in old.refs.keys().chain(next.refs.keys()).map(String::as_str).collect::<BTreeSet<_>>() {
-        if expires || old.refs.get(name) != next.refs.get(name) || (moves_main && name == MAIN_BRANCH) {
+        if expires || is_rival(name) || old.refs.get(name) != next.refs.get(name) || (moves_main && name == MAIN_BRANCH)
+        {
             let id = old.refs.get(name).map(|named| named.snapshot_id);
             all.push(json!({"type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": id}));
         }

@@ -16,6 +16,7 @@ use super::source::{find_table, state_of, text_argument};
 use crate::iceberg::{Axis, FieldPath, Predicate, Pruner};
 use crate::runtime::scan_by_plan_scan;
 use crate::scan::IcebergProvider;
+use crate::transaction::in_session;
 
 #[derive(Debug)]
 pub(super) struct ClusteringReport;
@@ -46,7 +47,7 @@ impl Report {
         let Some(iceberg) = provider.as_ref().and_then(|provider| provider.downcast_ref::<IcebergProvider>()) else {
             return plan_err!("'{}' is not an Iceberg table", self.table);
         };
-        let table = iceberg.current().await?;
+        let table = in_session(iceberg, session.config_options()).current().await?;
         let schema = table.metadata.schema();
         let named = |name: &String| {
             schema

@@ -20,6 +20,7 @@ mod range_windows;
 mod repartition_by_range;
 mod row_groups;
 mod source;
+mod table_changes;
 mod verify_statistics;
 
 use std::sync::Arc;
@@ -46,7 +47,7 @@ pub(crate) use self::range_partition_id::RangePartitionId;
 pub use self::range_partition_id::{range_partition_id, range_partition_id_in};
 pub(crate) use self::range_windows::RangeWindow;
 pub(crate) use self::repartition_by_range::arranged;
-pub(crate) use self::source::table_in_folder;
+pub(crate) use self::source::{branch_named, table_in_folder};
 
 pub(crate) fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     let functions = [
@@ -75,5 +76,6 @@ pub(crate) fn table_functions() -> Vec<TableFunction> {
     functions.push(TableFunction::new("clustering_report".into(), Arc::new(clustering_report::ClusteringReport)));
     functions
         .push(TableFunction::new("repartition_by_range".into(), Arc::new(repartition_by_range::RepartitionByRange)));
+    functions.push(TableFunction::new("table_changes".into(), Arc::new(table_changes::TableChangesFunction)));
     functions
 }

@@ -16,6 +16,7 @@ use crate::load::FileOptions;
 use crate::runtime::{ErrorKind, SeracOptions};
 use crate::scan::IcebergProvider;
 use crate::storage::{Object, Storage, files_at, is_glob, listed};
+use crate::transaction::in_session;
 
 pub(super) struct SourceFile {
     pub(super) name: String,
@@ -43,7 +44,20 @@ pub(super) async fn find_table(state: &SessionState, name: &str) -> Result<Optio
             return schema.table(reference.table()).await;
         }
     }
-    Ok(None)
+    Ok(branch_named(state, &TableReference::parse_str(name)).await?.map(|table| Arc::new(table) as _))
+}
+
+/// Reads a name as Spark's `table.branch_name`, whose table stands where a schema would.
+pub(crate) async fn branch_named(state: &SessionState, name: &TableReference) -> Result<Option<IcebergProvider>> {
+    let (Some(branch), Some(owner)) = (name.table().strip_prefix("branch_"), name.schema()) else { return Ok(None) };
+    let owner = match (name.catalog(), owner.rsplit_once('.')) {
+        (Some(catalog), Some((schema, table))) => TableReference::full(catalog, schema, table),
+        (Some(schema), None) => TableReference::partial(schema, owner),
+        (None, _) => TableReference::bare(owner),
+    };
+    let Ok(schema) = state.schema_for_ref(owner.clone()) else { return Ok(None) };
+    let table = schema.table(owner.table()).await?;
+    Ok(table.and_then(|table| table.downcast_ref::<IcebergProvider>().map(|table| table.on_branch(branch))))
 }
 
 /// A table, or else files. Other formats than Parquet are read only where `FROM 'path'` may read them.
@@ -88,7 +102,7 @@ pub(super) async fn parquet_files(state: &SessionState, source: &str) -> Result<
         }
         Some(provider) => match (provider.downcast_ref::<IcebergProvider>(), provider.downcast_ref::<ListingTable>()) {
             (Some(iceberg), _) => {
-                let table = iceberg.current().await?;
+                let table = in_session(iceberg, state.config_options()).current().await?;
                 for live in table.files(&Predicate::TRUE).await? {
                     let (name, size) = (live.file.path.clone(), live.file.size);
                     files.push(SourceFile {

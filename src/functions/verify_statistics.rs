@@ -1,6 +1,5 @@
 //! `verify_statistics('source')`
 
-use std::cmp::Ordering;
 use std::panic::AssertUnwindSafe;
 
 use datafusion::arrow::datatypes::DataType::{Int64, Utf8};
@@ -12,10 +11,7 @@ use super::column_statistics::to_text;
 use super::file_report::{FileReport, Row};
 use super::source::SourceFile;
 use crate::iceberg::{DataFile, Datum, TableVersion, Type};
-use crate::parquet::{Chunk, Column, Footer, Observed, observe_chunks, unless_corrupt};
-
-/// The side of the data on which a minimum, and a maximum, may not lie.
-const INSIDE: [Ordering; 2] = [Ordering::Greater, Ordering::Less];
+use crate::parquet::{Column, FalseClaim, Footer, INSIDE, Observed, false_claims, observe_chunks, unless_corrupt};
 
 pub(super) const REPORT: FileReport = FileReport {
     name: "verify_statistics",
@@ -27,17 +23,18 @@ pub(super) const REPORT: FileReport = FileReport {
         ("claimed", Utf8),
         ("actual", Utf8),
     ],
-    rows: |file, footer| Box::pin(false_claims(file, footer)),
+    rows: |file, footer| Box::pin(verify(file, footer)),
 };
 
-async fn false_claims(file: &SourceFile, footer: &Footer) -> Result<Vec<Row>> {
+async fn verify(file: &SourceFile, footer: &Footer) -> Result<Vec<Row>> {
     let observed =
         unless_corrupt(AssertUnwindSafe(observe_chunks(&file.object, file.size, footer)).catch_unwind().await)?;
     let mut findings = Findings { file: &file.name, row_group: None, path: None, rows: vec![] };
     for (group, index, column, chunk) in footer.chunks() {
         (findings.row_group, findings.path) = (Some(group as i64 + 1), Some(column.path.as_str()));
-        findings.count("num_rows", footer.row_groups[group].rows, observed[group][index].rows);
-        findings.chunk(column, chunk, &observed[group][index]);
+        for claim in false_claims(column, footer.row_groups[group].rows, chunk, &observed[group][index]) {
+            findings.in_chunk(column, claim);
+        }
     }
     if let Some((table, entry)) = &file.entry {
         (findings.row_group, findings.path) = (None, None);
@@ -65,23 +62,12 @@ struct Findings<'a> {
 }
 
 impl Findings<'_> {
-    fn chunk(&mut self, column: &Column, claims: &Chunk, actual: &Observed) {
-        self.count("num_values", claims.values, actual.values);
-        self.count("null_count", claims.nulls, actual.nulls);
-        self.count("distinct_count", claims.distinct, actual.distinct.as_ref().map_or(0, |values| values.len() as i64));
-        for (side, statistic) in ["min", "max"].into_iter().enumerate() {
-            let (Some(claimed), Some(actual)) = (&claims.bounds[side].bytes, &actual.bounds[side]) else { continue };
-            let is_false = match column.compare(claimed, actual) {
-                Some(order) => order == INSIDE[side] || (order.is_ne() && claims.bounds[side].is_exact == Some(true)),
-                // Readers must ignore a NaN bound. Bytes that are no value are false.
-                None => !column.is_nan(claimed),
-            };
-            if is_false {
-                let text = |bytes: &Vec<u8>| {
-                    to_text(&column.physical_value(bytes).unwrap_or(ScalarValue::Binary(Some(bytes.clone()))))
-                };
-                self.add(statistic, text(claimed), text(actual));
-            }
+    fn in_chunk(&mut self, column: &Column, claim: FalseClaim) {
+        let text =
+            |bytes: &[u8]| to_text(&column.physical_value(bytes).unwrap_or(ScalarValue::Binary(Some(bytes.into()))));
+        match claim {
+            FalseClaim::Count(statistic, claimed, actual) => self.count(statistic, Some(claimed), actual),
+            FalseClaim::Bound(statistic, claimed, actual) => self.add(statistic, text(claimed), text(actual)),
         }
     }
 
@@ -102,6 +88,11 @@ impl Findings<'_> {
             let claimed = claimed.as_ref().and_then(|bytes| Datum::from_bytes(bytes, &of));
             let actual =
                 actual.bounds[side].as_ref().and_then(|bytes| Datum::from_parquet(bytes, column.physical, &of));
+            // A manifest has microseconds.
+            let actual = match actual {
+                Some(Datum::Long(ms)) if column.is_timestamp_in_milliseconds() => ms.checked_mul(1000).map(Datum::Long),
+                other => other,
+            };
             if let (Some(claimed), Some(actual)) = (claimed, actual)
                 && claimed.compare(&actual) == Some(INSIDE[side])
                 && of != Type::Uuid

@@ -3,16 +3,17 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{Result, exec_err, plan_err};
 use itertools::Itertools;
 use uuid::Uuid;
 
 use super::data_file::{Content, FileKey, ManifestEntry, Status};
 use super::delete_index::DeleteIndex;
+use super::history::MAIN_ANCESTOR;
 use super::manifest_list::{ManifestFile, write_manifest_list};
 use super::manifest_writer::{ENTRIES_PER_MANIFEST, ManifestWriter};
-use super::metadata::{Snapshot, TableMetadata, now_ms};
-use super::new_snapshot::{NewSnapshot, Removal};
+use super::metadata::{MAIN_BRANCH, Snapshot, TableMetadata};
+use super::new_snapshot::{NewSnapshot, Removal, Tidying};
 use super::summary::summarize;
 use super::version::TableVersion;
 use crate::runtime::ErrorKind;
@@ -24,6 +25,9 @@ pub(crate) async fn add_snapshot(
     change: &NewSnapshot,
     new_files: &NewFiles,
 ) -> Result<TableMetadata> {
+    if change.adopts_files {
+        check_not_listed(base, change).await?;
+    }
     let mut metadata = TableMetadata::clone(&base.metadata);
     let version = metadata.format_version;
     let sequence_number = if version == 1 { 0 } else { metadata.last_sequence_number + 1 };
@@ -51,8 +55,12 @@ pub(crate) async fn add_snapshot(
         }
     }
     let removed_keys = files_to_remove(base, change, &added).await?;
-    let (kept, removed) = writer.remove(&removed_keys).await?;
-    let kept = writer.merge_small(kept).await?;
+    let (kept, removed) = writer.remove(&removed_keys, change.tidying == Tidying::ForgetRemoved).await?;
+    let mut summary = summarize(change, &removed, metadata.snapshot());
+    let kept = match change.tidying {
+        Tidying::Rewrite(spec_id) => writer.rewrite(kept, spec_id, &mut summary).await?,
+        _ => writer.merge_small(kept).await?,
+    };
     let mut manifests = writer.written;
     manifests.extend(kept);
 
@@ -61,12 +69,18 @@ pub(crate) async fn add_snapshot(
         snapshot_id: writer.snapshot_id,
         parent_snapshot_id: metadata.current_snapshot_id,
         sequence_number: (version >= 2).then_some(sequence_number),
-        timestamp_ms: now_ms().max(metadata.last_updated_ms),
-        summary: summarize(change, &removed, metadata.snapshot()),
+        timestamp_ms: metadata.next_timestamp_ms(),
+        summary,
         schema_id: Some(metadata.current_schema_id),
         ..Snapshot::default()
     };
     metadata.record_layout(&mut snapshot.summary);
+    metadata.record_writer_versions(&change.writer_versions, &mut snapshot.summary)?;
+    if let Some(main) = metadata.refs.get(MAIN_BRANCH).filter(|_| metadata.branch.is_some())
+        && metadata.is_ancestor(main.snapshot_id, metadata.current_snapshot_id)
+    {
+        snapshot.summary.insert(MAIN_ANCESTOR.into(), main.snapshot_id.to_string());
+    }
     if version >= 3 {
         let first_row_id = metadata.next_row_id.unwrap_or(0);
         let next_row_id = assign_row_ids(&mut manifests, first_row_id);
@@ -77,10 +91,25 @@ pub(crate) async fn add_snapshot(
     new_files.add(base.object(&list)?).put(write_manifest_list(version, &snapshot, &manifests)?).await?;
     snapshot.manifest_list = Some(list);
 
-    metadata.point_main_at(snapshot.snapshot_id, snapshot.timestamp_ms);
+    metadata.move_head(snapshot.snapshot_id, snapshot.timestamp_ms);
     metadata.last_sequence_number = sequence_number;
     metadata.snapshots.push(snapshot.into());
     Ok(metadata)
+}
+
+/// Other writers spell locations in their own ways.
+async fn check_not_listed(base: &TableVersion, change: &NewSnapshot) -> Result<()> {
+    let place = |path: &str| base.object(path).map_or_else(|_| path.into(), |object| object.location());
+    let added: HashSet<_> = change.added.iter().map(|file| place(&file.path)).collect();
+    let manifests = base.entries_where(|manifest| !manifest.holds_deletes).await?;
+    match manifests
+        .iter()
+        .flat_map(|(_, entries)| entries.iter())
+        .find(|entry| added.contains(&place(&entry.file.path)))
+    {
+        Some(entry) => plan_err!("{} is already in the table", entry.file.path),
+        None => Ok(()),
+    }
 }
 
 fn assign_row_ids(manifests: &mut [ManifestFile], mut next_row_id: i64) -> i64 {
@@ -140,7 +169,7 @@ async fn relevant_manifests(
     base: &TableVersion,
     change: &NewSnapshot,
 ) -> Result<Vec<(usize, Arc<Vec<ManifestEntry>>)>> {
-    if let (Removal::Files(keys), false) = (&change.removal, change.keeps_rows) {
+    if let (Removal::Files(keys), false, Tidying::MergeSmall) = (&change.removal, change.keeps_rows, change.tidying) {
         let mut manifests = base.entries_where(|manifest| manifest.holds_deletes).await?;
         let has_wide_deletes =
             manifests.iter().flat_map(|(_, entries)| entries.iter()).any(|entry| entry.file.only_target().is_none());

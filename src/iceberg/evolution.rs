@@ -7,7 +7,6 @@ use datafusion::common::{Result, plan_err};
 use super::properties::COLUMN_PREFIXES;
 use super::schema::{Schema, assign_ids};
 use super::*;
-use crate::runtime::ErrorKind;
 
 /// Columns are named by their paths.
 #[derive(Clone, Debug)]
@@ -16,40 +15,44 @@ pub(crate) enum Alteration {
     UnsetProperties(Vec<String>),
     ClusterBy(Vec<Vec<String>>),
     OrderBy(Vec<SortKey>),
-    AddColumn {
-        parent: Vec<String>,
-        field: Field,
-        position: Option<ColumnPosition>,
-        if_not_exists: bool,
-    },
-    DropColumn {
-        names: Vec<String>,
-        if_exists: bool,
-    },
+    AddColumn { parent: Vec<String>, field: Field, position: Option<ColumnPosition>, if_not_exists: bool },
+    DropColumn { names: Vec<String>, if_exists: bool },
     RenameColumn(Vec<String>, String),
     MoveColumn(Vec<String>, ColumnPosition),
     SetType(Vec<String>, Type),
     SetComment(Vec<String>, String),
     DropNotNull(Vec<String>),
+    SetIdentifierFields(Vec<Vec<String>>),
+    DropIdentifierFields(Vec<Vec<String>>),
     AddPartitionField(Term, Option<String>),
     DropPartitionField(Term),
-    CreateTag(NewTag),
-    /// Changes nothing, and fails if there is no such tag.
-    RequireTag(String),
-    DropTag {
-        name: String,
-        if_exists: bool,
-    },
-    Restore {
-        version: AsOf,
-        spec_of_files: Option<i32>,
-    },
+    CreateReference(NewReference),
+    DropReference { kind: &'static str, name: String, if_exists: bool },
+    FastForward { branch: String, to: String },
+    RollBack(AsOf),
+    SetCurrent(AsOf),
+    Restore { version: AsOf, spec_of_files: Option<i32> },
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum ColumnPosition {
     First,
     After(String),
+}
+
+impl Alteration {
+    pub(crate) fn is_about_references(&self) -> bool {
+        use Alteration::*;
+        matches!(
+            self,
+            CreateReference(_)
+                | DropReference { .. }
+                | FastForward { .. }
+                | RollBack(_)
+                | SetCurrent(_)
+                | Restore { .. }
+        )
+    }
 }
 
 impl TableMetadata {
@@ -98,6 +101,8 @@ impl TableMetadata {
                 }
                 self.edit_column(&names, |field| field.required = false)
             }
+            Alteration::SetIdentifierFields(columns) => self.set_schema(self.schema().identified_by(&columns)?),
+            Alteration::DropIdentifierFields(columns) => self.set_schema(self.schema().not_identified_by(&columns)?),
             Alteration::AddPartitionField(term, name) => {
                 let mut fields = self.spec().fields.clone();
                 fields.push(self.partition_field(&term, name, &fields)?);
@@ -105,10 +110,11 @@ impl TableMetadata {
                 Ok(())
             }
             Alteration::DropPartitionField(term) => self.drop_partition_field(&term),
-            Alteration::CreateTag(tag) => self.create_tag(&tag),
-            Alteration::RequireTag(name) if self.refs.contains_key(&name) => Ok(()),
-            Alteration::RequireTag(name) => ErrorKind::NotFound.fail(format!("there is no tag '{name}' to replace")),
-            Alteration::DropTag { name, if_exists } => self.drop_tag(&name, if_exists),
+            Alteration::CreateReference(new) => self.create_reference(&new),
+            Alteration::DropReference { kind, name, if_exists } => self.drop_reference(kind, &name, if_exists),
+            Alteration::FastForward { branch, to } => self.fast_forward(&branch, &to),
+            Alteration::RollBack(version) => self.roll_back(&version),
+            Alteration::SetCurrent(version) => self.set_current(&version),
             Alteration::Restore { version, spec_of_files } => self.restore(&version, spec_of_files),
         }
     }

@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectMeta;
 use object_store::path::Path;
 
+use super::data_file::Content;
 use super::history::STATISTICS_KEYS;
 use super::metadata::{Snapshot, TableMetadata};
 use super::version::TableVersion;
@@ -16,9 +17,23 @@ use crate::storage::{CONCURRENT_REQUESTS, Object, absolute_location};
 pub(crate) struct Garbage {
     pub(crate) object: Object,
     pub(crate) size: u64,
-    /// Whether no snapshot names it, not even one that has just expired.
-    pub(crate) is_orphan: bool,
+    pub(crate) modified_ms: i64,
+    pub(crate) kind: FileKind,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FileKind {
+    Listed(Content),
+    Manifest,
+    ManifestList,
+    Statistics,
+    Metadata,
+    /// No snapshot names it, not even one that has just expired.
+    Orphan,
+}
+
+/// By their locations.
+pub(super) type NamedFiles = HashMap<String, FileKind>;
 
 impl TableMetadata {
     pub(crate) fn check_owns_files(&self) -> Result<()> {
@@ -61,7 +76,7 @@ impl Inventory {
         let expired = self.locate(table, named_files(table, before, gone, true).await?)?;
 
         let unneeded = self.files.iter().filter(|file| !needed.may_be(&file.location));
-        let (expired, unnamed): (Vec<_>, Vec<_>) = unneeded.partition(|file| expired.paths.contains(&file.location));
+        let (named, unnamed): (Vec<_>, Vec<_>) = unneeded.partition(|file| expired.paths.contains_key(&file.location));
         let own_folders = [table.metadata.data_folder(), table.metadata.metadata_folder()]
             .map(|folder| absolute_location(&folder).and_then(|folder| table.object(&folder)));
         let is_orphan = |file: &&ObjectMeta| {
@@ -75,9 +90,13 @@ impl Inventory {
             log::warn!("no orphan files are removed, since {stranger:?} belongs to another table");
             orphans.clear();
         }
-        let garbage = |file: &ObjectMeta, is_orphan| Garbage { object: self.object(file), size: file.size, is_orphan };
-        let expired = expired.into_iter().map(|file| garbage(file, false));
-        Ok(expired.chain(orphans.into_iter().map(|file| garbage(file, true))).collect())
+        let garbage = |file: &ObjectMeta| Garbage {
+            object: self.object(file),
+            size: file.size,
+            modified_ms: file.last_modified.timestamp_millis(),
+            kind: expired.paths.get(&file.location).copied().unwrap_or(FileKind::Orphan),
+        };
+        Ok(named.into_iter().chain(orphans).map(garbage).collect())
     }
 
     /// A metadata file that shows that the location is shared.
@@ -102,17 +121,17 @@ impl Inventory {
         self.root.with_path(file.location.clone())
     }
 
-    fn locate(&self, table: &TableVersion, locations: HashSet<String>) -> Result<Located> {
+    fn locate(&self, table: &TableVersion, locations: NamedFiles) -> Result<Located> {
         let listed: HashSet<_> = self.files.iter().map(|file| &file.location).collect();
         let (mut located, mut folders) = (Located::default(), HashMap::new());
-        for location in &locations {
+        for (location, kind) in &locations {
             let (folder, name) = location.rsplit_once('/').unwrap_or(("", location));
             let folder = folders.entry(folder).or_insert_with(|| table.object(&absolute_location(folder).ok()?).ok());
             let in_own_store = folder.as_ref().filter(|folder| folder.store_url == self.root.store_url);
             match in_own_store.and_then(|folder| Path::parse(format!("{}/{name}", folder.path)).ok()) {
-                Some(path) if listed.contains(&path) => located.paths.insert(path),
-                _ => located.unmatched_names.insert(name.into()),
-            };
+                Some(path) if listed.contains(&path) => drop(located.paths.insert(path, *kind)),
+                _ => drop(located.unmatched_names.insert(name.into())),
+            }
         }
         Ok(located)
     }
@@ -120,14 +139,14 @@ impl Inventory {
 
 #[derive(Default)]
 struct Located {
-    paths: HashSet<Path>,
+    paths: HashMap<Path, FileKind>,
     /// Of files that are elsewhere, or spelled in a way that we do not know.
     unmatched_names: HashSet<String>,
 }
 
 impl Located {
     fn may_be(&self, path: &Path) -> bool {
-        self.paths.contains(path) || path.filename().is_some_and(|name| self.unmatched_names.contains(name))
+        self.paths.contains_key(path) || path.filename().is_some_and(|name| self.unmatched_names.contains(name))
     }
 }
 
@@ -136,43 +155,51 @@ pub(crate) async fn purgeable_files(table: &TableVersion) -> Result<Vec<Object>>
     let inventory = Inventory::of(table).await?;
     let mut named = named_files(table, &table.metadata, table.metadata.snapshots.iter(), true).await?;
     named.extend(metadata_files(table));
-    Ok(inventory.locate(table, named)?.paths.into_iter().map(|path| inventory.root.with_path(path)).collect())
+    Ok(inventory.locate(table, named)?.paths.into_keys().map(|path| inventory.root.with_path(path)).collect())
 }
 
-fn metadata_files(table: &TableVersion) -> impl Iterator<Item = String> {
+fn metadata_files(table: &TableVersion) -> impl Iterator<Item = (String, FileKind)> {
     let log = table.metadata.metadata_log.iter().map(|entry| entry.metadata_file.clone());
     log.chain(table.metadata_location.clone())
         .chain([format!("{}/metadata/version-hint.text", table.metadata.location)])
+        .map(|location| (location, FileKind::Metadata))
+}
+
+pub(super) fn statistics_files(metadata: &TableMetadata) -> impl Iterator<Item = String> {
+    let statistics = STATISTICS_KEYS.iter().flat_map(|key| metadata.statistics(key));
+    statistics.filter_map(|entry| Some(entry["statistics-path"].as_str()?.into()))
 }
 
 /// The statistics files of `metadata`, and all that `snapshots` name. A list of what to delete may
 /// be incomplete; one of what to keep may not.
-async fn named_files<'a>(
+pub(super) async fn named_files<'a>(
     table: &TableVersion,
     metadata: &TableMetadata,
     snapshots: impl Iterator<Item = &'a Arc<Snapshot>>,
     may_be_incomplete: bool,
-) -> Result<HashSet<String>> {
+) -> Result<NamedFiles> {
     fn tolerate<T: Default>(outcome: Result<T>, is_tolerant: bool) -> Result<T> {
         if is_tolerant { Ok(outcome.unwrap_or_default()) } else { outcome }
     }
-    let statistics = STATISTICS_KEYS.iter().flat_map(|key| metadata.statistics(key));
-    let mut files: HashSet<String> =
-        statistics.filter_map(|entry| Some(entry["statistics-path"].as_str()?.into())).collect();
+    let mut files: NamedFiles = statistics_files(metadata).map(|location| (location, FileKind::Statistics)).collect();
     let snapshots: Vec<_> = snapshots.collect();
-    files.extend(snapshots.iter().filter_map(|snapshot| snapshot.manifest_list.clone()));
+    files.extend(
+        snapshots.iter().filter_map(|snapshot| Some((snapshot.manifest_list.clone()?, FileKind::ManifestList))),
+    );
 
     let reads: Vec<_> = snapshots.iter().map(|snapshot| table.manifests_of(snapshot)).collect();
     let (mut lists, mut manifests) = (stream::iter(reads).buffer_unordered(CONCURRENT_REQUESTS), vec![]);
     while let Some(list) = lists.next().await {
         manifests.extend(
-            tolerate(list, may_be_incomplete)?.into_iter().filter(|manifest| files.insert(manifest.path.clone())),
+            tolerate(list, may_be_incomplete)?
+                .into_iter()
+                .filter(|manifest| files.insert(manifest.path.clone(), FileKind::Manifest).is_none()),
         );
     }
     let read = |manifest| async { tolerate(table.entries_of(manifest).await, may_be_incomplete) };
     let mut entries = stream::iter(manifests).map(read).buffer_unordered(CONCURRENT_REQUESTS);
     while let Some(entries) = entries.try_next().await? {
-        files.extend(entries.iter().map(|entry| entry.file.path.clone()));
+        files.extend(entries.iter().map(|entry| (entry.file.path.clone(), FileKind::Listed(entry.file.content))));
     }
     Ok(files)
 }

@@ -16,7 +16,7 @@ use super::schema::Type;
 /// Readers of format v1 expect this field, and ignore its value.
 const V1_BLOCK_SIZE: i64 = 64 << 20;
 
-/// The live entries of a manifest.
+/// The entries of a manifest, those of removed files included.
 pub(super) fn read_manifest(
     bytes: &[u8],
     manifest: &ManifestFile,
@@ -43,7 +43,7 @@ struct Partition<'a> {
 
 fn read_entries(bytes: &[u8], manifest: &ManifestFile, partition: &Partition) -> Result<Vec<ManifestEntry>> {
     let mut next_row_id = manifest.first_row_id;
-    let mut entries = AvroFile::open(bytes)?.records(|decoder, entry_type| {
+    AvroFile::open(bytes)?.records(|decoder, entry_type| {
         let (mut status, mut snapshot_id) = (None, manifest.added_snapshot_id);
         let (mut sequence_number, mut file_sequence_number, mut file) = (None, None, None);
         decoder.fields(entry_type, |decoder, id, of| {
@@ -73,9 +73,7 @@ fn read_entries(bytes: &[u8], manifest: &ManifestFile, partition: &Partition) ->
         }
         let file_sequence_number = file_sequence_number.or(inherited);
         Ok(ManifestEntry { status, snapshot_id, sequence_number, file_sequence_number, file: Arc::new(file) })
-    })?;
-    entries.retain(|entry| entry.status != Status::Deleted);
-    Ok(entries)
+    })
 }
 
 fn read_file(

@@ -37,6 +37,10 @@ impl ManifestFile {
         self.file_counts[..2] != [Some(0); 2]
     }
 
+    pub(crate) fn has_removed_files(&self) -> bool {
+        self.file_counts[2] != Some(0)
+    }
+
     pub(super) fn has_counts(&self) -> bool {
         self.file_counts.iter().chain(&self.row_counts).all(Option::is_some)
     }

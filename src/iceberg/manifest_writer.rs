@@ -1,6 +1,7 @@
 //! The manifests of a new snapshot: added, rewritten without some files, and merged.
 
-use std::collections::HashSet;
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::common::{Result, exec_err};
@@ -9,6 +10,7 @@ use itertools::Itertools;
 use uuid::Uuid;
 
 use super::data_file::{Content, DataFile, FileKey, ManifestEntry, Status};
+use super::datum::Datum;
 use super::manifest::{writable_partition_types, write_manifest};
 use super::manifest_list::ManifestFile;
 use super::version::TableVersion;
@@ -27,19 +29,24 @@ pub(super) struct ManifestWriter<'a> {
 
 impl ManifestWriter<'_> {
     /// Rewrites the manifests that list a removed file. Returns the others, and the removed files.
-    /// The table must have read those manifests.
-    pub(super) async fn remove(&mut self, keys: &HashSet<FileKey>) -> Result<(Vec<ManifestFile>, Vec<Arc<DataFile>>)> {
+    /// The table must have read those manifests. With `forgets`, no entry says that a file was removed, now or earlier.
+    pub(super) async fn remove(
+        &mut self,
+        keys: &HashSet<FileKey>,
+        forgets: bool,
+    ) -> Result<(Vec<ManifestFile>, Vec<Arc<DataFile>>)> {
         let (mut kept, mut removed) = (vec![], vec![]);
         for (index, manifest) in self.base.manifests().await?.iter().enumerate() {
             if !manifest.may_have_live_files() {
                 continue;
             }
-            if (keys.is_empty() || !self.base.has_read(index)) && manifest.has_counts() {
+            let may_stay = manifest.has_counts() && !(forgets && manifest.has_removed_files());
+            if (keys.is_empty() || !self.base.has_read(index)) && may_stay {
                 kept.push(manifest.clone());
                 continue;
             }
             let entries = self.base.entries(index).await?;
-            if manifest.has_counts() && !entries.iter().any(|entry| keys.contains(&entry.file.key())) {
+            if may_stay && !entries.iter().any(|entry| keys.contains(&entry.file.key())) {
                 kept.push(manifest.clone());
                 continue;
             }
@@ -55,6 +62,7 @@ impl ManifestWriter<'_> {
                     }
                 }
             }
+            entries.retain(|entry| !forgets || entry.status != Status::Deleted);
             self.write(&entries).await?;
         }
         let found: HashSet<_> = removed.iter().map(|file| file.key()).collect();
@@ -78,14 +86,48 @@ impl ManifestWriter<'_> {
                 (count, size) = (count + entry_count(manifest), size + manifest.length);
                 count <= ENTRIES_PER_MANIFEST && size <= full_size
             });
-            let merged: HashSet<_> = group.iter().map(|manifest| manifest.path.clone()).collect();
-            manifests.retain(|manifest| !merged.contains(&manifest.path));
-            let reads = stream::iter(group).map(|manifest| self.base.entries_of(manifest));
-            let mut entries = reads.buffered(CONCURRENT_REQUESTS).map_ok(Arc::unwrap_or_clone).try_concat().await?;
-            entries.iter_mut().for_each(|entry| entry.status = Status::Existing);
+            let entries = self.take_entries(&mut manifests, group).await?;
             self.write(&entries).await?;
         }
         Ok(manifests)
+    }
+
+    /// Writes a spec's manifests anew, full and in the order of their partitions. Returns the others.
+    pub(super) async fn rewrite(
+        &mut self,
+        mut manifests: Vec<ManifestFile>,
+        spec_id: i32,
+        summary: &mut BTreeMap<String, String>,
+    ) -> Result<Vec<ManifestFile>> {
+        let (count_before, written_before) = (manifests.len(), self.written.len());
+        for (group, count) in self.base.worth_rewriting(&manifests, spec_id)? {
+            let mut entries = self.take_entries(&mut manifests, group).await?;
+            entries.sort_by(|a, b| partition_order(&a.file, &b.file));
+            for entries in entries.chunks(entries.len().div_ceil(count).clamp(1, ENTRIES_PER_MANIFEST)) {
+                self.write(entries).await?;
+            }
+        }
+        let counts = [
+            ("manifests-replaced", count_before - manifests.len()),
+            ("manifests-created", self.written.len() - written_before),
+            ("manifests-kept", manifests.len()),
+        ];
+        summary.extend(counts.map(|(key, count)| (key.into(), count.to_string())));
+        Ok(manifests)
+    }
+
+    /// Takes `group` out of `manifests`, and gives its entries for a new one.
+    async fn take_entries(
+        &self,
+        manifests: &mut Vec<ManifestFile>,
+        group: Vec<ManifestFile>,
+    ) -> Result<Vec<ManifestEntry>> {
+        let taken: HashSet<_> = group.iter().map(|manifest| manifest.path.clone()).collect();
+        manifests.retain(|manifest| !taken.contains(&manifest.path));
+        let reads = stream::iter(group).map(|manifest| self.base.entries_of(manifest));
+        let mut entries = reads.buffered(CONCURRENT_REQUESTS).map_ok(Arc::unwrap_or_clone).try_concat().await?;
+        entries.iter_mut().for_each(|entry| entry.status = Status::Existing);
+        Ok(entries)
     }
 
     pub(super) async fn write(&mut self, entries: &[ManifestEntry]) -> Result<()> {
@@ -110,4 +152,29 @@ impl ManifestWriter<'_> {
         self.written.push(manifest);
         Ok(())
     }
+}
+
+impl TableVersion {
+    /// A spec's manifests of data and of deletes, each with how many would hold their entries, unless one does so already.
+    pub(crate) fn worth_rewriting(
+        &self,
+        manifests: &[ManifestFile],
+        spec_id: i32,
+    ) -> Result<Vec<(Vec<ManifestFile>, usize)>> {
+        let (_, full_size) = self.metadata.manifest_merging()?;
+        let own = manifests.iter().filter(|own| own.spec_id == spec_id && own.may_have_live_files());
+        let groups = own.cloned().into_group_map_by(|own| own.holds_deletes).into_values().map(|group| {
+            let count = group.iter().map(|own| own.length).sum::<u64>().div_ceil(full_size).max(1);
+            (group, count as usize)
+        });
+        Ok(groups.filter(|(group, count)| group.len() > 1 || *count > 1).collect())
+    }
+}
+
+fn partition_order(a: &DataFile, b: &DataFile) -> Ordering {
+    let compare = |pair: (&Option<Datum>, &Option<Datum>)| match pair {
+        (Some(a), Some(b)) => a.total_cmp(b),
+        (a, b) => a.is_some().cmp(&b.is_some()),
+    };
+    a.partition.iter().zip(&b.partition).map(compare).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }

@@ -18,6 +18,9 @@ use crate::runtime::ErrorKind;
 
 pub(crate) const NEWEST_FORMAT_VERSION: u8 = 3;
 pub(crate) const MAIN_BRANCH: &str = "main";
+/// The kinds of a [`SnapshotRef`].
+pub(crate) const BRANCH: &str = "branch";
+pub(crate) const TAG: &str = "tag";
 pub(super) const FIRST_PARTITION_FIELD_ID: FieldId = 1000;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const MAX_METADATA_BYTES: u64 = 1 << 30;
@@ -59,6 +62,9 @@ pub(crate) struct TableMetadata {
     pub(crate) metadata_log: Vec<MetadataLogEntry>,
     #[serde(flatten)]
     pub(crate) other: Map<String, Value>,
+    /// The branch whose head stands in [`Self::current_snapshot_id`], unless that is main. Never stored.
+    #[serde(skip)]
+    pub(crate) branch: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -67,7 +67,7 @@ impl MetricsCollector {
 }
 
 /// `None` unless every chunk that has a value has bounds.
-fn bounds<'a>(chunks: impl Iterator<Item = &'a ColumnChunkMetaData>, of: &Type) -> Option<(Datum, Datum)> {
+pub(super) fn bounds<'a>(chunks: impl Iterator<Item = &'a ColumnChunkMetaData>, of: &Type) -> Option<(Datum, Datum)> {
     let (mut lowers, mut uppers) = (vec![], vec![]);
     for chunk in chunks {
         let statistics = chunk.statistics()?;
@@ -80,7 +80,7 @@ fn bounds<'a>(chunks: impl Iterator<Item = &'a ColumnChunkMetaData>, of: &Type) 
     lowers.into_iter().min_by(Datum::total_cmp).zip(uppers.into_iter().max_by(Datum::total_cmp))
 }
 
-fn cut(lower: Vec<u8>, upper: Vec<u8>, of: &Type, mode: MetricsMode) -> (Option<Vec<u8>>, Option<Vec<u8>>) {
+pub(super) fn cut(lower: Vec<u8>, upper: Vec<u8>, of: &Type, mode: MetricsMode) -> (Option<Vec<u8>>, Option<Vec<u8>>) {
     match (mode, of) {
         (MetricsMode::None | MetricsMode::Counts, _) => (None, None),
         (MetricsMode::Truncate(length), Type::String) => {

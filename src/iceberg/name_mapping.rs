@@ -1,6 +1,6 @@
 //! Name mappings, which give field ids to the columns of files that have none.
 
-use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 
 use super::metadata::TableMetadata;
@@ -19,10 +19,14 @@ pub(crate) struct MappedField {
 
 impl TableMetadata {
     pub(crate) fn name_mapping(&self) -> Result<Option<Vec<MappedField>>> {
-        let mapping = self.property(properties::NAME_MAPPING).map(serde_json::from_str).transpose();
-        mapping.map_err(|error| {
-            plan_datafusion_err!("the table property '{}' is invalid: {error}", properties::NAME_MAPPING)
-        })
+        self.json_property(properties::NAME_MAPPING)
+    }
+
+    /// With a mapping that knows the current columns.
+    pub(crate) fn with_name_mapping(&self) -> Result<Self> {
+        let mut metadata = self.clone();
+        metadata.properties.entry(properties::NAME_MAPPING.into()).or_insert("[]".into());
+        metadata.extend_name_mapping().map(|()| metadata)
     }
 
     /// Teaches the mapping the current schema's names, for files that are imported later.

@@ -17,6 +17,21 @@ pub(crate) struct NewSnapshot {
     pub(crate) added: Vec<Arc<DataFile>>,
     pub(crate) removal: Removal,
     pub(crate) summary: BTreeMap<String, String>,
+    /// Whether the added files were there before, so that the table may already list one.
+    pub(crate) adopts_files: bool,
+    pub(crate) tidying: Tidying,
+    /// Those that it raises, by the writers' ids.
+    pub(crate) writer_versions: BTreeMap<String, i64>,
+}
+
+/// What becomes of the manifests that a snapshot would otherwise keep.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Tidying {
+    MergeSmall,
+    /// Those of the spec with this id.
+    Rewrite(i32),
+    /// None may mention a file that has left the table.
+    ForgetRemoved,
 }
 
 #[derive(Debug)]
@@ -35,7 +50,14 @@ impl NewSnapshot {
             added: added.into_iter().map(Arc::new).collect(),
             removal,
             summary: BTreeMap::new(),
+            adopts_files: false,
+            tidying: Tidying::MergeSmall,
+            writer_versions: BTreeMap::new(),
         }
+    }
+
+    pub(crate) fn appending(added: Vec<DataFile>) -> Self {
+        Self::new(added, Removal::Files(HashSet::new()))
     }
 
     pub(crate) fn is_append(&self) -> bool {

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use itertools::Itertools;
+use serde::de::DeserializeOwned;
 
 use super::metadata::TableMetadata;
 use super::schema::FieldPath;
@@ -32,6 +33,12 @@ const CLUSTER_CURVE: &str = "serac.cluster.curve";
 const CLUSTER_RANGES: &str = "serac.cluster.num-ranges";
 pub(super) const OWN_KEYS: [&str; 5] =
     [ROW_LEVEL_MODE, REWRITE_THRESHOLD, CLUSTER_FIELD_IDS, CLUSTER_CURVE, CLUSTER_RANGES];
+
+pub(super) const WRITER_VERSIONS: &str = "serac.writer-versions";
+pub(super) const UNSWEPT: &str = "serac.erase.unswept";
+pub(super) const ERASE_FENCE: &str = "serac.erase.fence";
+/// Statements keep these, and no user sets them.
+pub(super) const BOOKKEEPING_KEYS: [&str; 3] = [WRITER_VERSIONS, UNSWEPT, ERASE_FENCE];
 
 /// `docs/row-level.md` derives it.
 const DEFAULT_REWRITE_THRESHOLD: f64 = 0.7;
@@ -80,6 +87,11 @@ impl TableMetadata {
 
     pub(crate) fn choice<T: Copy + Display>(&self, key: &str, known: &[T]) -> Result<Option<T>> {
         self.property(key).map(|name| choose(key, name, known)).transpose()
+    }
+
+    pub(super) fn json_property<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let value = self.property(key).map(serde_json::from_str).transpose();
+        value.map_err(|error| plan_datafusion_err!("the table property '{key}' is invalid: {error}"))
     }
 
     pub(crate) fn flag(&self, key: &str, default: bool) -> Result<bool> {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, exec_err, not_impl_err};
 
-use super::data_file::ManifestEntry;
+use super::data_file::{ManifestEntry, Status};
 use super::manifest::read_manifest;
 use super::manifest_list::{ManifestFile, read_manifest_list};
 use super::metadata::{Snapshot, TableMetadata};
@@ -94,7 +94,8 @@ pub(super) async fn entries_of(
     }
     let (metadata, listed) = (Arc::clone(metadata), manifest.clone());
     let parse = move |bytes: &[u8]| {
-        let entries = read_manifest(bytes, &listed, &metadata)?;
+        let mut entries = read_manifest(bytes, &listed, &metadata)?;
+        entries.retain(|entry| entry.status != Status::Deleted);
         // A manifest that was cut at the end of an Avro block still parses.
         let is_short = |found: u64, [added, existing, _]: [Option<u64>; 3]| {
             added.zip(existing).is_some_and(|(added, existing)| found < added.saturating_add(existing))
@@ -111,6 +112,19 @@ pub(super) async fn entries_of(
         let seen = Arc::new(SeenEntries { manifest, partition_types, entries: Arc::clone(&entries) });
         storage.cache().put(&seen.manifest.path, PARSED, Arc::clone(&seen), size);
     }
+    Ok(entries)
+}
+
+/// What a manifest still says of the files that its snapshot removed.
+pub(super) async fn removed_entries_of(
+    storage: &Storage,
+    metadata: &Arc<TableMetadata>,
+    manifest: ManifestFile,
+) -> Result<Vec<ManifestEntry>> {
+    let (metadata, location) = (Arc::clone(metadata), manifest.path.clone());
+    let mut entries =
+        read_avro(storage, location, move |bytes: &[u8]| read_manifest(bytes, &manifest, &metadata)).await?;
+    entries.retain(|entry| entry.status == Status::Deleted);
     Ok(entries)
 }
 

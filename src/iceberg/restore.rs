@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use datafusion::common::Result;
 
 use super::history::AsOf;
-use super::metadata::{TableMetadata, now_ms};
+use super::metadata::TableMetadata;
 use super::properties::CLUSTER_FIELD_IDS;
 use super::schema::FieldId;
 use super::transform::Transform;
@@ -40,10 +40,12 @@ impl TableMetadata {
     /// Makes the table read, and be written, as at `version`.
     pub(super) fn restore(&mut self, version: &AsOf, spec_of_files: Option<i32>) -> Result<()> {
         let past = self.as_of(version)?;
-        self.current_schema_id = past.current_schema_id;
-        if let Some(id) = past.current_snapshot_id.filter(|id| Some(*id) != self.current_snapshot_id) {
-            self.point_main_at(id, now_ms().max(self.last_updated_ms));
+        self.set_current(version)?;
+        // A branch shares its columns and layout with main, which must stay as it is.
+        if self.branch.is_some() {
+            return Ok(());
         }
+        self.current_schema_id = past.current_schema_id;
         let recorded = |key: &str| past.snapshot()?.summary.get(key);
         let id_of = |key: &str| recorded(key)?.parse::<i32>().ok();
         if let Some(id) = id_of(SPEC_ID).or(spec_of_files).filter(|id| past.spec_by_id(*id).is_ok()) {

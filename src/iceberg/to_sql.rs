@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::datum::default_value;
 use super::metadata::{Direction, NullOrder, TableMetadata};
-use super::properties::{CLUSTER_FIELD_IDS, FORMAT_VERSION, NAME_MAPPING};
+use super::properties::{BOOKKEEPING_KEYS, CLUSTER_FIELD_IDS, FORMAT_VERSION, NAME_MAPPING};
 use super::schema::{Field, FieldId, Type};
 use super::transform::Transform;
 use crate::storage::is_secret;
@@ -26,7 +26,9 @@ impl TableMetadata {
         let clustering = self.clustering().unwrap_or_default();
         clause(" CLUSTER BY", clustering.iter().map(|path| self.term(path.field.id, &Transform::Identity)).collect());
         let mut properties: BTreeMap<_, _> = self.properties.clone();
-        properties.retain(|key, _| key != CLUSTER_FIELD_IDS && key != NAME_MAPPING);
+        properties.retain(|key, _| {
+            key != CLUSTER_FIELD_IDS && key != NAME_MAPPING && !BOOKKEEPING_KEYS.contains(&key.as_str())
+        });
         properties.insert(FORMAT_VERSION.into(), self.format_version.to_string());
         let shown = |(key, value): (&String, &String)| {
             format!("{} = {}", text(key), text(if is_secret(key) { "***" } else { value }))

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use datafusion::common::{Result, exec_datafusion_err};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -13,10 +13,10 @@ use tokio::sync::OnceCell;
 use super::data_file::{Content, DataFile, ManifestEntry};
 use super::delete_index::DeleteIndex;
 use super::manifest_list::ManifestFile;
-use super::metadata::{MetadataLogEntry, Snapshot, TableMetadata};
+use super::metadata::{MAIN_BRANCH, MetadataLogEntry, Snapshot, TableMetadata};
 use super::predicate::Predicate;
 use super::pruner::Pruner;
-use super::reading::{entries_of, manifests_of, read_metadata};
+use super::reading::{entries_of, manifests_of, read_metadata, removed_entries_of};
 use crate::storage::{CONCURRENT_REQUESTS, Object, Storage, same_location};
 
 /// A data file's place in a snapshot: its manifest's index, then its entry's.
@@ -52,6 +52,10 @@ pub(crate) struct TableVersion {
     stored: Option<Arc<TableMetadata>>,
     /// Whether that is so only through changes that a transaction has not committed yet.
     is_draft: bool,
+    /// The version of which this one is only a view: on a branch, or with the definition that a statement needs.
+    whole: Option<Arc<Self>>,
+    /// The views on branches that are in use, so that each reads its manifests once.
+    branches: Mutex<HashMap<String, Weak<Self>>>,
     pub(crate) storage: Storage,
     manifests: OnceCell<Vec<ManifestFile>>,
     entries: Mutex<HashMap<usize, Arc<Vec<ManifestEntry>>>>,
@@ -68,6 +72,8 @@ impl TableVersion {
             metadata_location,
             stored: None,
             is_draft: false,
+            whole: None,
+            branches: Mutex::default(),
             storage,
             manifests: OnceCell::new(),
             entries: Mutex::default(),
@@ -83,6 +89,40 @@ impl TableVersion {
     /// This table after a transaction's changes so far.
     pub(crate) fn drafted(&self, metadata: TableMetadata) -> Self {
         Self { is_draft: true, ..self.replaced_by(metadata) }
+    }
+
+    /// A view of this version. A change that is made of it goes to its branch, and leaves out its other differences.
+    pub(crate) fn seen_as(self: &Arc<Self>, metadata: TableMetadata) -> Arc<Self> {
+        let whole = self.whole();
+        Arc::new(Self {
+            stored: Some(Arc::clone(whole.stored.as_ref().unwrap_or(&whole.metadata))),
+            is_draft: !whole.is_staged(),
+            whole: Some(Arc::clone(whole)),
+            ..Self::new(metadata, whole.metadata_location.clone(), whole.storage.clone())
+        })
+    }
+
+    pub(crate) fn whole(self: &Arc<Self>) -> &Arc<Self> {
+        self.whole.as_ref().unwrap_or(self)
+    }
+
+    pub(crate) fn on_branch(self: &Arc<Self>, name: &str) -> Result<Arc<Self>> {
+        let whole = self.whole();
+        if name == MAIN_BRANCH {
+            return Ok(Arc::clone(whole));
+        }
+        let mut branches = whole.branches.lock();
+        if let Some(known) = branches.get(name).and_then(Weak::upgrade) {
+            return Ok(known);
+        }
+        let view = whole.seen_as(whole.metadata.on_branch(name)?);
+        branches.insert(name.into(), Arc::downgrade(&view));
+        Ok(view)
+    }
+
+    /// The files of a snapshot under today's columns. `None` has no files.
+    pub(crate) fn at(&self, snapshot_id: Option<i64>) -> Self {
+        self.replaced_by(TableMetadata { current_snapshot_id: snapshot_id, ..TableMetadata::clone(&self.metadata) })
     }
 
     /// Whether the table's definition waits for its first commit.
@@ -143,9 +183,19 @@ impl TableVersion {
 
     /// The data files that may hold a row for which `predicate` is true.
     pub(crate) async fn files(&self, predicate: &Predicate) -> Result<Vec<LiveFile>> {
+        self.files_in(predicate, &|_| true).await
+    }
+
+    /// Only those that the chosen manifests list.
+    pub(super) async fn files_in(
+        &self,
+        predicate: &Predicate,
+        choose: &(dyn Fn(&ManifestFile) -> bool + Sync),
+    ) -> Result<Vec<LiveFile>> {
         let pruner = Pruner::new(&self.metadata);
         let wanted = |manifest: &ManifestFile| pruner.manifest(predicate, manifest).may_be_true;
-        let data = self.entries_where(|manifest| !manifest.holds_deletes && wanted(manifest)).await?;
+        let data =
+            self.entries_where(|manifest| !manifest.holds_deletes && choose(manifest) && wanted(manifest)).await?;
         let deletes = self.entries_where(|manifest| manifest.holds_deletes && wanted(manifest)).await?;
         let index = DeleteIndex::new(&self.metadata, deletes.iter().flat_map(|(_, entries)| entries.iter()))?;
         let mut files = Vec::new();
@@ -221,6 +271,10 @@ impl TableVersion {
         let entries = self.entries_of(manifest).await?;
         self.entries.lock().insert(index, Arc::clone(&entries));
         Ok(entries)
+    }
+
+    pub(crate) async fn removed_entries_of(&self, manifest: ManifestFile) -> Result<Vec<ManifestEntry>> {
+        removed_entries_of(&self.storage, &self.metadata, manifest).await
     }
 
     pub(super) fn has_read(&self, index: usize) -> bool {

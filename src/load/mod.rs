@@ -1,6 +1,7 @@
 //! Parquet, CSV and JSON files as tables.
 
 mod csv;
+mod hive;
 mod json;
 mod naming;
 mod options;
@@ -20,6 +21,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
+use self::hive::FolderColumns;
 pub(crate) use self::naming::ParquetFilesExec;
 pub(crate) use self::options::FileOptions;
 use self::options::Format;
@@ -28,32 +30,40 @@ pub(crate) use self::table::TextTable;
 use self::table_folders::check_not_in_table;
 use self::text::TextFile;
 use crate::runtime::ErrorKind;
-use crate::storage::{CONCURRENT_REQUESTS, Found, Object, files_at};
+use crate::storage::{CONCURRENT_REQUESTS, Found, Object, Storage, absolute_location, files_at, files_of};
 
 const PARQUET_MAGIC: &[u8] = b"PAR1";
 
 /// `path` is a file, a folder or a glob.
 pub(crate) async fn open(state: &SessionState, path: &str, options: FileOptions) -> Result<Arc<dyn TableProvider>> {
-    let (files, format) = find(state, path, &options).await?;
+    let (found, format) = find(files_at(state, path).await?, path, &options).await?;
     options.check_for(format)?;
     if format == Format::Parquet {
-        return Ok(Arc::new(ParquetFiles::open(state, path, files).await?));
+        return Ok(Arc::new(ParquetFiles::open(state, path, found).await?));
     }
+    let folders = FolderColumns::of(&found);
     let text_file = |(object, _): (Object, _)| TextFile::new(kind_of(&object).1, object, &options);
-    let files = files.into_iter().map(text_file).collect();
-    Ok(Arc::new(TextTable::open(files, format, options).await?))
+    let files = found.files.into_iter().map(text_file).collect();
+    Ok(Arc::new(TextTable::open(files, folders, format, options).await?))
 }
 
 pub(crate) async fn open_parquet(state: &SessionState, path: &str) -> Result<Arc<dyn TableProvider>> {
-    match find(state, path, &FileOptions::default()).await? {
-        (files, Format::Parquet) => Ok(Arc::new(ParquetFiles::open(state, path, files).await?)),
+    match find(files_at(state, path).await?, path, &FileOptions::default()).await? {
+        (found, Format::Parquet) => Ok(Arc::new(ParquetFiles::open(state, path, found).await?)),
         _ => plan_err!("'{path}' is not Parquet, and other files are read only where serac.file_tables is true"),
     }
 }
 
-/// The data files at `path`, and the format that they all have.
-async fn find(state: &SessionState, path: &str, options: &FileOptions) -> Result<(Vec<(Object, ObjectMeta)>, Format)> {
-    let Found { mut files, folder } = files_at(state, path).await?;
+pub(crate) async fn parquet_files_at(storage: &Storage, path: &str) -> Result<Found> {
+    let found = files_of(storage.object(&absolute_location(path)?)?, path).await?;
+    match find(found, path, &FileOptions::default()).await? {
+        (found, Format::Parquet) => Ok(found),
+        _ => plan_err!("'{path}' is not Parquet; copy its rows with INSERT"),
+    }
+}
+
+/// The data files among those at `path`, and the format that they all have.
+async fn find(Found { mut files, folder }: Found, path: &str, options: &FileOptions) -> Result<(Found, Format)> {
     let has_several = files.len() > 1;
     files.retain(|(_, meta)| meta.size > 0 || !has_several);
     let formats = files.iter().map(|(file, meta)| format_of(file, meta, options.format)).collect_vec();
@@ -73,7 +83,7 @@ async fn find(state: &SessionState, path: &str, options: &FileOptions) -> Result
     }
     let files = files.into_iter().zip(&formats).filter_map(|(file, format)| format.map(|_| file)).collect_vec();
     match formats.into_iter().flatten().all_equal_value().map_err(|error| error.0) {
-        Ok(format) => Ok((files, format)),
+        Ok(format) => Ok((Found { files, folder }, format)),
         Err(None) => ErrorKind::NotFound.fail(format!("there is no Parquet, CSV or JSON file at '{path}'")),
         Err(Some(_)) => plan_err!("'{path}' holds files of several formats; choose with a glob such as '*.parquet'"),
     }

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Constraints, Result};
+use datafusion::common::{Constraints, Result, plan_err};
+use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::{
     ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl, PartitionedFile,
@@ -19,7 +20,9 @@ use datafusion::datasource::physical_plan::{
     FileGroup, FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource,
 };
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::SessionState;
+use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
@@ -34,10 +37,11 @@ use futures::future::BoxFuture;
 use itertools::Itertools;
 use object_store::ObjectMeta;
 
+use super::hive::FolderColumns;
 use super::naming::ParquetFilesExec;
 use crate::parquet::{check_places, has_sound_statistics, unless_corrupt};
 use crate::runtime::{scan_by_plan_scan, unreadable};
-use crate::storage::Object;
+use crate::storage::Found;
 
 /// Around a `ListingTable` of Parquet files.
 #[derive(Debug)]
@@ -47,7 +51,8 @@ pub(crate) struct ParquetFiles {
 }
 
 impl ParquetFiles {
-    pub(super) async fn open(state: &SessionState, path: &str, files: Vec<(Object, ObjectMeta)>) -> Result<Self> {
+    pub(super) async fn open(state: &SessionState, path: &str, found: Found) -> Result<Self> {
+        let (folders, files) = (FolderColumns::of(&found), found.files);
         let urls: Vec<_> = files.iter().map(|(file, _)| ListingTableUrl::try_new(file.url()?, None)).try_collect()?;
         let mut settings = state.default_table_options().parquet;
         // In nanoseconds, a date such as 9999-12-31 would wrap around.
@@ -60,6 +65,27 @@ impl ParquetFiles {
         // A column that one file requires may be absent from another.
         let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
         let schema = Arc::new(Schema::new(fields.collect_vec()));
+        for shared in schema.fields().iter().map(|field| field.name()).filter(|name| folders.has(name)) {
+            for meta in &metas {
+                let own = options.format.infer_schema(state, &files[0].0.store, std::slice::from_ref(meta)).await?;
+                if own.column_with_name(shared).is_none() {
+                    return plan_err!(
+                        "some files at '{path}' have the column \"{shared}\", and others only a folder of that name; read them apart"
+                    );
+                }
+            }
+        }
+        let (more, values) = folders.typed(schema.fields(), &[])?;
+        if !more.is_empty() {
+            let file = |(meta, values)| PartitionedFile::new_from_meta(meta).with_partition_values(values);
+            let listing = PartitionedFiles {
+                store: files[0].0.store_url.clone(),
+                files: FileGroup::new(metas.into_iter().zip(values).map(file).collect()),
+                schema: TableSchema::builder(schema).with_table_partition_cols(more).build(),
+                format: options.format,
+            };
+            return Ok(Self { listing: Arc::new(listing), path: path.into() });
+        }
         let config = ListingTableConfig::new_with_multi_paths(urls).with_listing_options(options).with_schema(schema);
         Ok(Self { listing: Arc::new(ListingTable::try_new(config)?), path: path.into() })
     }
@@ -111,6 +137,42 @@ impl TableProvider for ParquetFiles {
     }
 
     scan_by_plan_scan!(ParquetFiles);
+}
+
+/// A `ListingTable` takes columns from folders only if it does the listing itself, by other rules than ours.
+#[derive(Debug)]
+struct PartitionedFiles {
+    store: ObjectStoreUrl,
+    files: FileGroup,
+    schema: TableSchema,
+    format: Arc<dyn FileFormat>,
+}
+
+impl PartitionedFiles {
+    /// Filters reach it in the physical plan, and skip files by their folders.
+    async fn plan_scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _filters: &[Expr],
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let scan = FileScanConfigBuilder::new(self.store.clone(), self.format.file_source(self.schema.clone()))
+            .with_file_groups(self.files.clone().split_files(session.config().target_partitions()))
+            .with_projection_indices(projection.cloned())?;
+        self.format.create_physical_plan(session, scan.build()).await
+    }
+}
+
+impl TableProvider for PartitionedFiles {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(self.schema.table_schema())
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    scan_by_plan_scan!(PartitionedFiles);
 }
 
 #[derive(Debug)]

@@ -12,8 +12,8 @@ use futures::future::BoxFuture;
 use super::one_shot::counts_schema;
 use super::report::WriteReport;
 use crate::catalog::{TableHome, or_conflict};
-use crate::iceberg::{Predicate, TableVersion};
-use crate::scan::ReadLog;
+use crate::iceberg::{Alteration, Predicate, TableVersion};
+use crate::scan::{IcebergProvider, ReadLog};
 use crate::transaction::{Committer, TransactionState};
 
 /// An operation as a statement describes it. It displays as the options that its node shows, each after a comma.
@@ -42,6 +42,8 @@ pub(crate) struct Target {
     /// The files that the operation is confined to.
     pub(crate) files: Predicate,
     pub(crate) reads: Arc<ReadLog>,
+    /// What `table` already shows, and must be committed with the rows.
+    pub(crate) evolution: Vec<Alteration>,
     pub(crate) transaction: Option<Arc<TransactionState>>,
     pub(crate) rerun: Option<Rerun>,
 }
@@ -51,6 +53,32 @@ pub(crate) type Rerun =
     Box<dyn Fn(Arc<TransactionState>) -> BoxFuture<'static, Result<Option<WriteReport>>> + Send + Sync>;
 
 impl Target {
+    /// `provider` sees the table as `transaction` does.
+    pub(crate) async fn of(provider: &IcebergProvider, transaction: Option<Arc<TransactionState>>) -> Result<Self> {
+        let table = provider.current().await?;
+        provider.home.check_owns(&table)?;
+        table.metadata.check_writable()?;
+        transaction.iter().try_for_each(|transaction| transaction.choose_written(&provider.home))?;
+        Ok(Self {
+            name: provider.name.clone(),
+            home: Arc::clone(&provider.home),
+            evolution: provider.evolution(&table)?,
+            table,
+            files: Predicate::TRUE,
+            reads: provider.reads(),
+            transaction,
+            rerun: None,
+        })
+    }
+
+    /// If the work fails or is dropped, so does its transaction.
+    pub(super) async fn watch<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        match &self.transaction {
+            Some(transaction) => transaction.watch(work).await,
+            None => work.await,
+        }
+    }
+
     pub(super) fn committer(&self, context: &TaskContext) -> Committer {
         Committer::new(&self.home, self.transaction.clone(), context)
     }

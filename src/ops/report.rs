@@ -34,6 +34,10 @@ pub struct WriteReport {
     pub snapshot_id: Option<i64>,
     /// How often the write ran again after a conflict with another writer.
     pub reruns: u32,
+    /// Whether nothing was changed, because the table already had [the writer's version](crate::Table::as_writer).
+    pub is_replay: bool,
+    /// The columns of a merge's source that the table lacks, and that no clause uses.
+    pub unused_columns: Vec<String>,
 }
 
 /// In the configuration of one execution, where its operation leaves a report.

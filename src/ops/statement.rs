@@ -17,7 +17,7 @@ use super::operation::{Operation, Target};
 use super::report::{ReportSlot, WriteReport};
 use super::written::{Written, receive};
 use crate::iceberg::{Content, NewSnapshot, Predicate, Removal, RowLevelKind};
-use crate::runtime::{ModeChoice, Progress, RowLevelOperationMode, report_metric};
+use crate::runtime::{ModeChoice, Progress, RowLevelOperationMode, fitted_to, report_metric};
 use crate::scan::{Read, count_live_rows};
 use crate::storage::NewFiles;
 use crate::transaction::{Change, Committer, FileChange};
@@ -27,6 +27,10 @@ pub(crate) struct WriteStatement {
     pub(super) kind: WriteKind,
     /// That of the operation, with `Exec`.
     name: String,
+    /// It counts only the new rows.
+    is_overwrite: bool,
+    /// The source's columns that `SET *` and `INSERT *` pass over.
+    unused_columns: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,12 +44,18 @@ pub(super) enum WriteKind {
 
 impl WriteStatement {
     pub(super) fn new(operation: &dyn Operation, kind: WriteKind, target: Target) -> Self {
-        Self { target, kind, name: format!("{}Exec", operation.name()) }
+        let name = operation.name();
+        Self { target, kind, name: format!("{name}Exec"), is_overwrite: name == "Overwrite", unused_columns: vec![] }
     }
 
-    /// Writes the files. There is no change if the table would stay as it is.
+    pub(super) fn leaving_unused(self, unused_columns: Vec<String>) -> Self {
+        Self { unused_columns, ..self }
+    }
+
+    /// Writes the files. There is no change if the table would stay as it is, and has no batch to record.
     async fn change(
         &self,
+        has_batch: bool,
         inputs: &[Arc<dyn ExecutionPlan>],
         context: &Arc<TaskContext>,
     ) -> Result<(Option<Change>, WriteReport)> {
@@ -56,12 +66,12 @@ impl WriteStatement {
         let mut report = self.report_of(&written, context).await?;
         let replaces_all = matches!(self.kind, WriteKind::Overwrite | WriteKind::Truncate);
         let changes_rows = written.rows_inserted + written.rows_updated + written.rows_deleted > 0;
-        if !(changes_rows || table.is_staged() || (replaces_all && table.has_data_files().await?)) {
+        if !(changes_rows || has_batch || table.is_staged() || (replaces_all && table.has_data_files().await?)) {
             return Ok((None, report));
         }
         let removal = match self.kind {
             _ if replaces_all => Removal::Everything,
-            WriteKind::OverwritePartitions => Removal::OverwrittenPartitions,
+            WriteKind::OverwritePartitions if changes_rows => Removal::OverwrittenPartitions,
             _ => Removal::Files(written.removed.into_iter().collect()),
         };
         let mut snapshot = NewSnapshot::new(written.added, removal);
@@ -83,7 +93,7 @@ impl WriteStatement {
             .process_results(|mut levels| levels.contains(&true))?;
         let change =
             FileChange { snapshot, new_files, reads: self.reads(is_serializable)?, is_serializable, copies_row_ids };
-        Ok((Some(Change::Files(change.into())), report))
+        Ok((Some(change.into()), report))
     }
 
     /// The rows of the table that the result depends on.
@@ -142,16 +152,34 @@ impl WriteStatement {
 
     async fn first_run(
         &self,
-        committer: &Committer,
+        committer: &mut Committer,
         inputs: &[Arc<dyn ExecutionPlan>],
         context: &Arc<TaskContext>,
     ) -> Result<WriteReport> {
+        committer.start_batch(&self.target.table, context)?;
+        if committer.is_replay {
+            return Ok(WriteReport::default());
+        }
         self.target.home.check_store().await?;
-        let (change, report) = self.target.or_conflict(self.change(inputs, context).await).await?;
-        if let Some(change) = change {
-            committer.commit(&self.target.table, change).await?;
+        let (change, report) =
+            self.target.or_conflict(self.change(committer.has_batch(), inputs, context).await).await?;
+        let evolution = (!self.target.evolution.is_empty()).then(|| Change::alter(self.target.evolution.clone()));
+        let changes = evolution.into_iter().chain(change).collect_vec();
+        if !changes.is_empty() {
+            committer.commit(&self.target.table, changes).await?;
         }
         Ok(report)
+    }
+
+    fn note_unused_columns(&self, context: &TaskContext) {
+        if !self.unused_columns.is_empty() {
+            let names = self.unused_columns.iter().map(|name| format!("\"{name}\"")).join(", ");
+            let note = format!(
+                "table {} has no column for the source's {names}; MERGE WITH SCHEMA EVOLUTION adds such columns",
+                self.target.name
+            );
+            Progress::note(context, note);
+        }
     }
 }
 
@@ -170,9 +198,9 @@ impl OneShot for WriteStatement {
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<RecordBatch> {
-        let context = crate::runtime::fitted_to(context, &self.target.table.metadata.schema().to_arrow());
+        let context = fitted_to(context, &self.target.table.metadata.schema().to_arrow());
         let mut committer = self.target.committer(&context);
-        let mut outcome = self.first_run(&committer, inputs, &context).await;
+        let mut outcome = self.target.watch(self.first_run(&mut committer, inputs, &context)).await;
         while let (Err(error), Some(rerun)) = (&outcome, &self.target.rerun)
             && committer.may_rerun(&self.target.table, error).await
         {
@@ -180,12 +208,16 @@ impl OneShot for WriteStatement {
             // If the statement no longer fits the table, the conflict is the better explanation.
             outcome = committer.rerun(rerun).await.transpose().unwrap_or(outcome);
         }
-        let report = WriteReport { reruns: committer.reruns, ..outcome? };
-        let count = match self.kind {
-            WriteKind::Overwrite | WriteKind::OverwritePartitions => report.rows_inserted,
-            _ => report.rows_inserted + report.rows_updated + report.rows_deleted,
+        let report = outcome.map(|report| if committer.is_replay { WriteReport::default() } else { report })?;
+        let (reruns, is_replay, unused_columns) = (committer.reruns, committer.is_replay, self.unused_columns.clone());
+        let report = WriteReport { reruns, is_replay, unused_columns, ..report };
+        let count = match self.is_overwrite {
+            true => report.rows_inserted,
+            false => report.rows_inserted + report.rows_updated + report.rows_deleted,
         };
+        committer.note_replay(&context);
         if !committer.is_in_rerun() {
+            self.note_unused_columns(&context);
             Progress::of(&context).update(|progress| {
                 progress.statements += 1;
                 progress.rows_changed += count;

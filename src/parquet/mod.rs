@@ -15,8 +15,8 @@ mod thrift;
 pub(crate) use self::chunk_copy::{Copyable, OldFile};
 pub(crate) use self::file_writer::ParquetWriter;
 pub(crate) use self::footer::{
-    Bound, Chunk, Column, Footer, Observed, RowGroup, check_places, has_sound_statistics, observe_chunks,
-    unless_corrupt,
+    Bound, Chunk, Column, FalseClaim, Footer, INSIDE, Observed, RowGroup, check_places, false_claims,
+    has_sound_statistics, observe_chunks, unless_corrupt,
 };
 pub(crate) use self::format::ParquetFormat;
 pub(crate) use self::pages_with_keys::rows_that_may_hold;

@@ -21,7 +21,7 @@ use datafusion::physical_plan::{ExecutionPlan, collect};
 use super::binding::within;
 use super::constants::simplified;
 use super::tree::{has_subquery, map_nodes, provider_of};
-use crate::iceberg::{Predicate, TableVersion};
+use crate::iceberg::Predicate;
 use crate::ops::{OperationNode, ReportSlot, Rerun, Target};
 use crate::runtime::PlanFuture;
 use crate::scan::{IcebergProvider, to_predicate};
@@ -55,16 +55,18 @@ pub(crate) fn uncarried(plan: LogicalPlan) -> Result<LogicalPlan> {
 impl Carrier {
     async fn plan(&self, session: &dyn Session, input: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
         let OperationNode { operation, table: provider, files, transaction, repeatable, .. } = &self.0;
-        let table = writable(provider).await?;
-        let state = session.as_any().downcast_ref::<SessionState>().filter(|_| !table.is_staged());
+        let target = Target::of(provider, transaction.clone()).await?;
+        if target.table.metadata.schema().fields != provider.columns() {
+            return plan_err!(
+                "the columns of table {} have changed since the statement was planned; plan it again, or create an external table again",
+                provider.name
+            );
+        }
+        let state = session.as_any().downcast_ref::<SessionState>().filter(|_| !target.table.is_staged());
         let target = Target {
-            name: provider.name.clone(),
-            home: Arc::clone(&provider.home),
-            table,
             files: files.clone().map_or(Ok(Predicate::TRUE), |condition| files_where(condition, provider, session))?,
-            reads: provider.reads(),
-            transaction: transaction.clone(),
             rerun: state.cloned().zip(repeatable.clone()).map(|(state, statement)| rerun(state, statement)),
+            ..target
         };
         operation.plan(target, with_types(input, &self.0.input_types())?, &session.task_ctx())
     }
@@ -82,21 +84,7 @@ fn rerun(state: SessionState, statement: Arc<LogicalPlan>) -> Rerun {
     })
 }
 
-/// The version of a table to change, if it may be changed as it was planned.
-async fn writable(table: &IcebergProvider) -> Result<Arc<TableVersion>> {
-    let current = table.current().await?;
-    table.home.check_owns(&current)?;
-    current.metadata.check_writable()?;
-    if current.metadata.schema().fields != table.columns() {
-        return plan_err!(
-            "the columns of table {} have changed since the statement was planned; plan it again, or create an external table again",
-            table.name
-        );
-    }
-    Ok(current)
-}
-
-fn files_where(condition: Expr, table: &IcebergProvider, session: &dyn Session) -> Result<Predicate> {
+pub(crate) fn files_where(condition: Expr, table: &IcebergProvider, session: &dyn Session) -> Result<Predicate> {
     let schema = Arc::new(DFSchema::try_from(table.schema())?);
     if has_subquery(&condition) {
         return plan_err!("the WHERE of OPTIMIZE picks files by their bounds, so it takes no subquery");
@@ -150,7 +138,10 @@ impl TableProvider for Carrier {
         _: InsertOp,
     ) -> PlanFuture<'f> {
         fn boxed<'a>(carrier: &'a Carrier, session: &'a dyn Session, input: Arc<dyn ExecutionPlan>) -> PlanFuture<'a> {
-            Box::pin(carrier.plan(session, input))
+            Box::pin(async {
+                let plan = carrier.plan(session, input).await;
+                plan.inspect_err(|_| carrier.0.transaction.iter().for_each(|transaction| transaction.fail()))
+            })
         }
         boxed(self, session, input)
     }

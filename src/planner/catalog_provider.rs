@@ -5,9 +5,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use datafusion::catalog::{CatalogProvider, SchemaProvider, Session, TableProvider, TableProviderFactory};
+use datafusion::catalog::{
+    CatalogProvider, CatalogProviderList, MemoryCatalogProviderList, SchemaProvider, Session, TableProvider,
+    TableProviderFactory,
+};
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::{CreateExternalTable, LogicalPlanBuilder, TableType};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -21,22 +25,26 @@ use crate::iceberg::{Field, TableDefinition, Type};
 use crate::runtime::{ErrorKind, block_on};
 use crate::scan::{IcebergProvider, MetadataKind, MetadataTable};
 use crate::storage::Storage;
+use crate::transaction::TransactionState;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct IcebergCatalog {
     pub(crate) catalog: Arc<dyn CatalogBackend>,
     runtime: Arc<RuntimeEnv>,
     /// Those that have been seen to exist.
-    namespaces: Mutex<HashMap<String, Arc<IcebergNamespace>>>,
+    namespaces: Arc<Mutex<HashMap<String, IcebergNamespace>>>,
+    /// In the copy that one statement of a transaction is planned with.
+    transaction: Option<Arc<TransactionState>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct IcebergNamespace {
     pub(crate) catalog: Arc<dyn CatalogBackend>,
     pub(crate) name: String,
     runtime: Arc<RuntimeEnv>,
     /// Views and external tables, which last as long as the session.
-    temporary: Mutex<HashMap<String, Arc<dyn TableProvider>>>,
+    temporary: Arc<Mutex<HashMap<String, Arc<dyn TableProvider>>>>,
+    transaction: Option<Arc<TransactionState>>,
 }
 
 /// DataFusion's listing hooks cannot fail, so a failure is logged and lists nothing.
@@ -46,8 +54,22 @@ fn or_nothing(names: Result<Vec<String>>) -> Vec<String> {
 
 impl IcebergCatalog {
     pub(crate) fn new(catalog: Arc<dyn CatalogBackend>, runtime: Arc<RuntimeEnv>) -> Self {
-        Self { catalog, runtime, namespaces: Mutex::default() }
+        Self { catalog, runtime, namespaces: Arc::default(), transaction: None }
     }
+}
+
+/// Gives the tables the columns that they have in `transaction`. `state` is a statement's own copy.
+pub(crate) fn see_catalogs_through(state: &mut SessionState, transaction: &Arc<TransactionState>) {
+    let (shared, own) = (Arc::clone(state.catalog_list()), MemoryCatalogProviderList::new());
+    for (name, catalog) in
+        shared.catalog_names().into_iter().filter_map(|name| Some((name.clone(), shared.catalog(&name)?)))
+    {
+        let seen = catalog
+            .downcast_ref::<IcebergCatalog>()
+            .map(|own| IcebergCatalog { transaction: Some(Arc::clone(transaction)), ..own.clone() });
+        own.register_catalog(name, seen.map_or(catalog, |seen| Arc::new(seen)));
+    }
+    state.register_catalog_list(Arc::new(own));
 }
 
 impl CatalogProvider for IcebergCatalog {
@@ -57,14 +79,16 @@ impl CatalogProvider for IcebergCatalog {
 
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
         let (catalog, runtime) = (Arc::clone(&self.catalog), Arc::clone(&self.runtime));
-        let namespace = Arc::new(IcebergNamespace { catalog, name: name.into(), runtime, temporary: Mutex::default() });
+        let namespace =
+            IcebergNamespace { catalog, name: name.into(), runtime, temporary: Arc::default(), transaction: None };
         let is_known = self.catalog.always_has(name) || self.namespaces.lock().contains_key(name);
-        match if is_known { Ok(true) } else { block_on(self.catalog.has_namespace(name)) } {
-            Ok(true) => Some(Arc::clone(self.namespaces.lock().entry(name.into()).or_insert(namespace)) as _),
-            Ok(false) => None,
+        let namespace = match if is_known { Ok(true) } else { block_on(self.catalog.has_namespace(name)) } {
+            Ok(true) => self.namespaces.lock().entry(name.into()).or_insert(namespace).clone(),
+            Ok(false) => return None,
             // The next request will fail as well, and can say why.
-            Err(_) => Some(namespace),
-        }
+            Err(_) => namespace,
+        };
+        Some(Arc::new(IcebergNamespace { transaction: self.transaction.clone(), ..namespace }))
     }
 
     fn register_schema(&self, name: &str, schema: Arc<dyn SchemaProvider>) -> Result<Option<Arc<dyn SchemaProvider>>> {
@@ -94,7 +118,12 @@ impl IcebergNamespace {
     }
 
     fn find<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Arc<dyn TableProvider>>>> {
-        Box::pin(self.open(name))
+        Box::pin(async {
+            let found = self.open(name).await?;
+            let own = found.as_ref().and_then(|table| table.downcast_ref::<IcebergProvider>());
+            let Some((table, transaction)) = own.zip(self.transaction.as_ref()) else { return Ok(found) };
+            Ok(Some(Arc::new(table.planned_on(transaction.view(&table.home).version().await?)?) as _))
+        })
     }
 
     async fn open(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {

@@ -14,6 +14,8 @@ use super::workarounds::{Simplifier, settle_types};
 
 /// `value` as a statement would compute it, with its constants and `now()` filled in.
 pub(super) fn simplified(value: Expr, rows: LogicalPlan, config: &Arc<ConfigOptions>) -> Result<Expr> {
+    // A function that is called by another name, such as `current_timestamp`, is inside an alias.
+    let value = value.unalias_nested().data;
     let typed = TypeCoercion::new().analyze(settle_types(project(rows, [value])?, config, Door::Serac)?, config)?;
     let context = SimplifyContext::builder().with_config_options(Arc::clone(config)).with_current_time();
     Ok(Simplifier::new(context.build()).plan(typed)?.expressions().remove(0).unalias())

@@ -12,10 +12,11 @@ use super::catalog_provider::{IcebergCatalog, IcebergNamespace, stored_in};
 use super::create_table::{NewTable, create_table};
 use super::lookup::iceberg_table;
 use crate::catalog::{CatalogBackend, DirectoryCatalog, connect};
-use crate::iceberg::TableDefinition;
-use crate::runtime::{CommitConflict, ErrorKind};
+use crate::iceberg::{MAIN_BRANCH, TableDefinition};
+use crate::runtime::{CommitConflict, ErrorKind, SeracOptions};
 use crate::scan::MetadataTable;
 use crate::storage::{Properties, Storage};
+use crate::transaction::refuse_in_transaction;
 
 pub(crate) async fn drop_table(
     context: &SessionContext,
@@ -35,6 +36,7 @@ pub(crate) async fn drop_table(
     // A table that cannot be opened exists too.
     match (stored_in(schema.as_ref(), name.table()), !matches!(table, Ok(None))) {
         (Some(namespace), true) => {
+            refuse_in_transaction(state.config_options(), "a table cannot be dropped")?;
             namespace.catalog.drop_table(&namespace.name, name.table(), &name.to_quoted_string(), purge).await
         }
         (None, true) if purge => {
@@ -53,6 +55,7 @@ pub(crate) async fn rename_table(
     from: TableReference,
     to: TableReference,
 ) -> Result<TableReference> {
+    refuse_in_transaction(state.config_options(), "a table cannot be renamed")?;
     iceberg_table(state, &from).await?;
     let defaults = &state.config_options().catalog;
     let from = from.resolve(&defaults.default_catalog, &defaults.default_schema);
@@ -70,6 +73,19 @@ pub(crate) async fn rename_table(
             .await
             .map(|()| to.into()),
     }
+}
+
+/// Makes the table of an existing metadata file known under `name`.
+pub(crate) async fn register_table(state: &SessionState, name: &TableReference, metadata_file: &str) -> Result<()> {
+    refuse_in_transaction(state.config_options(), "a table cannot be registered")?;
+    let schema = state.schema_for_ref(name.clone())?;
+    let Some(namespace) = schema.downcast_ref::<IcebergNamespace>() else {
+        return plan_err!("{name} would not be in an Iceberg catalog");
+    };
+    if schema.table(name.table()).await?.is_some() {
+        return ErrorKind::AlreadyExists.fail(format!("table {name} already exists"));
+    }
+    namespace.catalog.register_table(&namespace.name, name.table(), metadata_file).await
 }
 
 pub(crate) fn attach_warehouse(context: &SessionContext, name: &str, location: &str) -> Result<()> {
@@ -120,6 +136,14 @@ impl Creation {
         let replaced = home.find(None).await?;
         if replaced.is_some() && !self.or_replace {
             return taken(format!("table {name} already exists"));
+        }
+        refuse_in_transaction(state.config_options(), "a table cannot be created")?;
+        if replaced.is_some()
+            && SeracOptions::of(state.config_options()).branch.is_some_and(|branch| branch != MAIN_BRANCH)
+        {
+            return plan_err!(
+                "table {name} cannot be replaced on a branch, since main would change too; use INSERT OVERWRITE"
+            );
         }
         create_table(name.clone(), home, replaced, self.definition.clone(), rows.await?, is_rehearsal).await.map(Some)
     }

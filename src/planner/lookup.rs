@@ -3,6 +3,7 @@
 use datafusion::common::{Result, TableReference};
 use datafusion::execution::SessionState;
 
+use crate::functions::branch_named;
 use crate::runtime::ErrorKind;
 use crate::scan::IcebergProvider;
 
@@ -13,6 +14,12 @@ pub(crate) async fn iceberg_table(state: &SessionState, name: &TableReference) -
 }
 
 pub(crate) async fn find_iceberg_table(state: &SessionState, name: &TableReference) -> Result<Option<IcebergProvider>> {
-    let Ok(schema) = state.schema_for_ref(name.clone()) else { return Ok(None) };
-    Ok(schema.table(name.table()).await?.and_then(|table| table.downcast_ref().cloned()))
+    let table = match state.schema_for_ref(name.clone()) {
+        Ok(schema) => schema.table(name.table()).await?,
+        Err(_) => None,
+    };
+    match table {
+        Some(table) => Ok(table.downcast_ref().cloned()),
+        None => branch_named(state, name).await,
+    }
 }

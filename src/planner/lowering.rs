@@ -16,6 +16,7 @@ use super::statement::is_serac_statement;
 use super::tree::Door;
 use super::workarounds::{Simplifier, ignored_clauses, misread};
 use super::{binding, statement};
+use crate::transaction::SessionTransaction;
 
 /// Runs before every other rule, while a statement still has the shape that SQL gave it.
 ///
@@ -54,12 +55,20 @@ impl AnalyzerRule for LowerStatements {
             let plan = with_plain_calls(ignored_clauses::unmarked(plan)?.data, config)?;
             return lower_functions(plan, config, false);
         }
-        // A plan may come back after it was optimized.
-        let plan = uncarried(plan)?;
-        let door = Door::of(&plan);
-        let plan = super::workarounds::guard_parquet_sources(lower_statement(plan, config, door)?)?;
-        carried(binding::bind_tables(lower_functions(plan, config, true)?)?)
+        in_any_transaction(config, || {
+            // A plan may come back after it was optimized.
+            let plan = uncarried(plan)?;
+            let door = Door::of(&plan);
+            let plan = super::workarounds::guard_parquet_sources(lower_statement(plan, config, door)?)?;
+            carried(binding::bind_tables(lower_functions(plan, config, true)?, config)?)
+        })
     }
+}
+
+/// A statement that cannot be planned fails the session's transaction, and none is planned in one that has failed.
+fn in_any_transaction(config: &ConfigOptions, plan: impl FnOnce() -> Result<LogicalPlan>) -> Result<LogicalPlan> {
+    let Some(transaction) = SessionTransaction::open(config) else { return plan() };
+    transaction.check_usable().and_then(|()| plan()).inspect_err(|_| transaction.fail())
 }
 
 impl OptimizerRule for LowerStatements {
@@ -89,12 +98,14 @@ impl AnalyzerRule for LowerExpressions {
         if !is_serac_statement(&plan, config) {
             return Ok(plan);
         }
-        let mut plan = super::tree::map_nodes(plan, super::workarounds::mend_set_operations)?;
-        if super::subqueries::have_work(&plan) {
-            plan = TypeCoercion::new().analyze(super::subqueries::unnest(plan, config)?, config)?;
-        }
-        let simplifier =
-            Simplifier::new(SimplifyContext::builder().with_config_options(Arc::new(config.clone())).build());
-        statement::marked(simplifier.plan(plan)?, config)
+        in_any_transaction(config, || {
+            let mut plan = super::tree::map_nodes(plan, super::workarounds::mend_set_operations)?;
+            if super::subqueries::have_work(&plan) {
+                plan = TypeCoercion::new().analyze(super::subqueries::unnest(plan, config)?, config)?;
+            }
+            let simplifier =
+                Simplifier::new(SimplifyContext::builder().with_config_options(Arc::new(config.clone())).build());
+            statement::marked(simplifier.plan(plan)?, config)
+        })
     }
 }

@@ -27,22 +27,28 @@ mod part;
 mod physical_rules;
 mod ranges;
 mod repeatable;
+mod reporting;
 mod shared_rows;
 mod statement;
 mod subqueries;
 mod tree;
 mod vetting;
+mod watching;
 pub(crate) mod workarounds;
 
 pub(crate) use self::binding::within;
-pub(crate) use self::carrier::carried;
-pub(crate) use self::catalog_provider::{IcebergCatalog, IcebergNamespace, IcebergTableFactory, stored_in};
+pub(crate) use self::carrier::{carried, files_where};
+pub(crate) use self::catalog_provider::{
+    IcebergCatalog, IcebergNamespace, IcebergTableFactory, see_catalogs_through, stored_in,
+};
 pub(crate) use self::constants::constant_value;
 pub(crate) use self::create_table::NewTable;
-pub(crate) use self::ddl::{Creation, attach, attach_catalog, attach_warehouse, drop_table, rename_table};
+pub(crate) use self::ddl::{
+    Creation, attach, attach_catalog, attach_warehouse, drop_table, register_table, rename_table,
+};
 pub(crate) use self::dml::{
-    Assignment, Clause, EVERY_COLUMN, RowLevelStatement, Values, When, assignable, columns_by_name, from_syntax,
-    plan_insert, plan_replace,
+    Assignment, Clause, EVERY_COLUMN, RowLevelStatement, Values, When, WriteForm, assignable, columns_by_name,
+    from_syntax, plan_erase, plan_insert, plan_replace,
 };
 pub(crate) use self::explain::showing_operations;
 pub(crate) use self::foreign_dml::GuardForeignDml;
@@ -54,8 +60,10 @@ pub(crate) use self::lookup::{find_iceberg_table, iceberg_table};
 pub(crate) use self::lowering::{LowerExpressions, LowerStatements};
 pub(crate) use self::physical_rules::{mend_physical_rules, window_calls};
 pub(crate) use self::ranges::PlanRangeOperators;
+pub(crate) use self::reporting::report_of;
 pub(crate) use self::tree::{any_node, any_part};
 pub(crate) use self::vetting::{check_view, is_vetted};
+pub(crate) use self::watching::watched;
 pub(crate) use self::workarounds::{
     CHOSEN_UTC, Form, InTurn, MOST_DEPTH, MarkIgnoredClauses, Place, Reduction, WithoutInferredKeys, is_long_number,
     kernel_spellings, lenient_coalesce, long_number, refuse_lost_outer_joins, refuse_misbound_names, take_ignored,

@@ -12,13 +12,14 @@ use datafusion::logical_expr::LogicalPlan;
 use super::shared_rows::SharedRows;
 use super::tree::{any_node, provider_of};
 use crate::load::{ParquetFiles, TextTable};
-use crate::scan::{IcebergProvider, MetadataTable};
+use crate::scan::{IcebergProvider, MetadataTable, TableChanges};
 
 /// A provider that we do not know may be a stream, which would come back empty.
 pub(super) fn can_be_read_again(plan: &LogicalPlan) -> bool {
     let is_stored = |table: Arc<dyn TableProvider>| {
         table.is::<IcebergProvider>()
             || table.is::<MetadataTable>()
+            || table.is::<TableChanges>()
             || table.is::<TextTable>()
             || table.is::<ParquetFiles>()
             || table.is::<MemTable>()

@@ -10,6 +10,7 @@ use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::functions_table::generate_series::GenerateSeriesTable;
 use datafusion::logical_expr::{LogicalPlan, SubqueryAlias};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::streaming::StreamingTableExec;
 
 use super::carrier::Carrier;
 use super::part::PartOfStatement;
@@ -17,7 +18,7 @@ use super::shared_rows::{SharedRows, SharedRowsExec};
 use super::tree::{any_node, columns_of, map_inputs, project_as, provider_of};
 use crate::load::{ParquetFiles, ParquetFilesExec, TextTable};
 use crate::ops::{OneShot, WriteStatement};
-use crate::scan::{IcebergProvider, IcebergScanExec, MetadataTable};
+use crate::scan::{IcebergProvider, IcebergScanExec, MetadataTable, TableChanges};
 
 /// The alias that keeps a plan a Serac statement when no Serac table is in it.
 const MARK: &str = "$serac";
@@ -27,6 +28,7 @@ pub(super) fn is_serac_statement(plan: &LogicalPlan, config: &ConfigOptions) -> 
         table.is::<IcebergProvider>()
             || table.is::<Carrier>()
             || table.is::<MetadataTable>()
+            || table.is::<TableChanges>()
             || table.is::<TextTable>()
             || table.is::<ParquetFiles>()
             || table.is::<SharedRows>()
@@ -54,6 +56,7 @@ pub(super) fn runs_serac_statement(plan: &Arc<dyn ExecutionPlan>, config: &Confi
         Ok(node.is::<IcebergScanExec>()
             || node.is::<ParquetFilesExec>()
             || node.is::<SharedRowsExec>()
+            || node.downcast_ref::<StreamingTableExec>().is_some_and(TableChanges::is_read_by)
             || WriteStatement::of(node).is_some())
     };
     config.extensions.get::<PartOfStatement>().is_some() || plan.exists(is_ours).unwrap_or(true)

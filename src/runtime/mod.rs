@@ -28,7 +28,7 @@ pub use self::modes::{RowLevelOperationMode, StatisticsType};
 pub(crate) use self::progress::report_metric;
 pub use self::progress::{Progress, ProgressReport};
 pub(crate) use self::replay::{Batches, plan_of};
-pub(crate) use self::settings::{SeracOptions, USUAL_SKETCH_SIZE};
+pub(crate) use self::settings::{SeracOptions, USUAL_SKETCH_SIZE, UsedVersions};
 pub(crate) use self::shared_execution::SharedExecution;
 pub(crate) use self::spill::{Parked, Parking};
 pub(crate) use self::tasks::{

@@ -6,6 +6,9 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricType};
 use parking_lot::Mutex;
 
+/// Later notes are dropped until these have been taken.
+const MOST_NOTES: usize = 100;
+
 /// Counts what a session's statements do, for another task or thread to look at.
 ///
 /// ```
@@ -20,7 +23,10 @@ use parking_lot::Mutex;
 /// println!("{} rows read", progress.report().rows_read);
 /// ```
 #[derive(Debug, Default)]
-pub struct Progress(Mutex<ProgressReport>);
+pub struct Progress {
+    report: Mutex<ProgressReport>,
+    notes: Mutex<Vec<String>>,
+}
 
 /// What has happened since the last [`Progress::reset`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,12 +59,25 @@ pub struct ProgressReport {
 impl Progress {
     /// The counts as they are now.
     pub fn report(&self) -> ProgressReport {
-        *self.0.lock()
+        *self.report.lock()
     }
 
     /// Sets every count to zero, as before a new statement.
     pub fn reset(&self) {
-        *self.0.lock() = ProgressReport::default();
+        *self.report.lock() = ProgressReport::default();
+    }
+
+    /// What statements have had to say beside their results since the last call, such as that a batch was already in its
+    /// table. A session without a `Progress` logs these as warnings.
+    pub fn take_notes(&self) -> Vec<String> {
+        std::mem::take(&mut self.notes.lock())
+    }
+
+    pub(crate) fn note(context: &TaskContext, note: String) {
+        let Some(progress) = context.session_config().get_extension::<Self>() else { return log::warn!("{note}") };
+        let mut notes = progress.notes.lock();
+        notes.push(note);
+        notes.truncate(MOST_NOTES);
     }
 
     /// The session's, or one that nobody watches.
@@ -73,7 +92,7 @@ impl Progress {
     }
 
     pub(crate) fn update(&self, change: impl FnOnce(&mut ProgressReport)) {
-        change(&mut self.0.lock());
+        change(&mut self.report.lock());
     }
 }
 

@@ -1,16 +1,23 @@
 //! The `serac.*` session settings.
 
 use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::common::{Result, plan_err};
 use itertools::Itertools;
+use parking_lot::Mutex;
 
 use super::modes::{ModeChoice, StatisticsType, choose};
 
 /// The keys in a sketch where `serac.sketch_size` is `auto`.
 pub(crate) const USUAL_SKETCH_SIZE: usize = 10_000;
 const MAX_SKETCH_SIZE: usize = 100_000_000;
+const MAX_WRITER_ID_BYTES: usize = 255;
+
+/// The version that a session last committed, by a table's UUID and a writer's id.
+pub(crate) type UsedVersions = Arc<Mutex<HashMap<(Option<String>, String), i64>>>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct SeracOptions {
@@ -24,6 +31,11 @@ pub(crate) struct SeracOptions {
     pub(crate) file_tables: bool,
     pub(crate) conflict_reruns: u32,
     pub(crate) guard_foreign_dml: bool,
+    pub(crate) branch: Option<String>,
+    pub(crate) writer_id: Option<String>,
+    pub(crate) writer_version: Option<i64>,
+    /// No setting. Each statement's copy of the settings shares it with the session.
+    pub(crate) used_versions: UsedVersions,
 }
 
 impl Default for SeracOptions {
@@ -37,6 +49,10 @@ impl Default for SeracOptions {
             file_tables: false,
             conflict_reruns: 10,
             guard_foreign_dml: true,
+            branch: None,
+            writer_id: None,
+            writer_version: None,
+            used_versions: UsedVersions::default(),
         }
     }
 }
@@ -89,6 +105,21 @@ impl ExtensionOptions for SeracOptions {
             "conflict_reruns" => match value.parse() {
                 Ok(reruns @ 0..=1000) => self.conflict_reruns = reruns,
                 _ => return plan_err!("serac.conflict_reruns takes 0 to 1000, not '{value}'"),
+            },
+            "branch" => self.branch = (!value.is_empty()).then(|| value.into()),
+            "writer_id" if value.len() > MAX_WRITER_ID_BYTES => {
+                return plan_err!("serac.writer_id may have at most {MAX_WRITER_ID_BYTES} bytes");
+            }
+            "writer_id" => self.writer_id = (!value.is_empty()).then(|| value.into()),
+            "writer_version" if value.is_empty() => self.writer_version = None,
+            "writer_version" => match value.parse() {
+                Ok(version @ 0..) => self.writer_version = Some(version),
+                _ => {
+                    return plan_err!(
+                        "serac.writer_version takes a whole number from 0 to {}, not '{value}'",
+                        i64::MAX
+                    );
+                }
             },
             _ => {
                 let known = self.entries().into_iter().map(|entry| entry.key).join(", ");
@@ -144,6 +175,21 @@ impl ExtensionOptions for SeracOptions {
                 "guard_foreign_dml",
                 self.guard_foreign_dml.to_string(),
                 "Whether to refuse a DELETE or UPDATE that DataFusion would apply to all rows of another kind of table",
+            ),
+            entry(
+                "branch",
+                self.branch.clone().unwrap_or_default(),
+                "The branch that every table is read from and written to; empty for main",
+            ),
+            entry(
+                "writer_id",
+                self.writer_id.clone().unwrap_or_default(),
+                "The name under which writes record serac.writer_version",
+            ),
+            entry(
+                "writer_version",
+                self.writer_version.map(|version| version.to_string()).unwrap_or_default(),
+                "The number of the batch that is being written; a table that already has it stays as it is",
             ),
         ]
     }

@@ -38,7 +38,7 @@ use super::reader::{RowSubset, TableReader};
 use super::reads::LoggedScan;
 use super::tasks::{FileTask, divide};
 use crate::iceberg::{Datum, Field, LiveFile, Predicate, Pruner, TableVersion, Type};
-use crate::runtime::Progress;
+use crate::runtime::{Progress, usual_row_size};
 
 /// The metrics of DataFusion's Parquet source that a scan sums over its files.
 const FOLDED_METRICS: [&str; 5] = [
@@ -357,7 +357,7 @@ impl ExecutionPlan for IcebergScanExec {
         let share = if args.partition().is_some() { self.tasks.len() } else { 1 };
         let rows = self.row_count() as usize / share;
         let (pruner, schema) = (Pruner::new(&self.table.metadata), self.schema());
-        let row_bytes = crate::runtime::usual_row_size(&schema);
+        let row_bytes = usual_row_size(&schema);
         let columns = self.fields[..schema.fields().len()].iter().map(|field| self.column_statistics(field, &pruner));
         Ok(Arc::new(Statistics {
             num_rows: Precision::Inexact(rows),

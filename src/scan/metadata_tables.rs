@@ -1,4 +1,4 @@
-//! `t$snapshots`, `t$history`, `t$refs`, `t$manifests` and `t$files`, with Iceberg's columns.
+//! `t$snapshots`, `t$history`, `t$refs`, `t$manifests` and `t$files`, with Iceberg's columns, and `t$writers`.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -29,20 +29,21 @@ pub(crate) enum MetadataKind {
     Refs,
     Manifests,
     Files,
+    Writers,
 }
 
 impl MetadataKind {
     /// Splits `t$snapshots` into the table's name and the kind.
     pub(crate) fn split(name: &str) -> Option<(&str, Self)> {
         let (table, kind) = name.rsplit_once('$')?;
-        let kinds = [Self::Snapshots, Self::History, Self::Refs, Self::Manifests, Self::Files];
+        let kinds = [Self::Snapshots, Self::History, Self::Refs, Self::Manifests, Self::Files, Self::Writers];
         Some((table, kinds.into_iter().find(|known| format!("{known:?}").eq_ignore_ascii_case(kind))?))
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct MetadataTable {
-    table: IcebergProvider,
+    pub(crate) table: IcebergProvider,
     kind: MetadataKind,
     /// The partition fields of every spec.
     partition: Vec<(FieldId, Field)>,
@@ -89,6 +90,7 @@ impl MetadataTable {
             MetadataKind::Manifests => {
                 table.manifests().await?.iter().map(|manifest| manifest_row(metadata, manifest)).try_collect()?
             }
+            MetadataKind::Writers => metadata.writer_versions()?.iter().map(|writer| json!(writer)).collect(),
             MetadataKind::Files => vec![],
         })
     }
@@ -172,6 +174,7 @@ fn columns(kind: MetadataKind, partition: Fields) -> Vec<Field> {
         MetadataKind::History => {
             vec![all("made_current_at", time), all("snapshot_id parent_id", Long), all("is_current_ancestor", Boolean)]
         }
+        MetadataKind::Writers => vec![vec![("writer_id", Text), ("version", Long)]],
         MetadataKind::Refs => vec![
             all("name type", Text),
             all("snapshot_id max_reference_age_in_ms", Long),

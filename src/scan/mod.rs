@@ -1,5 +1,6 @@
 //! Reading a table.
 
+mod changes;
 mod conversion;
 mod deletes;
 mod exec;
@@ -13,6 +14,7 @@ mod reader;
 mod reads;
 mod tasks;
 
+pub(crate) use self::changes::{ChangeType, MarkedRows, TableChanges, changed_rows};
 pub(crate) use self::exec::IcebergScanExec;
 pub(crate) use self::metadata_tables::{MetadataKind, MetadataTable};
 pub(crate) use self::parquet_file::SCATTERED_READS;

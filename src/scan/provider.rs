@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, plan_err};
@@ -20,9 +20,9 @@ use super::exec::IcebergScanExec;
 use super::failing::Failing;
 use super::predicate::to_predicate;
 use super::reads::ReadLog;
-use crate::catalog::{Pinned, TableHome, or_conflict};
-use crate::iceberg::{AsOf, Field, Predicate, TableVersion, default_value, reserved};
-use crate::runtime::{CommitConflict, scan_by_plan_scan};
+use crate::catalog::{Moment, Pinned, TableHome, or_conflict};
+use crate::iceberg::{Alteration, AsOf, Field, MAIN_BRANCH, Predicate, TableVersion, default_value, reserved};
+use crate::runtime::{CommitConflict, ErrorKind, scan_by_plan_scan};
 
 /// What one execution of a statement has of a table.
 #[derive(Debug, Default)]
@@ -30,6 +30,15 @@ pub(crate) struct Binding {
     /// The first scan loads it.
     version: OnceCell<Arc<TableVersion>>,
     reads: Arc<ReadLog>,
+    /// That of a statement with several tables.
+    moment: Option<Arc<Moment>>,
+}
+
+#[derive(Clone, Debug)]
+struct Branch {
+    name: String,
+    /// Whether a table that lacks it is read from main, and gets it with its first write.
+    is_optional: bool,
 }
 
 /// A table as an open transaction sees it.
@@ -58,6 +67,11 @@ pub(crate) struct IcebergProvider {
     pub(crate) planned: Arc<TableVersion>,
     binding: Option<Arc<Binding>>,
     view: Option<Arc<dyn View>>,
+    branch: Option<Branch>,
+    /// With schema evolution, the columns of the rows that the statement writes.
+    incoming: Option<Vec<FieldRef>>,
+    /// Whether a scan gives every row that a file of any snapshot holds, deleted or not.
+    shows_stored_rows: bool,
     /// Whether it stays at the planned version.
     is_pinned: bool,
     fields: Vec<Field>,
@@ -82,6 +96,9 @@ impl IcebergProvider {
             planned,
             binding: None,
             view: None,
+            branch: None,
+            incoming: None,
+            shows_stored_rows: false,
             is_pinned,
             fields,
             schema,
@@ -93,7 +110,43 @@ impl IcebergProvider {
     /// A past version, which cannot be changed.
     pub(crate) fn as_of(&self, current: &TableVersion, version: &AsOf) -> Result<Self> {
         let past = Arc::new(current.replaced_by(current.metadata.as_of(version)?));
-        Self::new(&self.name, Arc::new(Pinned::Snapshot(Arc::clone(&past))), past)
+        Ok(Self::new(&self.name, Arc::new(Pinned::Snapshot(Arc::clone(&past))), past)?.on_branch(MAIN_BRANCH))
+    }
+
+    /// The branch must exist.
+    pub(crate) fn on_branch(&self, name: &str) -> Self {
+        Self { branch: Some(Branch { name: name.into(), is_optional: false }), ..self.clone() }
+    }
+
+    /// On the session's branch, unless it has one of its own.
+    pub(crate) fn or_on_branch(self, name: Option<String>) -> Self {
+        Self { branch: self.branch.or(name.map(|name| Branch { name, is_optional: true })), ..self }
+    }
+
+    /// The table as it will be once it can hold these columns.
+    pub(crate) fn evolved_for(&self, incoming: Vec<FieldRef>) -> Result<Self> {
+        let evolved = Self::new(&self.name, Arc::clone(&self.home), evolved(&self.planned, &incoming)?)?;
+        let (view, branch) = (self.view.clone(), self.branch.clone());
+        let evolved = Self { vetted: self.vetted, view, branch, incoming: Some(incoming), ..evolved };
+        Ok(evolved.with_columns(self.fields[self.columns().len()..].iter().cloned()))
+    }
+
+    pub(crate) fn evolves(&self) -> bool {
+        self.incoming.is_some()
+    }
+
+    /// What must be committed with the rows, for a version that [`Self::current`] gave.
+    pub(crate) fn evolution(&self, current: &Arc<TableVersion>) -> Result<Vec<Alteration>> {
+        self.incoming.as_ref().map_or(Ok(vec![]), |incoming| current.whole().metadata.alterations_for(incoming))
+    }
+
+    pub(crate) fn showing_stored_rows(&self) -> Self {
+        Self { shows_stored_rows: true, ..self.clone() }
+    }
+
+    /// With the columns of another version.
+    pub(crate) fn planned_on(&self, version: Arc<TableVersion>) -> Result<Self> {
+        Ok(Self { branch: self.branch.clone(), ..Self::new(&self.name, Arc::clone(&self.home), version)? })
     }
 
     pub(crate) fn of(source: &dyn TableSource) -> Option<&Self> {
@@ -121,8 +174,9 @@ impl IcebergProvider {
         (self.home.identity(), self.view.as_ref().map(|view| Arc::as_ptr(view).addr()))
     }
 
-    pub(crate) fn new_binding(&self) -> Arc<Binding> {
+    pub(crate) fn new_binding(&self, moment: Option<Arc<Moment>>) -> Arc<Binding> {
         Arc::new(Binding {
+            moment,
             reads: self.view.as_ref().map(|view| view.reads()).unwrap_or_default(),
             ..Binding::default()
         })
@@ -148,11 +202,37 @@ impl IcebergProvider {
 
     /// The version to read or change.
     pub(crate) async fn current(&self) -> Result<Arc<TableVersion>> {
-        let load = || self.view.as_ref().map_or_else(|| self.home.load(Some(&self.planned)), |view| view.version());
-        match &self.binding {
-            _ if self.is_pinned => Ok(Arc::clone(&self.planned)),
-            Some(binding) => binding.version.get_or_try_init(load).await.cloned(),
-            None => load().await,
+        let whole = match &self.binding {
+            _ if self.is_pinned => Arc::clone(&self.planned),
+            Some(binding) => {
+                Arc::clone(binding.version.get_or_try_init(|| self.load(binding.moment.as_deref())).await?)
+            }
+            None => self.load(None).await?,
+        };
+        let table = self.branch_of(&whole)?;
+        match &self.incoming {
+            Some(incoming) => evolved(&table, incoming),
+            None => Ok(table),
+        }
+    }
+
+    async fn load(&self, moment: Option<&Moment>) -> Result<Arc<TableVersion>> {
+        match (&self.view, moment) {
+            (Some(view), _) => view.version().await,
+            (None, Some(moment)) => moment.load(&self.home, Some(&self.planned)).await,
+            (None, None) => self.home.load(Some(&self.planned)).await,
+        }
+    }
+
+    pub(crate) fn branch_of(&self, table: &Arc<TableVersion>) -> Result<Arc<TableVersion>> {
+        match &self.branch {
+            Some(Branch { name, is_optional: false })
+                if name != MAIN_BRANCH && !table.metadata.refs.contains_key(name) =>
+            {
+                ErrorKind::NotFound.fail(format!("table {} has no branch '{name}'", self.name))
+            }
+            Some(branch) => table.on_branch(&branch.name),
+            None => Ok(Arc::clone(table)),
         }
     }
 
@@ -199,12 +279,20 @@ impl IcebergProvider {
         let filter = filter.map(|filter| session.create_physical_expr(filter, &read_schema)).transpose()?;
         let predicate = filter.as_ref().map_or(Predicate::TRUE, |filter| to_predicate(filter, &fields));
 
-        let files = match or_conflict(self.home.as_ref(), &table, table.files(&predicate).await).await {
+        let files =
+            if self.shows_stored_rows { table.stored_files(&predicate).await } else { table.files(&predicate).await };
+        let files = match or_conflict(self.home.as_ref(), &table, files).await {
             Err(error) if CommitConflict::find(&error).is_some() => {
                 return Failing::plan(Arc::new(self.schema.project(&columns[..output_count])?), error);
             }
             files => files?,
         };
+        let logged = self.reads().add(
+            table.metadata.branch_name(),
+            predicate.clone(),
+            fields.clone(),
+            !self.is_row_level_target(),
+        );
         let scan = IcebergScanExec::new(
             &self.name,
             table,
@@ -212,11 +300,18 @@ impl IcebergProvider {
             fields[..output_count].to_vec(),
             session.config().target_partitions(),
         );
-        let scan = scan.logged_as(self.reads().add(predicate.clone(), fields.clone(), !self.is_row_level_target()));
+        let scan = scan.logged_as(logged);
         Ok(Arc::new(match filter {
             Some(filter) => scan.with_filter(filter, predicate, fields, self.is_row_level_target()),
             None => scan,
         }))
+    }
+}
+
+fn evolved(table: &Arc<TableVersion>, incoming: &[FieldRef]) -> Result<Arc<TableVersion>> {
+    match table.metadata.alterations_for(incoming)? {
+        none if none.is_empty() => Ok(Arc::clone(table)),
+        alterations => Ok(table.seen_as(table.metadata.altered(&alterations)?)),
     }
 }
 

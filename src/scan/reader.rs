@@ -89,6 +89,22 @@ impl TableReader {
         batches.try_fold(0, |rows, batch| std::future::ready(Ok(rows + batch.num_rows() as u64))).await
     }
 
+    /// The rows of a file that no kind of delete removes.
+    pub(crate) async fn live_positions(&self, file: &LiveFile) -> Result<RoaringTreemap> {
+        let mut live = RoaringTreemap::new();
+        if !file.has_equality_deletes() {
+            self.check_large_count(file).await?;
+            live.insert_range(0..file.file.record_count);
+            return Ok(live - self.deleted_positions(file).await?);
+        }
+        let position = [Field::required(reserved::POSITION, "position", Type::Long)];
+        let mut batches = self.read(file, &position, RowSubset::default()).await?.batches;
+        while let Some(batch) = batches.try_next().await? {
+            live.extend(batch.column(0).as_primitive::<Int64Type>().values().iter().map(|at| *at as u64));
+        }
+        Ok(live)
+    }
+
     /// Reads `fields`, which may include metadata columns, in the file's own order.
     pub(crate) async fn read(&self, file: &LiveFile, fields: &[Field], subset: RowSubset) -> Result<FileRows> {
         self.check_large_count(file).await?;

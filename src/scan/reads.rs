@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr_common::physical_expr::snapshot_physical_expr;
+use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::predicate::to_predicate;
@@ -23,6 +24,7 @@ pub(crate) struct ReadLog(Mutex<Vec<Arc<LoggedScan>>>);
 
 #[derive(Debug)]
 pub(super) struct LoggedScan {
+    branch: String,
     predicate: Predicate,
     fields: Vec<Field>,
     needs_every_row: bool,
@@ -31,10 +33,26 @@ pub(super) struct LoggedScan {
 }
 
 impl ReadLog {
-    pub(super) fn add(&self, predicate: Predicate, fields: Vec<Field>, needs_every_row: bool) -> Arc<LoggedScan> {
-        let scan = Arc::new(LoggedScan { predicate, fields, needs_every_row, dynamic_filters: Mutex::default() });
+    pub(super) fn add(
+        &self,
+        branch: &str,
+        predicate: Predicate,
+        fields: Vec<Field>,
+        needs_every_row: bool,
+    ) -> Arc<LoggedScan> {
+        let scan = Arc::new(LoggedScan {
+            branch: branch.into(),
+            predicate,
+            fields,
+            needs_every_row,
+            dynamic_filters: Mutex::default(),
+        });
         self.0.lock().push(Arc::clone(&scan));
         scan
+    }
+
+    pub(crate) fn branches(&self) -> Vec<String> {
+        self.0.lock().iter().map(|scan| &scan.branch).unique().cloned().collect()
     }
 
     pub(crate) fn reads(&self) -> Result<Vec<Read>> {

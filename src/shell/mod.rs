@@ -77,7 +77,7 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
         }
         Some(Command::Plot { table, columns, output }) => {
             let shell = shell()?;
-            shell.run_scripts(&arguments.scripts).await?;
+            shell.finish(shell.run_scripts(&arguments.scripts).await).await?;
             Ok(plot::plot(&shell.context, table, columns, output).await?)
         }
         Some(Command::Test { files }) => test_files::run(&arguments, files).await,
@@ -86,8 +86,14 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
             clap_complete::generate(*shell, &mut Arguments::command(), "serac", &mut script);
             Ok(std::io::stdout().write_all(&script).map_err(DataFusionError::from)?)
         }
-        None if arguments.scripts.is_empty() => run_standard_input(&shell()?).await,
-        None => shell()?.run_scripts(&arguments.scripts).await,
+        None => {
+            let shell = shell()?;
+            let outcome = match arguments.scripts.is_empty() {
+                true => run_standard_input(&shell).await,
+                false => shell.run_scripts(&arguments.scripts).await,
+            };
+            shell.finish(outcome).await
+        }
     }
 }
 

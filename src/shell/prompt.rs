@@ -17,7 +17,7 @@ use super::names::may_hold_secret;
 use super::session::Shell;
 use super::status::say;
 use super::{help, names};
-use crate::split_statements;
+use crate::{SeracContext, split_statements};
 
 const HISTORY_LENGTH: usize = 1000;
 
@@ -33,7 +33,8 @@ pub(super) async fn run(shell: &Shell) -> Result<()> {
     let _ = history.as_ref().map(|path| editor.load_history(path));
     say(concat!("Serac ", env!("CARGO_PKG_VERSION"), ". End a statement with a semicolon. Type help, or quit."));
     loop {
-        let typed = match tokio::task::block_in_place(|| editor.readline("serac> ")) {
+        let prompt = if shell.context.is_in_transaction() { "serac*> " } else { "serac> " };
+        let typed = match tokio::task::block_in_place(|| editor.readline(prompt)) {
             Ok(typed) if !is_quit(&typed) => typed,
             Ok(_) | Err(ReadlineError::Eof) => return Ok(()),
             Err(ReadlineError::Interrupted) => continue,

@@ -69,6 +69,17 @@ impl Shell {
         Ok(())
     }
 
+    /// A transaction that is still open was cut short, and must not pass for done.
+    pub(super) async fn finish(&self, outcome: Result<(), Failure>) -> Result<(), Failure> {
+        if !self.context.is_in_transaction() {
+            return outcome;
+        }
+        self.context.serac_sql("ROLLBACK").await?;
+        outcome.inspect_err(|_| say("The open transaction was rolled back."))?;
+        Err(exec_datafusion_err!("the input ended inside a transaction, which was rolled back; end it with COMMIT")
+            .into())
+    }
+
     /// Stops at the first error, or at `quit`.
     pub(super) async fn run_script(&self, script: &Script) -> Result<(), Failure> {
         let text = script.read()?;
@@ -116,6 +127,7 @@ impl Shell {
             status.show(&self.progress.report(), started.elapsed());
         };
         status.hide();
+        self.progress.take_notes().iter().for_each(|note| say(&format!("Note: {note}")));
         if !self.is_quiet {
             say(&format!("{} ({:.3} s)", summary(&self.progress.report(), rows), started.elapsed().as_secs_f64()));
         }

@@ -4,7 +4,8 @@ use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::parser::SqlParser;
-use crate::iceberg::{Alteration, ColumnPosition, Direction, NewTag, NullOrder, SortKey};
+use super::words::is_word;
+use crate::iceberg::{Alteration, BRANCH, ColumnPosition, Direction, IfTaken, NewReference, NullOrder, SortKey, TAG};
 
 const DISTRIBUTION_MODE: &str = "write.distribution-mode";
 
@@ -17,18 +18,20 @@ impl SqlParser<'_> {
             vec![Alteration::UnsetProperties(self.list(Self::property_key)?)]
         } else if self.takes("CLUSTER BY") {
             vec![Alteration::ClusterBy(if self.takes("NONE") { vec![] } else { self.list(Self::column_path)? })]
+        } else if self.takes("SET IDENTIFIER FIELDS") {
+            vec![Alteration::SetIdentifierFields(self.separated(Token::Comma, Self::column_path)?)]
+        } else if self.takes("DROP IDENTIFIER FIELDS") {
+            vec![Alteration::DropIdentifierFields(self.separated(Token::Comma, Self::column_path)?)]
         } else if self.takes("WRITE") {
             self.write_order()?
-        } else if self.takes("CREATE TAG") {
-            vec![self.new_tag(false)?]
-        } else if self.takes("CREATE OR REPLACE TAG") {
-            vec![self.new_tag(true)?]
-        } else if self.takes("REPLACE TAG") {
-            let name = self.inner.parser.peek_token().token;
-            let name = if let Token::Word(word) = name { word.value } else { return self.expected("a tag's name") };
-            vec![Alteration::RequireTag(name), self.new_tag(true)?]
-        } else if self.takes("DROP TAG") {
-            vec![Alteration::DropTag { if_exists: self.takes("IF EXISTS"), name: self.tag_name()? }]
+        } else if let Some(kind) = self.reference_after("CREATE") {
+            vec![self.new_reference(kind, IfTaken::Fail)?]
+        } else if let Some(kind) = self.reference_after("CREATE OR REPLACE") {
+            vec![self.new_reference(kind, IfTaken::Replace)?]
+        } else if let Some(kind) = self.reference_after("REPLACE") {
+            vec![self.new_reference(kind, IfTaken::OnlyReplace)?]
+        } else if let Some(kind) = self.reference_after("DROP") {
+            vec![Alteration::DropReference { kind, if_exists: self.takes("IF EXISTS"), name: self.reference_name()? }]
         } else if self.takes("ADD PARTITION FIELD") {
             vec![self.new_partition_field()?]
         } else if self.takes("DROP PARTITION FIELD") {
@@ -51,25 +54,44 @@ impl SqlParser<'_> {
         } else if self.takes("ALTER COLUMN") || self.takes("ALTER") {
             vec![self.column_change()?]
         } else {
-            return self.expected("ADD, DROP, RENAME or ALTER COLUMN; ADD or DROP PARTITION FIELD; CLUSTER BY; WRITE ORDERED BY; SET or UNSET TBLPROPERTIES; CREATE or DROP TAG; RENAME TO");
+            return self.expected("ADD, DROP, RENAME or ALTER COLUMN; ADD or DROP PARTITION FIELD; CLUSTER BY; WRITE ORDERED BY; SET or UNSET TBLPROPERTIES; SET or DROP IDENTIFIER FIELDS; CREATE or DROP TAG or BRANCH; RENAME TO");
         })
     }
 
-    fn new_tag(&mut self, or_replace: bool) -> Result<Alteration> {
-        let (if_not_exists, name) = (self.takes("IF NOT EXISTS"), self.tag_name()?);
+    fn reference_after(&mut self, verb: &str) -> Option<&'static str> {
+        [BRANCH, TAG].into_iter().find(|kind| self.takes(&format!("{verb} {kind}")))
+    }
+
+    fn new_reference(&mut self, kind: &'static str, if_taken: IfTaken) -> Result<Alteration> {
+        let if_taken = match self.takes("IF NOT EXISTS") {
+            true if if_taken != IfTaken::Fail => return plan_err!("OR REPLACE and IF NOT EXISTS cannot go together"),
+            true => IfTaken::Keep,
+            false => if_taken,
+        };
+        let name = self.reference_name()?;
         let version = self.takes("AS OF VERSION").then(|| self.version()).transpose()?;
-        let life_ms = self.takes("RETAIN").then(|| self.duration_ms()).transpose()?;
-        if or_replace && if_not_exists {
-            return plan_err!("OR REPLACE and IF NOT EXISTS cannot go together");
+        let mut retention = vec![];
+        if self.takes("RETAIN") {
+            retention.push(("max-ref-age-ms", self.duration_ms()?));
         }
-        if life_ms == Some(0) {
-            return plan_err!("a tag must be retained for more than no time");
+        if kind == BRANCH && self.takes("WITH SNAPSHOT RETENTION") {
+            let has_count = is_word(self.inner.parser.peek_nth_token_ref(1), "SNAPSHOTS");
+            if has_count {
+                retention.push(("min-snapshots-to-keep", self.positive_number("the number of snapshots")?.into()));
+                self.expect("SNAPSHOTS")?;
+            }
+            if !has_count || self.peek() != Token::EOF {
+                retention.push(("max-snapshot-age-ms", self.duration_ms()?));
+            }
         }
-        Ok(Alteration::CreateTag(NewTag { name, version, life_ms, or_replace, if_not_exists }))
+        if retention.iter().any(|(_, amount)| *amount == 0) {
+            return plan_err!("a {kind} must be retained for more than no time");
+        }
+        Ok(Alteration::CreateReference(NewReference { kind, name, version, retention, if_taken }))
     }
 
     /// It keeps its letter case, since `VERSION AS OF` takes it as text.
-    fn tag_name(&mut self) -> Result<String> {
+    fn reference_name(&mut self) -> Result<String> {
         Ok(self.inner.parser.parse_identifier()?.value)
     }
 
@@ -128,7 +150,7 @@ impl SqlParser<'_> {
         Ok(vec![Alteration::OrderBy(keys), mode])
     }
 
-    fn sort_key(&mut self) -> Result<SortKey> {
+    pub(super) fn sort_key(&mut self) -> Result<SortKey> {
         let term = self.term()?;
         let direction = if !self.takes("ASC") && self.takes("DESC") { Direction::Desc } else { Direction::Asc };
         let nulls_first = self.takes("NULLS FIRST") || (!self.takes("NULLS LAST") && direction == Direction::Asc);

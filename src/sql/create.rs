@@ -11,7 +11,7 @@ use futures::future::OptionFuture;
 use super::parser::SqlParser;
 use super::standard::plan_standard;
 use crate::iceberg::TableDefinition;
-use crate::planner::{Creation, IcebergNamespace, NewTable};
+use crate::planner::{Creation, IcebergNamespace, NewTable, WriteForm};
 
 const ICEBERG_CLAUSES: [&str; 4] = ["PARTITIONED BY", "CLUSTER BY", "TBLPROPERTIES", "USING ICEBERG"];
 
@@ -74,7 +74,8 @@ impl CreateTable {
     /// `None` if there is nothing to do.
     pub(super) async fn plan(&mut self, state: &SessionState, is_rehearsal: bool) -> Result<Option<NewTable>> {
         let query = self.query.take().map(|query| DataFusionStatement::Statement(Statement::Query(query).into()));
-        let rows = OptionFuture::from(query.map(|query| plan_standard(state.clone(), query, true)));
+        let rows =
+            OptionFuture::from(query.map(|query| plan_standard(state.clone(), query, WriteForm::default(), true)));
         self.creation.plan(state, rows.map(Option::transpose).boxed(), is_rehearsal).await
     }
 }

@@ -4,12 +4,14 @@ use datafusion::catalog::CatalogProvider;
 use datafusion::common::{Result, TableReference, plan_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
+use futures::TryFutureExt;
 
 use crate::iceberg::{Alteration, AsOf};
 use crate::ops::{alter, restore};
 use crate::planner::{IcebergCatalog, attach_catalog, drop_table, iceberg_table, rename_table};
 use crate::runtime::ErrorKind;
 use crate::storage::Properties;
+use crate::transaction::{SessionTransaction, in_session, refuse_in_transaction};
 
 pub(super) enum Ddl {
     Alter { alterations: Vec<Alteration>, if_exists: bool },
@@ -29,6 +31,11 @@ impl Ddl {
             let own = catalog.as_ref().and_then(|catalog| catalog.downcast_ref::<IcebergCatalog>());
             own.ok_or_else(|| plan_datafusion_err!("{name} is not in an Iceberg catalog"))
         };
+        let config = state.config_options();
+        let table = || iceberg_table(state, &name).map_ok(|table| in_session(&table, config));
+        if matches!(self, Self::CreateSchema { .. } | Self::DropSchema { .. }) {
+            refuse_in_transaction(config, "a schema cannot be created or dropped")?;
+        }
         match self {
             Self::Alter { if_exists: true, .. } | Self::Rename { if_exists: true, .. }
                 if !context.table_exist(name.clone())? =>
@@ -36,10 +43,10 @@ impl Ddl {
                 Ok(())
             }
             Self::Alter { alterations, .. } => {
-                alter(&iceberg_table(state, &name).await?, alterations, None, &state.task_ctx()).await
+                alter(&table().await?, alterations, SessionTransaction::open(config), &state.task_ctx()).await.map(drop)
             }
             Self::Restore(version) => {
-                restore(&iceberg_table(state, &name).await?, version, None, &state.task_ctx()).await
+                restore(&table().await?, version, SessionTransaction::open(config), &state.task_ctx()).await
             }
             Self::Rename { to, .. } => rename_table(state, name, to).await.map(drop),
             Self::Drop { if_exists, purge } => drop_table(context, state, name, if_exists, purge).await,

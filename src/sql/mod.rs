@@ -6,14 +6,17 @@ mod ddl;
 mod file_tables;
 mod metadata_columns;
 mod parser;
+mod procedures;
 mod run;
 mod standard;
 mod statement;
 mod syntax;
 mod time_travel;
+mod transactions;
 mod types;
 mod walk;
 mod words;
+mod write_forms;
 
 pub use self::parser::split_statements;
 pub(crate) use self::run::run;

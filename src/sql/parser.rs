@@ -97,9 +97,9 @@ pub fn split_statements(script: &str) -> (Vec<&str>, Option<&str>) {
 
 /// Splits off `EXPLAIN` and its options, as a statement of their own over a dummy query.
 pub(super) fn split_explain(mut tokens: Vec<TokenWithSpan>) -> (Option<Vec<TokenWithSpan>>, Vec<TokenWithSpan>) {
-    const STARTS: [&str; 16] = [
+    const STARTS: [&str; 18] = [
         "SELECT", "WITH", "VALUES", "FROM", "INSERT", "COPY", "DELETE", "UPDATE", "MERGE", "OPTIMIZE", "CREATE",
-        "ALTER", "DROP", "VACUUM", "RESTORE", "TRUNCATE",
+        "ALTER", "DROP", "VACUUM", "RESTORE", "TRUNCATE", "ERASE", "CALL",
     ];
     let start = tokens.iter().position(|token| STARTS.iter().any(|word| is_word(token, word)));
     match start.filter(|_| is_word(&tokens[0], "EXPLAIN")) {

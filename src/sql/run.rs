@@ -3,27 +3,36 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, Result, TableReference, not_impl_err};
+use datafusion::datasource::empty::EmptyTable;
+use datafusion::datasource::provider_as_source;
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::functions::core::coalesce;
+use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{
-    Analyze, DdlStatement, DropTable, Explain, LogicalPlan, LogicalPlanBuilder, PlanType, ToStringifiedPlan,
+    Analyze, DdlStatement, Deallocate, DropTable, Explain, LogicalPlan, LogicalPlanBuilder, PlanType,
+    Statement as PlanStatement, ToStringifiedPlan,
 };
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement as DataFusionStatement;
+use futures::future::BoxFuture;
 
 use super::standard::plan_standard;
 use super::statement;
 use super::statement::Statement;
+use super::transactions::Control;
 use crate::ops::OperationNode;
 use crate::planner::{
     CHOSEN_UTC, NewTable, WithoutInferredKeys, any_node, carried, iceberg_table, lenient_coalesce, long_number,
-    showing_operations,
+    see_catalogs_through, showing_operations, watched,
 };
 use crate::runtime::ErrorKind;
+use crate::scan::IcebergProvider;
+use crate::transaction::{SessionTransaction, refuse_in_transaction};
 
 const STACK_PER_BYTE: usize = 4 << 10;
 const MOST_STACK: usize = 64 << 20;
@@ -37,10 +46,40 @@ pub(crate) async fn run(context: &SessionContext, sql: &str, options: SQLOptions
 }
 
 async fn plan_and_start(context: &SessionContext, sql: &str, options: SQLOptions) -> Result<DataFrame> {
-    let state = with_own_reading(context.state())?;
-    let (explain, statement) = statement::parse(&state, sql)?;
+    let mut state = with_own_reading(context.state())?;
+    let Some(transaction) = SessionTransaction::open(state.config_options()) else {
+        let parsed = statement::parse(&state, sql)?;
+        return start(context, state, parsed, options).await;
+    };
+    see_catalogs_through(&mut state, &transaction);
+    match statement::parse(&state, sql).inspect_err(|_| transaction.fail())? {
+        ending @ (None, Statement::Control(Control::Commit | Control::Rollback)) => {
+            start(context, state, ending, options).await
+        }
+        parsed => {
+            let started = transaction.statement(start(context, state, parsed, options)).await?;
+            Ok(watched(started, transaction))
+        }
+    }
+}
+
+fn start(
+    context: &SessionContext,
+    state: SessionState,
+    parsed: (Option<DataFusionStatement>, Statement),
+    options: SQLOptions,
+) -> BoxFuture<'_, Result<DataFrame>> {
+    Box::pin(plan_or_run(context, state, parsed, options))
+}
+
+async fn plan_or_run(
+    context: &SessionContext,
+    state: SessionState,
+    (explain, statement): (Option<DataFusionStatement>, Statement),
+    options: SQLOptions,
+) -> Result<DataFrame> {
     let plan = match statement {
-        Statement::Standard(statement) => Box::pin(plan_standard(state.clone(), *statement, false)).await?,
+        Statement::Standard(statement, form) => Box::pin(plan_standard(state.clone(), *statement, form, false)).await?,
         Statement::Optimize(name, optimize, condition) => {
             let table = iceberg_table(&state, &name).await?;
             let schema = DFSchema::try_from_qualified_schema(TableReference::bare(&*table.name), &table.schema())?;
@@ -61,7 +100,28 @@ async fn plan_and_start(context: &SessionContext, sql: &str, options: SQLOptions
                 (None, None) => return nothing(context),
             }
         }
-        Statement::Ddl(..) if explain.is_some() => return not_impl_err!("this statement has no plan to explain"),
+        Statement::Ddl(..) | Statement::Control(_) | Statement::Call(_) if explain.is_some() => {
+            return not_impl_err!("this statement has no plan to explain");
+        }
+        Statement::Control(control) => {
+            let like_it = PlanStatement::Deallocate(Deallocate { name: String::new() });
+            let verdict = options.verify_plan(&LogicalPlan::Statement(like_it));
+            verdict.or_else(|_| ErrorKind::Denied.fail("Statement not supported: the SQL options forbid it"))?;
+            return control.run(context).await.and(nothing(context));
+        }
+        Statement::Call(call) => {
+            // It may change a table's rows, and what a catalog holds.
+            let name = TableReference::bare("procedure");
+            let (rows, target) =
+                (LogicalPlanBuilder::empty(false).build()?, Arc::new(EmptyTable::new(Schema::empty().into())));
+            check_allowed(
+                options,
+                &LogicalPlanBuilder::insert_into(rows, name.clone(), provider_as_source(target), InsertOp::Append)?
+                    .build()?,
+            )?;
+            check_ddl_allowed(options, &name)?;
+            return context.read_batch(Box::pin(call.run(&state)).await?);
+        }
         Statement::Ddl(name, ddl) => {
             check_ddl_allowed(options, &name)?;
             return Box::pin(ddl.run(context, &state, name)).await.and(nothing(context));
@@ -72,9 +132,19 @@ async fn plan_and_start(context: &SessionContext, sql: &str, options: SQLOptions
         None => plan,
     };
     check_allowed(options, &plan)?;
+    if any_node(&plan, writes_beyond_rollback) {
+        refuse_in_transaction(state.config_options(), "only an Iceberg table that exists can be written")?;
+    }
     match plan {
         LogicalPlan::Explain(_) => Ok(DataFrame::new(showing_operations(context.state()), plan)),
         _ => context.execute_logical_plan(plan).await,
+    }
+}
+
+fn writes_beyond_rollback(node: &LogicalPlan) -> bool {
+    match node {
+        LogicalPlan::Dml(dml) => IcebergProvider::of(dml.target.as_ref()).is_none(),
+        other => matches!(other, LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_))),
     }
 }
 

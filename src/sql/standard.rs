@@ -1,7 +1,7 @@
 //! The statements that DataFusion can parse.
 
 use datafusion::catalog::MemorySchemaProvider;
-use datafusion::common::Result;
+use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, Statement as PlanStatement};
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement as DataFusionStatement};
@@ -13,15 +13,17 @@ use super::syntax::Mended;
 use super::walk::{Part, each_part_of};
 use super::{file_tables, metadata_columns, time_travel};
 use crate::planner::{
-    IcebergNamespace, check_view, from_serac_sql, from_syntax, refuse_lost_outer_joins, refuse_misbound_names,
-    stored_in,
+    IcebergNamespace, WriteForm, check_view, from_serac_sql, from_syntax, refuse_lost_outer_joins,
+    refuse_misbound_names, stored_in,
 };
+use crate::runtime::ErrorKind;
 use crate::storage::share_store;
 
 /// Plans a statement that DataFusion can parse. With `fills_table`, it is a query whose rows go to a Serac table.
 pub(super) async fn plan_standard(
     mut state: SessionState,
     mut statement: DataFusionStatement,
+    form: WriteForm,
     fills_table: bool,
 ) -> Result<LogicalPlan> {
     super::syntax::check_file_options(&state, &statement)?;
@@ -50,7 +52,7 @@ pub(super) async fn plan_standard(
         && file_tables::path_of(table_name).is_some()
     {
         let describe = state.sql_to_statement(&format!("DESCRIBE SELECT * FROM {table_name}"), &Default::default())?;
-        return Box::pin(plan_standard(state, describe, false)).await;
+        return Box::pin(plan_standard(state, describe, form, false)).await;
     }
     if let ShowCreate { obj_name, .. } = statement.as_mut() {
         // DataFusion would show every table of that name, in any schema.
@@ -65,8 +67,17 @@ pub(super) async fn plan_standard(
     }
     let mended = prepare_names(&mut state, &mut statement).await?;
     let has_declared_types = !matches!(&*statement, SqlStatement::Prepare { data_types, .. } if data_types.is_empty());
-    let mut plan = match from_syntax(&state, &statement).await? {
+    let mut plan = match from_syntax(&state, &statement, form).await? {
         Some(plan) => plan,
+        None if form != WriteForm::default() => {
+            // It may be that there is no such table.
+            state
+                .statement_to_plan(DataFusionStatement::Statement(statement))
+                .await
+                .map(drop)
+                .or_else(unless_missing)?;
+            return plan_err!("ERASE, BY NAME, REPLACE WHERE and WITH SCHEMA EVOLUTION work only on an Iceberg table");
+        }
         None => state.statement_to_plan(DataFusionStatement::Statement(statement)).await?,
     };
     if let (LogicalPlan::Statement(PlanStatement::Prepare(prepare)), false) = (&mut plan, has_declared_types) {
@@ -74,6 +85,10 @@ pub(super) async fn plan_standard(
         prepare.fields.clear();
     }
     taken_in(&state, plan, &mended, fills_table)
+}
+
+fn unless_missing(error: DataFusionError) -> Result<()> {
+    if ErrorKind::of(&error) == ErrorKind::NotFound { Err(error) } else { Ok(()) }
 }
 
 fn taken_in(state: &SessionState, plan: LogicalPlan, mended: &Mended, fills_table: bool) -> Result<LogicalPlan> {

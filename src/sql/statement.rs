@@ -10,14 +10,20 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::create::CreateTable;
 use super::ddl::Ddl;
 use super::parser::{SqlParser, dialect, split_explain, tokenize};
+use super::procedures::Call;
 use super::time_travel::mark_versions;
-use crate::ops::{Optimize, Vacuum};
-use crate::planner::IcebergCatalog;
+use super::transactions::Control;
+use super::write_forms::respell;
+use crate::iceberg::Expiry;
+use crate::ops::{DEFAULT_ORPHAN_AGE_MS, Optimize, Vacuum};
+use crate::planner::{IcebergCatalog, WriteForm};
 use crate::runtime::SeracOptions;
 
 pub(super) enum Statement {
     /// One that DataFusion parses.
-    Standard(Box<DataFusionStatement>),
+    Standard(Box<DataFusionStatement>, WriteForm),
+    Control(Control),
+    Call(Call),
     CreateTable(Box<CreateTable>),
     /// With its `WHERE`.
     Optimize(TableReference, Optimize, Option<Box<ExprWithAlias>>),
@@ -33,7 +39,10 @@ pub(super) fn parse(state: &SessionState, sql: &str) -> Result<(Option<DataFusio
     let tokens = mark_versions(state, dialect.as_ref(), tokens)?;
     let statement = match parser(tokens.clone())?.statement()? {
         Some(own) => own,
-        None => Statement::Standard(parser(tokens)?.standard_statement()?.into()),
+        None => {
+            let (tokens, form) = respell(state, dialect.as_ref(), tokens)?;
+            Statement::Standard(parser(tokens)?.standard_statement()?.into(), form)
+        }
     };
     Ok((explain.map(|tokens| parser(tokens)?.standard_statement()).transpose()?, statement))
 }
@@ -43,6 +52,10 @@ impl SqlParser<'_> {
     fn statement(mut self) -> Result<Option<Statement>> {
         let statement = if self.takes("OPTIMIZE") {
             self.optimize()?
+        } else if let Some(control) = self.transaction_control()? {
+            Statement::Control(control)
+        } else if self.takes("CALL") {
+            Statement::Call(self.call()?)
         } else if self.sees("CREATE TABLE") || self.sees("CREATE OR REPLACE TABLE") {
             let Some(create) = self.create_table()? else { return Ok(None) };
             Statement::CreateTable(create.into())
@@ -61,6 +74,7 @@ impl SqlParser<'_> {
                 .ok_or_else(|| plan_datafusion_err!("unknown setting serac.{key}"))?;
             Statement::Standard(
                 self.state.sql_to_statement(&format!("SET serac.{key} = '{value}'"), &Default::default())?.into(),
+                WriteForm::default(),
             )
         } else if self.takes("VACUUM") {
             self.vacuum()?
@@ -122,14 +136,14 @@ impl SqlParser<'_> {
         let (table, is_full) = (self.table_after_keyword()?, self.takes("FULL"));
         let condition = self.takes("WHERE").then(|| self.expression(0).map(Box::new)).transpose()?;
         let columns = if self.takes("ZORDER BY") { self.list(Self::column_path)? } else { vec![] };
-        Ok(Statement::Optimize(table, Optimize { is_full, columns }, condition))
+        Ok(Statement::Optimize(table, Optimize { is_full, columns, ..Optimize::default() }, condition))
     }
 
     fn vacuum(&mut self) -> Result<Statement> {
         let table = self.table_after_keyword()?;
         let retain_ms = self.takes("RETAIN").then(|| self.duration_ms()).transpose()?;
-        let orphan_age_ms =
-            if self.takes("ORPHANS OLDER THAN") { self.duration_ms()? } else { Vacuum::default().orphan_age_ms };
-        Ok(Statement::Vacuum(table, Vacuum { retain_ms, orphan_age_ms, is_dry_run: self.takes("DRY RUN") }))
+        let orphan_age_ms = if self.takes("ORPHANS OLDER THAN") { self.duration_ms()? } else { DEFAULT_ORPHAN_AGE_MS };
+        let (expiry, is_dry_run) = (Some(Expiry { retain_ms, ..Expiry::default() }), self.takes("DRY RUN"));
+        Ok(Statement::Vacuum(table, Vacuum { expiry, orphan_age_ms: Some(orphan_age_ms), folder: None, is_dry_run }))
     }
 }

@@ -1,8 +1,9 @@
-//! `t VERSION AS OF …`, `t TIMESTAMP AS OF …`, and the other table names that DataFusion cannot resolve.
+//! `t VERSION AS OF …`, `t TIMESTAMP AS OF …`, `t.branch_b`, and the other table names that DataFusion cannot resolve.
 //!
 //! Before parsing, the clause becomes a last part of the table's name. After it, that name is
 //! pointed at a catalog that only this statement sees, where the table has its own name again.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
@@ -21,10 +22,12 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::parser::{SqlParser, join_namespace};
 use super::walk::{Part, each_part_of};
 use super::words::is_word;
+use crate::functions::branch_named;
 use crate::iceberg::AsOf;
 use crate::planner::{IcebergNamespace, constant_value, find_iceberg_table, iceberg_table};
 use crate::runtime::ErrorKind;
 use crate::scan::{MetadataKind, MetadataTable};
+use crate::transaction::in_session;
 
 /// No one can type it unquoted.
 const MARK: &str = "as of ";
@@ -78,7 +81,7 @@ impl SqlParser<'_> {
     }
 
     /// A time without a zone is in the session's.
-    fn time_ms(&mut self) -> Result<i64> {
+    pub(super) fn time_ms(&mut self) -> Result<i64> {
         let (sql, schema) = (self.expression(0)?, Arc::new(DFSchema::empty()));
         let time = self.state.create_logical_expr_from_sql_expr(sql.clone(), &schema)?;
         let is_number = time.get_type(&schema).is_ok_and(|of| of.is_numeric());
@@ -88,7 +91,7 @@ impl SqlParser<'_> {
             self.state.config_options(),
         ) {
             Ok(Some(ScalarValue::TimestampMillisecond(Some(ms), _))) if !is_number => Ok(ms),
-            _ => plan_err!("TIMESTAMP AS OF takes a constant time such as '2026-01-31 12:00:00', not {sql}"),
+            _ => plan_err!("expected a constant time such as '2026-01-31 12:00:00', not {sql}"),
         }
     }
 }
@@ -96,6 +99,7 @@ impl SqlParser<'_> {
 /// `state` is the statement's own copy.
 pub(super) async fn resolve_names(state: &mut SessionState, statement: &mut impl VisitMut) -> Result<()> {
     let folds = state.config_options().sql_parser.enable_ident_normalization;
+    let branches = branches_in(state, statement).await?;
     let mut wanted: Vec<(TableReference, Option<AsOf>)> = Vec::new();
     each_part_of(statement, &mut |part| {
         let Part::TableName(name) = part else { return };
@@ -104,9 +108,10 @@ pub(super) async fn resolve_names(state: &mut SessionState, statement: &mut impl
         name.0.pop_if(|_| version.is_some());
         join_namespace(state, name);
         if let Ok(table) = object_name_to_table_reference(name.clone(), folds)
-            && (version.is_some() || is_foreign_metadata_table(state, &table))
+            && (version.is_some() || branches.contains_key(&table) || is_foreign_metadata_table(state, &table))
         {
-            let parts = [OWN_CATALOG, &wanted.len().to_string(), table.table()];
+            let own_name = branches.get(&table).map_or(table.table(), String::as_str);
+            let parts = [OWN_CATALOG, &wanted.len().to_string(), own_name];
             *name = ObjectName::from(parts.map(|part| Ident::with_quote('"', part)).to_vec());
             wanted.push((table, version));
         }
@@ -117,7 +122,10 @@ pub(super) async fn resolve_names(state: &mut SessionState, statement: &mut impl
     let own = MemoryCatalogProvider::new();
     for (index, (name, version)) in wanted.into_iter().enumerate() {
         let schema = MemorySchemaProvider::new();
-        schema.register_table(name.table().into(), open(state, &name, version).await?)?;
+        schema.register_table(
+            branches.get(&name).map_or(name.table(), String::as_str).into(),
+            open(state, &name, version).await?,
+        )?;
         own.register_schema(&index.to_string(), Arc::new(schema))?;
     }
     let (shared, catalogs) = (Arc::clone(state.catalog_list()), MemoryCatalogProviderList::new());
@@ -127,6 +135,30 @@ pub(super) async fn resolve_names(state: &mut SessionState, statement: &mut impl
     catalogs.register_catalog(OWN_CATALOG.into(), Arc::new(own));
     state.register_catalog_list(Arc::new(catalogs));
     Ok(())
+}
+
+/// The names of the form `table.branch_name`, each with its table's.
+async fn branches_in(state: &SessionState, statement: &mut impl VisitMut) -> Result<HashMap<TableReference, String>> {
+    let (folds, mut names, mut found) =
+        (state.config_options().sql_parser.enable_ident_normalization, vec![], HashMap::new());
+    each_part_of(statement, &mut |part| {
+        if let Part::TableName(name) = part {
+            let mut name = name.clone();
+            name.0.pop_if(|last| {
+                last.as_ident().is_some_and(|last| last.quote_style.is_none() && last.value.starts_with(MARK))
+            });
+            join_namespace(state, &mut name);
+            names.extend(object_name_to_table_reference(name, folds));
+        }
+    })?;
+    for name in names {
+        if let Some(table) = branch_named(state, &name).await?
+            && !state.schema_for_ref(name.clone()).is_ok_and(|schema| schema.table_exist(name.table()))
+        {
+            found.insert(name, table.name);
+        }
+    }
+    Ok(found)
 }
 
 /// An Iceberg catalog serves these itself, but an external table may stand in any.
@@ -148,7 +180,7 @@ async fn open(state: &SessionState, name: &TableReference, version: Option<AsOf>
         }
     };
     let table = match version {
-        Some(version) => table.as_of(&*table.current().await?, &version)?,
+        Some(version) => table.as_of(&*in_session(&table, state.config_options()).current().await?, &version)?,
         None => table,
     };
     Ok(match kind {

@@ -27,7 +27,11 @@ pub(crate) struct Found {
 /// The file at a location, the visible files below a folder, or those that a glob or a folder that it matches holds.
 /// A name that exists is never read as a glob.
 pub(crate) async fn files_at(session: &dyn Session, location: &str) -> Result<Found> {
-    let object = share_store(session.runtime_env(), &absolute_location(location)?)?;
+    files_of(share_store(session.runtime_env(), &absolute_location(location)?)?, location).await
+}
+
+/// Like [`files_at`], where `object` is what `location` means.
+pub(crate) async fn files_of(object: Object, location: &str) -> Result<Found> {
     // Where a path is a folder or a glob, stores fail in several ways. The listing fails too if the cause is another.
     if let Ok(meta) = object.store.head(&object.path).await {
         return Ok(Found { files: vec![(object, meta)], folder: None });

@@ -3,6 +3,7 @@
 mod cache;
 #[cfg(feature = "cloud")]
 mod cloud;
+mod hive;
 mod listing;
 mod location;
 mod new_files;
@@ -14,7 +15,8 @@ mod whole_ranges;
 
 #[cfg(feature = "cloud")]
 pub(crate) use self::cloud::{connector, s3_builder};
-pub(crate) use self::listing::{Found, files_at, is_glob, listed, share_store};
+pub(crate) use self::hive::{FolderValues, folder_values};
+pub(crate) use self::listing::{Found, files_at, files_of, is_glob, listed, share_store};
 pub(crate) use self::location::{absolute_location, same_location};
 pub(crate) use self::new_files::{NewFiles, delete_all};
 pub(crate) use self::object::{CONCURRENT_REQUESTS, Object};

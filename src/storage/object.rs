@@ -75,6 +75,10 @@ impl Object {
         joined(SpawnedTask::spawn_blocking(move || walk(root))).await?
     }
 
+    pub(crate) fn is_inside(&self, folder: &Self) -> bool {
+        self.store_url == folder.store_url && self.path.prefix_matches(&folder.path)
+    }
+
     pub(crate) fn sibling(&self, name: &str) -> Self {
         self.with_path(self.path.parent().unwrap_or_default().join(name))
     }

@@ -1,26 +1,26 @@
 //! Whether a change that was planned on one version of a table still holds on a later one.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use datafusion::common::Result;
 use itertools::Itertools;
 
-use super::change::{Change, FileChange};
-use crate::iceberg::{FileKey, LiveFile, NewSnapshot, Predicate, Pruner, Removal, TableMetadata, TableVersion};
+use super::change::{FileChange, Step};
+use crate::iceberg::{LiveFile, MAIN_BRANCH, NewSnapshot, Predicate, Pruner, Removal, TableMetadata, TableVersion};
 use crate::runtime::CommitConflict;
 use crate::scan::Read;
 
 /// Compares the two versions' files, so it needs none of the snapshots between them.
-/// `reads` are the transaction's, beside those of each change.
+/// `reads` are the transaction's, on any of `branches_read`, beside those of each change.
 pub(super) async fn check_no_conflict(
-    planned: &TableVersion,
-    current: &TableVersion,
-    changes: &[Change],
+    planned: &Arc<TableVersion>,
+    current: &Arc<TableVersion>,
+    steps: &[Step],
     reads: &[Read],
+    branches_read: &[String],
 ) -> Result<()> {
-    let written = changes.iter().filter_map(Change::files).collect_vec();
-    let snapshots = written.iter().map(|change| &change.snapshot).collect_vec();
-    let reads = written.iter().flat_map(|change| &change.reads).chain(reads).collect_vec();
+    let written = steps.iter().filter_map(Step::files).collect_vec();
     let (before, now) = (&planned.metadata, &current.metadata);
     if before.table_uuid != now.table_uuid {
         return CommitConflict::because("another writer dropped the table and created another");
@@ -28,19 +28,44 @@ pub(super) async fn check_no_conflict(
     if before.schema() != now.schema() || before.format_version != now.format_version {
         return CommitConflict::because("another writer changed the table's columns or format version");
     }
-    if snapshots.iter().any(|own| matches!(own.removal, Removal::OverwrittenPartitions))
-        && before.default_spec_id != now.default_spec_id
-    {
-        return CommitConflict::because("another writer changed the table's partitioning");
+    if before.erase_fence() != now.erase_fence() {
+        return CommitConflict::because("an ERASE has deleted the table's uncommitted files");
     }
     // The transaction's own alterations would be given other ids than its files have.
     let definition =
         |of: &TableMetadata| (of.last_column_id, of.schemas.len(), of.partition_specs.len(), of.sort_orders.len());
-    if written.len() < changes.len() && definition(before) != definition(now) {
+    if written.len() < steps.len() && definition(before) != definition(now) {
         return CommitConflict::because("another writer altered the table too");
     }
-    if before.last_sequence_number != now.last_sequence_number && has_copied_new_row_ids(planned, &written).await? {
-        return CommitConflict::because("another writer took the row ids that the transaction had given its rows");
+    let branches_written = steps.iter().filter(|step| step.files().is_some()).map(|step| &step.branch);
+    for name in branches_written.chain(branches_read).unique().collect_vec() {
+        if name != MAIN_BRANCH && before.refs.contains_key(name) && !now.refs.contains_key(name) {
+            return CommitConflict::because(format!("another writer dropped the branch '{name}'"));
+        }
+        let own = steps.iter().filter(|step| step.branch == *name).filter_map(Step::files).collect_vec();
+        let (planned, current) = (planned.on_branch(name)?, current.on_branch(name)?);
+        if before.last_sequence_number != now.last_sequence_number && has_copied_new_row_ids(&planned, &written).await?
+        {
+            return CommitConflict::because("another writer took the row ids that the transaction had given its rows");
+        }
+        check_branch(&planned, &current, &own, reads).await?;
+    }
+    Ok(())
+}
+
+async fn check_branch(
+    planned: &TableVersion,
+    current: &TableVersion,
+    written: &[&FileChange],
+    reads: &[Read],
+) -> Result<()> {
+    let snapshots = written.iter().map(|change| &change.snapshot).collect_vec();
+    let reads = written.iter().flat_map(|change| &change.reads).chain(reads).collect_vec();
+    let (before, now) = (&planned.metadata, &current.metadata);
+    if snapshots.iter().any(|own| matches!(own.removal, Removal::OverwrittenPartitions))
+        && before.default_spec_id != now.default_spec_id
+    {
+        return CommitConflict::because("another writer changed the table's partitioning");
     }
     if snapshots.iter().all(|own| own.is_append()) && reads.is_empty() {
         return Ok(());
@@ -62,7 +87,7 @@ pub(super) async fn check_no_conflict(
         let is_changed = touched.contains(path);
         match new_by_path.get(path) {
             None if is_changed => return CommitConflict::because(format!("another writer removed or rewrote {path}")),
-            Some(new) if is_changed && delete_keys(new) != delete_keys(old) => {
+            Some(new) if is_changed && new.delete_keys() != old.delete_keys() => {
                 return CommitConflict::because(format!("another writer deleted rows of {path}"));
             }
             _ => {}
@@ -71,20 +96,22 @@ pub(super) async fn check_no_conflict(
     // Compaction moves rows without changing them. Anything else may change what was read.
     let since =
         now.ancestry(now.current_snapshot_id).take_while(|own| Some(own.snapshot_id) != before.current_snapshot_id);
-    let operations: HashSet<_> = since.map(|snapshot| snapshot.summary.get("operation").map(String::as_str)).collect();
+    let operations: HashSet<_> = since.map(|snapshot| snapshot.operation()).collect();
     if operations == HashSet::from([Some("replace")]) && current.descends_from(planned) {
         return Ok(());
     }
     let appeared = new_files.iter().filter(|new| !old_by_path.contains_key(new.file.path.as_str()));
     let lost_rows = old_files.iter().filter(|old| {
         reads.iter().any(|read| read.needs_every_row && is_in(read, old))
-            && new_by_path.get(old.file.path.as_str()).is_none_or(|new| delete_keys(new) != delete_keys(old))
+            && new_by_path.get(old.file.path.as_str()).is_none_or(|new| new.delete_keys() != old.delete_keys())
     });
     // A RESTORE that VACUUM has hidden shows only in the deletes that it took back.
     let is_history_cut = !current.descends_from(planned);
     let came_back = old_files.iter().filter(|old| {
         is_history_cut
-            && new_by_path.get(old.file.path.as_str()).is_some_and(|new| !delete_keys(old).is_subset(&delete_keys(new)))
+            && new_by_path
+                .get(old.file.path.as_str())
+                .is_some_and(|new| !old.delete_keys().is_subset(&new.delete_keys()))
     });
     match appeared.chain(lost_rows).chain(came_back).find(|file| was_read(file)) {
         Some(file) => CommitConflict::because(format!(
@@ -122,10 +149,6 @@ async fn has_copied_new_row_ids(planned: &TableVersion, written: &[&FileChange])
 
 fn by_path(files: &[LiveFile]) -> HashMap<&str, &LiveFile> {
     files.iter().map(|file| (file.file.path.as_str(), file)).collect()
-}
-
-fn delete_keys(file: &LiveFile) -> HashSet<FileKey> {
-    file.deletes.iter().map(|delete| delete.file.key()).collect()
 }
 
 impl TableVersion {

@@ -5,6 +5,8 @@
 #[expect(dead_code, reason = "its `main` reads the command line")]
 #[path = "../../examples/api/main.rs"]
 mod api_example;
+#[path = "../../examples/audited_feed.rs"]
+mod audited_feed_example;
 #[path = "../../examples/days_work/main.rs"]
 mod days_work_example;
 #[path = "../../examples/own_catalog.rs"]
@@ -139,6 +141,11 @@ fn the_days_work_passes_its_own_checks() -> Result<()> {
 #[test]
 fn the_upsert_service_passes_its_own_checks() -> Result<()> {
     upsert_service_example::main()
+}
+
+#[test]
+fn the_audited_feed_passes_its_own_checks() -> Result<()> {
+    audited_feed_example::main()
 }
 
 #[test]

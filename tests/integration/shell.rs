@@ -314,3 +314,22 @@ fn test_files_each_get_an_empty_warehouse_unless_one_is_named() {
     }
     shell.succeed(&["-c", "CREATE TABLE orders AS SELECT * FROM range(3)", "test", "bad.slt"]);
 }
+
+#[test]
+fn a_script_that_ends_inside_a_transaction_is_rolled_back() {
+    let shell = Shell::new();
+    let message = shell.error(&["-c", CREATE, "-c", "BEGIN; DELETE FROM orders"]);
+    assert!(message.contains("ended inside a transaction"), "{message}");
+    assert_eq!(shell.print("csv", "SELECT count(*) AS n FROM orders"), "n\n4\n");
+}
+
+#[test]
+fn it_names_an_unused_column_and_a_replayed_batch() {
+    let shell = Shell::new();
+    let batch = "SET serac.writer_id = 'feed'; SET serac.writer_version = 1;
+        MERGE INTO orders USING (SELECT 1 AS id, 5 AS amount, 'x' AS coupon) s ON orders.id = s.id WHEN MATCHED THEN UPDATE SET *";
+    let messages = shell.succeed(&["-c", CREATE, "-c", batch]).messages;
+    assert!(messages.contains("coupon"), "{messages}");
+    let messages = shell.succeed(&["-c", batch]).messages;
+    assert!(messages.contains("nothing was changed: version 1 of writer 'feed'"), "{messages}");
+}

@@ -28,7 +28,7 @@ use datafusion_serac::slt::{SqlTests, all_rows};
 use futures::FutureExt;
 use parking_lot::Mutex;
 
-use crate::support::{Lake, fixture, scheduler};
+use crate::support::{Lake, as_text, fixture, scheduler};
 
 const SEMANTICS: &str = "sql-tests/semantics";
 
@@ -97,8 +97,9 @@ impl Session {
         let Some((names, sql)) = sql.strip_prefix("-- show: ").and_then(|rest| rest.split_once('\n')) else {
             return all_rows(self.lake.context.serac_sql(sql).await?).await;
         };
-        let schema = self.lake.context.serac_sql(sql).await?.schema().clone();
-        let rows = self.lake.rows(sql).await?;
+        let frame = self.lake.context.serac_sql(sql).await?;
+        let schema = frame.schema().clone();
+        let rows = as_text(frame).await?;
         let part = |name| match schema.index_of_column_by_name(None, name) {
             Some(column) => rows.iter().map(|row| row[column].as_str()).collect::<Vec<_>>().join(" "),
             None => values_in_plan(&rows, name),

@@ -21,6 +21,8 @@ use crate::storage::{Properties, Storage};
 struct Config {
     defaults: Option<Properties>,
     overrides: Option<Properties>,
+    /// A server that lists none has the usual ones.
+    endpoints: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -40,7 +42,7 @@ impl RestCatalog {
     pub(crate) async fn connect(properties: &Properties, storage: Storage) -> Result<Self> {
         let query = properties.get("warehouse").map(|name| format!("?warehouse={}", escaped(name))).unwrap_or_default();
         let mut client = Client::new(properties.clone())?;
-        let Config { defaults, overrides } = client.get(&format!("config{query}")).await?;
+        let Config { defaults, overrides, endpoints } = client.get(&format!("config{query}")).await?;
         let layers = [defaults.unwrap_or_default(), properties.clone(), overrides.unwrap_or_default()];
         let merged: Properties = layers.iter().flat_map(Properties::iter).collect();
         if merged != *properties {
@@ -48,7 +50,10 @@ impl RestCatalog {
         }
         let prefix = merged.get("prefix").map(|prefix| prefix.trim_matches('/')).filter(|prefix| !prefix.is_empty());
         let prefix = prefix.map(|prefix| format!("{prefix}/")).unwrap_or_default();
-        Ok(Self { client: Arc::new(client), prefix, storage: storage.with_properties("", &merged) })
+        let has_transactions = endpoints
+            .filter(|all| !all.is_empty())
+            .is_none_or(|all| all.iter().any(|own| own.ends_with("/transactions/commit")));
+        Ok(Self { client: Arc::new(client), prefix, storage: storage.with_properties("", &merged), has_transactions })
     }
 
     fn in_url(&self, namespace: &str) -> String {
@@ -151,5 +156,11 @@ impl CatalogBackend for RestCatalog {
         self.table(to.0, to.1)?;
         let body = json!({"source": identifier(from.0, from.1), "destination": identifier(to.0, to.1)});
         self.change(Method::POST, &format!("{}tables/rename", self.prefix), Some(body)).await
+    }
+
+    async fn register_table(&self, namespace: &str, name: &str, metadata_file: &str) -> Result<()> {
+        self.table(namespace, name)?;
+        let body = json!({"name": name, "metadata-location": metadata_file});
+        self.change(Method::POST, &format!("{}/register", self.namespace_path(namespace)), Some(body)).await
     }
 }

@@ -16,6 +16,8 @@ pub(crate) struct RestCatalog {
     /// Empty, or ending in a slash.
     pub(super) prefix: String,
     pub(super) storage: Storage,
+    /// Whether the server commits several tables at once.
+    pub(super) has_transactions: bool,
 }
 
 pub(super) fn levels(namespace: &str) -> Vec<&str> {

@@ -14,9 +14,10 @@ use serde_json::{Map, Value, json};
 use super::failure::Failure;
 use super::paths::{RestCatalog, escaped, identifier};
 use crate::catalog::home::{Swap, TableHome};
+use crate::catalog::table_commit::TableName;
 use crate::catalog::updates::commit_request;
 use crate::iceberg::{Alteration, FORMAT_VERSION, TableMetadata, TableVersion};
-use crate::runtime::{ErrorKind, after, outcome_unknown, unreadable};
+use crate::runtime::{ErrorKind, after, message_of, outcome_unknown, unreadable};
 use crate::storage::Properties;
 
 pub(super) struct RestTable {
@@ -113,11 +114,32 @@ impl TableHome for RestTable {
     }
 
     async fn swap(&self, base: &TableVersion, next: TableMetadata) -> Result<Swap> {
-        let mut body = commit_request(base.metadata_location.is_some().then(|| base.stored_metadata()), &next);
-        body["identifier"] = identifier(&self.namespace, &self.name);
+        let body = table_change(&TableName::new(&self.namespace, &self.name), base, &next);
         let token = self.token.lock().clone();
         match self.catalog.client.send(Method::POST, &self.path(), Some(&body), token.as_deref()).await {
             Err(failure) if failure.is(StatusCode::NOT_FOUND) && base.metadata_location.is_some() => Ok(Swap::Lost),
+            reply => outcome(reply),
+        }
+    }
+
+    fn membership(&self) -> Option<(String, TableName)> {
+        let address = format!("{}/{}", self.catalog.client.base, self.catalog.prefix);
+        self.catalog.has_transactions.then(|| (address, TableName::new(&self.namespace, &self.name)))
+    }
+
+    async fn swap_together(&self, swaps: Vec<(TableName, &TableVersion, TableMetadata)>) -> Result<Swap> {
+        let changes: Vec<_> = swaps.iter().map(|(name, base, next)| table_change(name, base, next)).collect();
+        let (path, body) = (format!("{}transactions/commit", self.catalog.prefix), json!({"table-changes": changes}));
+        match self.catalog.client.send(Method::POST, &path, Some(&body), None).await {
+            Err(failure)
+                if [StatusCode::NOT_FOUND, StatusCode::METHOD_NOT_ALLOWED, StatusCode::NOT_IMPLEMENTED]
+                    .iter()
+                    .any(|status| failure.is(*status)) =>
+            {
+                let cause = message_of(&failure.into());
+                ErrorKind::Unsupported
+                    .fail(format!("the catalog did not commit several tables at once, so nothing was changed: {cause}"))
+            }
             reply => outcome(reply),
         }
     }
@@ -142,6 +164,12 @@ impl TableHome for RestTable {
         };
         clustered.await.map(|()| Swap::Committed).map_err(after("the table was created without CLUSTER BY"))
     }
+}
+
+fn table_change(table: &TableName, base: &TableVersion, next: &TableMetadata) -> Value {
+    let mut change = commit_request(base.metadata_location.is_some().then(|| base.stored_metadata()), next);
+    change["identifier"] = identifier(&table.namespace, &table.name);
+    change
 }
 
 fn outcome(reply: Result<Bytes, Failure>) -> Result<Swap> {

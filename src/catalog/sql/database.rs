@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use sqlx::any::{AnyArguments, AnyPoolOptions};
+use sqlx::any::{AnyArguments, AnyPoolOptions, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Row};
 use tokio::runtime::Handle;
@@ -65,12 +65,39 @@ impl Database {
         Ok(Self { address, pool, network, secrets })
     }
 
-    /// The first column's values that are not NULL.
+    /// The values of a query's one column that are not NULL.
     pub(super) async fn rows(&self, sql: impl Into<String>, values: &[&str]) -> Result<Vec<String>, Failure> {
+        Ok(self.whole_rows(sql, values).await?.concat())
+    }
+
+    /// The rows that have no NULL.
+    pub(super) async fn whole_rows(
+        &self,
+        sql: impl Into<String>,
+        values: &[&str],
+    ) -> Result<Vec<Vec<String>>, Failure> {
         let (query, pool) = (bound(sql.into(), values), self.pool.clone());
         self.run(async move {
-            let rows = query.fetch_all(&pool).await?;
-            rows.iter().filter_map(|row| row.try_get::<Option<String>, _>(0).transpose()).collect()
+            let whole = |row: &AnyRow| {
+                (0..row.len()).map(|at| row.try_get::<Option<String>, _>(at)).collect::<sqlx::Result<Option<_>>>()
+            };
+            query.fetch_all(&pool).await?.iter().filter_map(|row| whole(row).transpose()).collect()
+        })
+        .await
+    }
+
+    /// Runs statements in one transaction, which is committed only if each changes a row. Says whether it was.
+    pub(super) async fn change_each(&self, statements: Vec<(String, Vec<&str>)>) -> Result<bool, Failure> {
+        let queries: Vec<_> = statements.into_iter().map(|(sql, values)| bound(sql, &values)).collect();
+        let pool = self.pool.clone();
+        self.run(async move {
+            let mut transaction = pool.begin().await?;
+            for query in queries {
+                if query.execute(&mut *transaction).await?.rows_affected() == 0 {
+                    return transaction.rollback().await.map(|()| false);
+                }
+            }
+            transaction.commit().await.map(|()| true)
         })
         .await
     }

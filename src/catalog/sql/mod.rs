@@ -53,29 +53,49 @@ impl SqlCatalog {
         })
     }
 
-    /// The condition for the tables of catalog `$1` and namespace `$2`.
-    fn in_namespace(&self) -> String {
-        let is_table = if self.has_type_column { " AND coalesce(iceberg_type, 'TABLE') = 'TABLE'" } else { "" };
-        format!("catalog_name = $1 AND table_namespace = $2{is_table}")
+    /// The condition for the tables of catalog `$1`.
+    fn in_catalog(&self) -> &str {
+        match self.has_type_column {
+            true => "catalog_name = $1 AND coalesce(iceberg_type, 'TABLE') = 'TABLE'",
+            false => "catalog_name = $1",
+        }
     }
 
-    /// Returns the number of rows that were changed.
-    async fn point_to(&self, table: &TableName, location: &str, previous: Option<&str>) -> Result<u64, Failure> {
-        let SqlCatalog { database, name, has_type_column, .. } = self;
-        let Some(previous) = previous else {
-            let (column, value) = if *has_type_column { (", iceberg_type", ", 'TABLE'") } else { ("", "") };
-            let insert = format!(
+    /// And of namespace `$2`.
+    fn in_namespace(&self) -> String {
+        format!("{} AND table_namespace = $2", self.in_catalog())
+    }
+
+    /// The statement that moves a table's pointer, or makes one, with its parameters.
+    fn pointing<'a>(
+        &'a self,
+        table: &'a TableName,
+        location: &'a str,
+        previous: Option<&'a str>,
+    ) -> (String, Vec<&'a str>) {
+        let values = [&self.name, &table.namespace, &table.name, location].into_iter().chain(previous).collect();
+        let (column, value) = if self.has_type_column { (", iceberg_type", ", 'TABLE'") } else { ("", "") };
+        let sql = match previous {
+            None => format!(
                 "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location{column})
                 VALUES ($1, $2, $3, $4{value})"
-            );
-            return database.execute(insert, &[name, &table.namespace, &table.name, location]).await;
+            ),
+            Some(_) => format!(
+                "UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = $5
+                WHERE {} AND table_name = $3 AND metadata_location = $5",
+                self.in_namespace()
+            ),
         };
-        let update = format!(
-            "UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = $5
-            WHERE {} AND table_name = $3 AND metadata_location = $5",
-            self.in_namespace()
-        );
-        database.execute(update, &[name, &table.namespace, &table.name, location, previous]).await
+        (sql, values)
+    }
+}
+
+fn outcome(has_moved: Result<bool, Failure>) -> Result<CommitOutcome> {
+    match has_moved {
+        Ok(true) => Ok(CommitOutcome::Committed),
+        Ok(false) | Err(Failure::Duplicate | Failure::Busy) => Ok(CommitOutcome::Lost),
+        Err(failure @ Failure::Refused(_)) => Ok(CommitOutcome::Refused(failure.into())),
+        Err(failure) => Err(failure.into()),
     }
 }
 
@@ -131,12 +151,35 @@ impl Catalog for SqlCatalog {
     }
 
     async fn commit(&self, commit: &TableCommit) -> Result<CommitOutcome> {
-        match self.point_to(commit.table(), commit.write_metadata().await?, commit.base_file()).await {
-            Ok(0) | Err(Failure::Duplicate | Failure::Busy) => Ok(CommitOutcome::Lost),
-            Ok(_) => Ok(CommitOutcome::Committed),
-            Err(failure @ Failure::Refused(_)) => Ok(CommitOutcome::Refused(failure.into())),
-            Err(failure) => Err(failure.into()),
+        let (sql, values) = self.pointing(commit.table(), commit.write_metadata().await?, commit.base_file());
+        outcome(self.database.execute(sql, &values).await.map(|rows| rows > 0))
+    }
+
+    fn can_commit_together(&self) -> bool {
+        true
+    }
+
+    async fn commit_together(&self, commits: &[TableCommit]) -> Result<CommitOutcome> {
+        let mut statements = vec![];
+        // In one order for all, so that two transactions cannot wait for each other's rows.
+        for commit in commits.iter().sorted_by_key(|commit| commit.table()) {
+            statements.push(self.pointing(commit.table(), commit.write_metadata().await?, commit.base_file()));
         }
+        outcome(self.database.change_each(statements).await)
+    }
+
+    async fn metadata_files(&self) -> Result<Option<Vec<(TableName, Location)>>> {
+        let query = format!(
+            "SELECT table_namespace, table_name, metadata_location FROM iceberg_tables WHERE {}",
+            self.in_catalog()
+        );
+        let rows = self.database.whole_rows(query, &[&self.name]).await?.into_iter().flatten().tuples();
+        Ok(Some(rows.map(|(namespace, name, file)| (TableName::new(namespace, name), file.into())).collect()))
+    }
+
+    async fn register_table(&self, table: &TableName, metadata_file: &str) -> Result<()> {
+        let (sql, values) = self.pointing(table, metadata_file, None);
+        Ok(self.database.execute(sql, &values).await.map(drop)?)
     }
 
     async fn drop_table(&self, table: &TableName) -> Result<()> {

@@ -120,6 +120,11 @@ pub(crate) fn write_container<T>(
     Ok([&file.output[..], &marker, &block.output, &marker].concat())
 }
 
+/// Whether Serac wrote the file.
+pub(crate) fn is_own_avro(bytes: &[u8]) -> bool {
+    bytes.last_chunk::<16>().is_some_and(|marker| marker.starts_with(CHECKED_MARKER))
+}
+
 fn marker_of(head: &[u8], block: &[u8]) -> Vec<u8> {
     let mut checksum = crc32fast::Hasher::new();
     checksum.update(head);

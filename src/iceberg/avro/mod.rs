@@ -8,7 +8,7 @@ mod decoder;
 mod encoder;
 mod schema;
 
-pub(crate) use self::container::{AvroFile, write_container};
+pub(crate) use self::container::{AvroFile, is_own_avro, write_container};
 pub(crate) use self::decoder::Decoder;
 pub(crate) use self::encoder::Encoder;
 pub(crate) use self::schema::{AvroType, field, id_map, in_version, list, optional_field, record, safe_name};

@@ -14,19 +14,19 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use itertools::Itertools;
 
 use super::packing::{take_packs, write_packs};
-use super::selection::{SMALL_FILE, select};
+use super::selection::{Criteria, SMALL_FILE, select};
 use crate::catalog::or_conflict;
-use crate::iceberg::{FieldPath, LiveFile, NewSnapshot, Removal, TableVersion};
+use crate::iceberg::{Alteration, FieldPath, LiveFile, NewSnapshot, Removal, TableVersion};
 use crate::ops::cluster::cluster_of;
 use crate::ops::one_shot::{OneShot, counts_batch, counts_schema};
 use crate::ops::operation::Target;
 use crate::ops::report::ReportSlot;
-use crate::ops::write::{Write, WriteTarget};
+use crate::ops::write::{Write, WriteTarget, run_of};
 use crate::ops::written::{Written, receive};
-use crate::runtime::{CommitConflict, after, report_metric, writer_count};
+use crate::runtime::{CommitConflict, after, fitted_to, report_metric, writer_count};
 use crate::scan::{IcebergScanExec, count_live_rows};
 use crate::storage::NewFiles;
-use crate::transaction::{Change, Committer, FileChange};
+use crate::transaction::{Committer, FileChange};
 
 /// A step rewrites at least this many files' worth, and a run has at most so many steps.
 const FILES_PER_STEP: u64 = 8;
@@ -38,6 +38,8 @@ pub(crate) struct OptimizeWork {
     pub(super) target: Target,
     pub(super) clustering: Vec<FieldPath>,
     pub(super) is_full: bool,
+    pub(super) as_if: Vec<Alteration>,
+    pub(super) criteria: Criteria,
 }
 
 /// What an OPTIMIZE has done.
@@ -84,10 +86,12 @@ impl OneShot for OptimizeWork {
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<RecordBatch> {
-        let context = crate::runtime::fitted_to(context, &self.target.table.metadata.schema().to_arrow());
+        let context = fitted_to(context, &self.target.table.metadata.schema().to_arrow());
         let mut totals = Totals::default();
-        match (self.rounds(&context, &mut totals).await, totals.report.commits) {
-            (Err(error), 1..) => return Err(after("some steps of OPTIMIZE were committed")(error)),
+        match (self.target.watch(self.rounds(&context, &mut totals)).await, totals.report.commits) {
+            (Err(error), 1..) if self.target.transaction.is_none() => {
+                return Err(after("some steps of OPTIMIZE were committed")(error));
+            }
             (outcome, _) => outcome?,
         }
         report_metric(metrics, "commits", totals.report.commits);
@@ -112,7 +116,7 @@ impl OptimizeWork {
                 Err(error) if committer.may_rerun(&table, &error).await => {}
                 Err(error) => return Err(error),
             }
-            table = committer.latest().await?;
+            table = committer.latest(&table).await?;
             if table.metadata.schema() != self.target.table.metadata.schema() {
                 return CommitConflict::because("another writer changed the table's columns");
             }
@@ -127,6 +131,11 @@ impl OptimizeWork {
         context: &Arc<TaskContext>,
         totals: &mut Totals,
     ) -> Result<()> {
+        let table = &if self.as_if.is_empty() {
+            Arc::clone(table)
+        } else {
+            table.seen_as(table.metadata.altered(&self.as_if)?)
+        };
         let target = WriteTarget::new(table, table.metadata.format_version >= 3, self.clustering.clone())?;
         let size = table.metadata.target_file_size()?;
         let files = or_conflict(self.target.home.as_ref(), table, table.files(&self.target.files).await).await?;
@@ -141,9 +150,13 @@ impl OptimizeWork {
         let mut groups = Vec::new();
         for files in partitions.into_values().sorted_by_key(|files| files[0].id) {
             let is_ours = |file: &LiveFile| totals.written.contains(&file.file.path);
-            let picked = if self.is_full && !files.iter().any(is_ours) { files } else { select(&target, size, &files) };
-            let is_one_run_of_ours = picked.iter().all(is_ours)
-                && picked.iter().map(|file| crate::ops::write::run_of(&file.file)).all_equal();
+            let picked = if self.is_full && !files.iter().any(is_ours) {
+                files
+            } else {
+                select(&target, size, &self.criteria, &files)
+            };
+            let is_one_run_of_ours =
+                picked.iter().all(is_ours) && picked.iter().map(|file| run_of(&file.file)).all_equal();
             groups.extend((!is_one_run_of_ours).then_some(picked));
         }
 
@@ -181,15 +194,21 @@ impl OptimizeWork {
             or_conflict(self.target.home.as_ref(), table, count_live_rows(table, &files, context).await).await?;
         self.target.home.check_store().await?;
         let written = self.write(target, files, context, &new_files, totals).await;
-        let written = Written { rows_due, ..or_conflict(self.target.home.as_ref(), table, written).await? };
+        let mut written = Written { rows_due, ..or_conflict(self.target.home.as_ref(), table, written).await? };
         written.check_no_row_is_lost()?;
+        // An order that is used this once has no id in the table.
+        for file in &mut written.added {
+            file.sort_order_id
+                .take_if(|id| table.whole().metadata.sort_orders.iter().all(|order| order.order_id != *id));
+        }
 
         let added = written.added.iter().map(|file| file.path.clone()).collect_vec();
         let removal = Removal::Files(old.iter().map(|file| file.key()).collect());
         let snapshot = NewSnapshot { keeps_rows: true, ..NewSnapshot::new(written.added, removal) };
         let copies_row_ids = table.metadata.format_version >= 3;
-        let change = FileChange { snapshot, new_files, reads: vec![], is_serializable: false, copies_row_ids };
-        committer.commit(table, Change::Files(change.into())).await?;
+        committer
+            .commit(table, vec![FileChange { copies_row_ids, ..FileChange::new(snapshot, new_files) }.into()])
+            .await?;
         committer.go_on();
         totals.report.commits += 1;
         totals.report.rows_rewritten += written.rows_inserted;

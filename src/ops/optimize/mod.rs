@@ -8,3 +8,4 @@ mod selection;
 pub use self::exec::OptimizeReport;
 pub(crate) use self::exec::OptimizeWork;
 pub(crate) use self::operation::Optimize;
+pub(crate) use self::selection::Criteria;

@@ -9,6 +9,8 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::exec::{OptimizeWork, result_schema};
+use super::selection::Criteria;
+use crate::iceberg::Alteration;
 use crate::ops::one_shot::OneShot;
 use crate::ops::operation::{Operation, Target};
 
@@ -17,6 +19,9 @@ pub(crate) struct Optimize {
     pub(crate) is_full: bool,
     /// They stand in for the table's clustering.
     pub(crate) columns: Vec<Vec<String>>,
+    /// The files are written as if the table had been altered so.
+    pub(crate) as_if: Vec<Alteration>,
+    pub(crate) criteria: Criteria,
 }
 
 impl Operation for Optimize {
@@ -34,13 +39,20 @@ impl Operation for Optimize {
         _rows: Arc<dyn ExecutionPlan>,
         _context: &TaskContext,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let metadata = &target.table.metadata;
+        let metadata = target.table.metadata.altered(&self.as_if)?;
         let clustering = if self.columns.is_empty() {
             metadata.clustering()?
         } else {
             metadata.schema().find_clustering(&self.columns)?
         };
-        Ok(OptimizeWork { target, clustering, is_full: self.is_full }.over(vec![]))
+        Ok(OptimizeWork {
+            target,
+            clustering,
+            is_full: self.is_full,
+            as_if: self.as_if.clone(),
+            criteria: self.criteria,
+        }
+        .over(vec![]))
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::Count;
 use futures::TryStreamExt;
 use itertools::Itertools;
@@ -12,14 +13,11 @@ use itertools::Itertools;
 use super::selection::SMALL_FILE;
 use crate::iceberg::{DataFile, LiveFile};
 use crate::ops::reread::{Rereader, positions_in};
-use crate::ops::write::read_ahead;
-use crate::ops::write::{RollingWriter, WriteTarget};
+use crate::ops::write::{RollingWriter, WriteTarget, read_ahead};
 use crate::ops::written::Written;
 use crate::runtime::{Progress, in_turns, writer_count};
-use crate::scan::IcebergScanExec;
-use crate::scan::TableReader;
+use crate::scan::{IcebergScanExec, TableReader};
 use crate::storage::NewFiles;
-use datafusion::physical_plan::ExecutionPlan;
 
 /// A row group with this many rows, or this share of the size that the table asks for, scans about as fast as a full one.
 const LARGE_GROUP_ROWS: u64 = 1 << 17;

@@ -17,8 +17,23 @@ const MOST_OVERLAP: f64 = 0.4;
 /// A file that was not clustered by Serac may be this much wider than a cube of its volume.
 const MOST_ELONGATION: f64 = 1.4;
 
+/// What a caller has chosen in place of the figures above.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Criteria {
+    pub(crate) small_bytes: Option<u64>,
+    pub(crate) oversized_bytes: Option<u64>,
+    pub(crate) deleted_share: Option<f64>,
+    /// A file with this many delete files is rewritten.
+    pub(crate) delete_files: Option<usize>,
+    /// Fewer small files are not packed for their own sake.
+    pub(crate) small_files: Option<usize>,
+}
+
 /// The files of one partition that are worth rewriting together.
-pub(super) fn select(target: &WriteTarget, target_size: u64, files: &[LiveFile]) -> Vec<LiveFile> {
+pub(super) fn select(target: &WriteTarget, target_size: u64, criteria: &Criteria, files: &[LiveFile]) -> Vec<LiveFile> {
+    let share = |bytes: Option<u64>, usual: f64| bytes.map_or(usual, |bytes| bytes as f64 / target_size as f64);
+    let (small_file, oversized_file) =
+        (share(criteria.small_bytes, SMALL_FILE), share(criteria.oversized_bytes, OVERSIZED_FILE));
     let prefix = target.name_prefix();
     let runs = files.iter().map(|file| run_of(&file.file).filter(|run| run.starts_with(&prefix))).collect_vec();
     let size = |index: usize| files[index].file.size as f64 / target_size as f64;
@@ -27,16 +42,19 @@ pub(super) fn select(target: &WriteTarget, target_size: u64, files: &[LiveFile])
     for (index, file) in files.iter().enumerate() {
         let has_shared_deletes = file.deletes.iter().any(|delete| delete.file.only_target().is_none());
         picked[index] |= has_shared_deletes
-            || file.known_deleted_rows() as f64 >= MOST_DELETED_SHARE * file.file.record_count as f64
-            || (size(index) < SMALL_FILE && !file.deletes.is_empty())
-            || (runs[index].is_none() && (size(index) > OVERSIZED_FILE || boxes.is_elongated(index)));
+            || file.known_deleted_rows() as f64
+                >= criteria.deleted_share.unwrap_or(MOST_DELETED_SHARE) * file.file.record_count as f64
+            || criteria.delete_files.is_some_and(|count| file.deletes.len() >= count)
+            || (size(index) < small_file && !file.deletes.is_empty())
+            || (runs[index].is_none() && (size(index) > oversized_file || boxes.is_elongated(index)));
     }
 
     // The files of one run were sized together, so packing them again would give the same files.
-    let small = (0..files.len()).filter(|index| size(*index) < SMALL_FILE).collect_vec();
+    let small = (0..files.len()).filter(|index| size(*index) < small_file).collect_vec();
     let is_one_run = small.iter().map(|index| runs[*index]).all_equal_value().is_ok_and(|run| run.is_some());
     let are_tiny = small.iter().map(|index| size(*index)).sum::<f64>() < TINY_FILE * small.len() as f64;
-    if picked.contains(&true) || (small.len() > 1 && (!is_one_run || are_tiny)) {
+    if picked.contains(&true) || (small.len() >= criteria.small_files.unwrap_or(0).max(2) && (!is_one_run || are_tiny))
+    {
         small.iter().for_each(|index| picked[*index] = true);
     }
     files.iter().zip(picked).filter(|(_, picked)| *picked).map(|(file, _)| file.clone()).collect()

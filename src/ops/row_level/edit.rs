@@ -6,11 +6,11 @@ use datafusion::arrow::array::{RecordBatch, new_null_array};
 use datafusion::common::Result;
 use parking_lot::Mutex;
 
-use super::delete_files::DeleteWriter;
 use super::editor::{Editor, NewRows, send};
 use super::marks::{CHANGE_COLUMNS, FileMarks};
 use super::rewrite::Rewrite;
 use crate::iceberg::{Content, LiveFile};
+use crate::ops::delete_files::DeleteWriter;
 use crate::ops::written::Written;
 use crate::runtime::{ModeChoice, Progress};
 

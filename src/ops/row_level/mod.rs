@@ -3,7 +3,6 @@
 //! Its input says what happens to which row. It first collects that by file, and then gives each
 //! file the treatment that the mode asks for. Rows that need a new place flow on to a write.
 
-mod delete_files;
 mod edit;
 mod editor;
 mod exec;

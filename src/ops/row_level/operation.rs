@@ -21,6 +21,8 @@ pub(crate) struct RowLevelOperation {
     pub(crate) rows: ChangedRows,
     /// It wins over the session's and the table's.
     pub(crate) mode: Option<RowLevelOperationMode>,
+    /// The source's columns that `SET *` and `INSERT *` pass over.
+    pub(crate) unused_columns: Vec<String>,
 }
 
 impl Operation for RowLevelOperation {
@@ -44,7 +46,9 @@ impl Operation for RowLevelOperation {
         let (mode, mode_source) = self.choose_mode(metadata, &SeracOptions::of(context.session_config().options()))?;
         let new_rows = WriteTarget::new(&target.table, metadata.format_version >= 3, metadata.clustering()?)?;
         let edit = RowLevel { target: new_rows, mode, mode_source, rows: self.rows.clone() }.over(vec![rows]);
-        Ok(WriteStatement::new(self, WriteKind::RowLevel(self.kind, mode), target).over(vec![edit]))
+        Ok(WriteStatement::new(self, WriteKind::RowLevel(self.kind, mode), target)
+            .leaving_unused(self.unused_columns.clone())
+            .over(vec![edit]))
     }
 }
 

@@ -3,5 +3,5 @@
 mod exec;
 mod options;
 
-pub(crate) use self::options::Vacuum;
+pub(crate) use self::options::{DEFAULT_ORPHAN_AGE_MS, Swept, Vacuum};
 pub use self::options::{UnusedFile, VacuumReport};

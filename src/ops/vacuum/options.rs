@@ -5,17 +5,24 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
+use crate::iceberg::{Expiry, FileKind};
 use crate::ops::one_shot::counts_schema;
 
-const DEFAULT_ORPHAN_AGE_MS: i64 = 3 * 24 * 3600 * 1000;
+pub(crate) const DEFAULT_ORPHAN_AGE_MS: i64 = 3 * 24 * 3600 * 1000;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Vacuum {
-    /// `None` leaves it to the table.
-    pub(crate) retain_ms: Option<i64>,
-    pub(crate) orphan_age_ms: i64,
+    /// `None` keeps every snapshot.
+    pub(crate) expiry: Option<Expiry>,
+    /// `None` keeps every orphan.
+    pub(crate) orphan_age_ms: Option<i64>,
+    /// Only the files in this folder are deleted.
+    pub(crate) folder: Option<String>,
     pub(crate) is_dry_run: bool,
 }
+
+/// The locations of the files that a VACUUM has deleted, or would delete.
+pub(crate) struct Swept(pub(crate) Vec<(String, FileKind)>);
 
 /// What a VACUUM has done.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -43,7 +50,12 @@ pub struct UnusedFile {
 
 impl Default for Vacuum {
     fn default() -> Self {
-        Self { retain_ms: None, orphan_age_ms: DEFAULT_ORPHAN_AGE_MS, is_dry_run: false }
+        Self {
+            expiry: Some(Expiry::default()),
+            orphan_age_ms: Some(DEFAULT_ORPHAN_AGE_MS),
+            folder: None,
+            is_dry_run: false,
+        }
     }
 }
 
@@ -59,7 +71,16 @@ impl Vacuum {
 
 impl fmt::Display for Vacuum {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let retain = self.retain_ms.map_or("as the table says".into(), |ms| ms.to_string());
-        write!(f, ", retain_ms={retain}, orphan_age_ms={}, dry_run={}", self.orphan_age_ms, self.is_dry_run)
+        let retain = self
+            .expiry
+            .as_ref()
+            .and_then(|expiry| expiry.retain_ms)
+            .map_or("as the table says".into(), |ms| ms.to_string());
+        write!(
+            f,
+            ", retain_ms={retain}, orphan_age_ms={}, dry_run={}",
+            self.orphan_age_ms.unwrap_or(i64::MAX),
+            self.is_dry_run
+        )
     }
 }

@@ -23,7 +23,7 @@ use crate::layout::RangeRepartitionExec;
 use crate::ops::cluster::cluster_of;
 use crate::ops::one_shot::OneShot;
 use crate::ops::written::Written;
-use crate::runtime::{Progress, Share, data_size, in_parallel, report_metric, writer_count};
+use crate::runtime::{Progress, Share, data_size, in_parallel, most_batch_bytes, report_metric, writer_count};
 use crate::storage::NewFiles;
 
 /// An input partition with less than this shares a file with the other small ones.
@@ -148,7 +148,7 @@ pub(crate) fn read_ahead(
     mut input: SendableRecordBatchStream,
     context: &TaskContext,
 ) -> BoxStream<'static, Result<RecordBatch>> {
-    let most_bytes = 2 * crate::runtime::most_batch_bytes(context);
+    let most_bytes = 2 * most_batch_bytes(context);
     let batches = async move {
         let Some(first) = input.try_next().await? else { return Ok(stream::empty().boxed()) };
         let rest = if data_size(&first) <= most_bytes { spawn_buffered(input, 2) } else { input };

@@ -115,6 +115,10 @@ impl Meaning {
 }
 
 impl Column {
+    pub(crate) fn is_timestamp_in_milliseconds(&self) -> bool {
+        matches!(self.meaning, Meaning::Timestamp(TimeUnit::Millisecond, _))
+    }
+
     /// A value as it is stored. `None` if the bytes are not one.
     pub(crate) fn physical_value(&self, bytes: &[u8]) -> Option<ScalarValue> {
         Some(match self.physical {

@@ -28,6 +28,7 @@ const ENCODINGS: [&str; 10] = [
 pub(crate) struct Footer {
     pub(crate) columns: Vec<Column>,
     pub(crate) row_groups: Vec<RowGroup>,
+    pub(crate) created_by: String,
     pub(super) bytes: Bytes,
 }
 
@@ -111,7 +112,8 @@ impl Footer {
             })
         };
         let row_groups = file.field(4).items().iter().map(row_group).collect::<Result<_>>()?;
-        Ok(Self { columns, row_groups, bytes: bytes.clone() })
+        let created_by = String::from_utf8_lossy(file.field(6).bytes().unwrap_or_default()).into();
+        Ok(Self { columns, row_groups, created_by, bytes: bytes.clone() })
     }
 }
 

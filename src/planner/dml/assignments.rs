@@ -39,7 +39,11 @@ impl RowLevelStatement {
             (Values::FromSource, source) => {
                 let columns = source.iter().flat_map(|source| source.schema().columns()).collect_vec();
                 let value = |(at, field): (usize, &Field)| Ok((at, source_column(&columns, &field.name)?));
-                return table.columns().iter().enumerate().map(value).collect();
+                // With evolution, a column that the source lacks keeps its value, or gets its default.
+                let is_wanted = |(_, field): &(usize, &Field)| {
+                    !table.evolves() || columns.iter().any(|own| own.name.eq_ignore_ascii_case(&field.name))
+                };
+                return table.columns().iter().enumerate().filter(is_wanted).map(value).collect();
             }
         };
         let mut resolved = Vec::<(usize, Expr)>::new();

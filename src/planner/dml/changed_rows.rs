@@ -118,7 +118,12 @@ impl RowLevelStatement {
         }
         let input = rows.project(output)?.build()?;
         let rows = ChangedRows { given, assigned, carried, allows_repeats: self.kind == RowLevelKind::Delete };
-        let operation = RowLevelOperation { kind: self.kind, rows, mode: self.mode };
+        let operation = RowLevelOperation {
+            kind: self.kind,
+            rows,
+            mode: self.mode,
+            unused_columns: self.unused_source_columns(table),
+        };
         OperationNode::new(operation, scan.table_name.clone(), table, Some(input))
     }
 
@@ -210,7 +215,7 @@ impl RowLevelStatement {
         Ok(())
     }
 
-    fn unused_name(&self, role: &str) -> String {
+    pub(super) fn unused_name(&self, role: &str) -> String {
         let is_used = |name: &str| {
             self.source.iter().chain([&self.target]).any(|plan| plan.schema().has_column_with_unqualified_name(name))
         };

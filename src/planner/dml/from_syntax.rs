@@ -5,8 +5,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{Field, Schema};
-use datafusion::common::{DFSchema, Result, internal_err, not_impl_err, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, internal_err, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Prepare, Statement as PlanStatement};
 use datafusion::sql::parser::Statement as DataFusionStatement;
@@ -18,41 +17,56 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
-use super::assignments::{assignable, column_index, default_of, plan_insert};
+use super::erase::plan_erase;
 use super::statement::{Assignment, Clause, RowLevelStatement, Values, When};
 use crate::iceberg::RowLevelKind;
-use crate::ops::{Action, Insert};
+use crate::ops::Action;
 use crate::planner::lookup::find_iceberg_table;
 use crate::scan::IcebergProvider;
 
 /// Stands for the `*` of `UPDATE SET *`, which the parser lacks. No one can type it unquoted.
 pub(crate) const EVERY_COLUMN: &str = "*";
-const VALUES_PLANNED_AT_ONCE: usize = 256;
+
+/// The words of a statement that the parser lacks, and that were taken out for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct WriteForm {
+    /// `WITH SCHEMA EVOLUTION`
+    pub(crate) evolves: bool,
+    pub(crate) is_by_name: bool,
+    /// Whether the `PARTITION` of an INSERT holds the condition of a `REPLACE WHERE`.
+    pub(crate) replaces: bool,
+    /// Whether a DELETE stands for an ERASE.
+    pub(crate) erases: bool,
+}
 
 /// `None` unless the statement changes rows of an Iceberg table.
-pub(crate) async fn from_syntax(state: &SessionState, statement: &ast::Statement) -> Result<Option<LogicalPlan>> {
+pub(crate) async fn from_syntax(
+    state: &SessionState,
+    statement: &ast::Statement,
+    form: WriteForm,
+) -> Result<Option<LogicalPlan>> {
     let ast::Statement::Prepare { name, data_types, statement } = statement else {
-        return plan_change(state, statement, &[]).await;
+        return plan_change(state, statement, &[], form).await;
     };
-    let Some(plan) = plan_change(state, statement, data_types).await? else { return Ok(None) };
+    let Some(plan) = plan_change(state, statement, data_types, form).await? else { return Ok(None) };
     let mut prepare = prepared(state, name, data_types, blank_query()?).await?;
     prepare.input = plan.into();
     Ok(Some(LogicalPlan::Statement(PlanStatement::Prepare(prepare))))
 }
 
-fn normalize(state: &SessionState, name: &ast::Ident) -> String {
+pub(super) fn normalize(state: &SessionState, name: &ast::Ident) -> String {
     IdentNormalizer::new(state.config_options().sql_parser.enable_ident_normalization).normalize(name.clone())
 }
 
-fn is_default(value: &ast::Expr) -> bool {
+pub(super) fn is_default(value: &ast::Expr) -> bool {
     matches!(value, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
 }
 
-fn blank_query() -> Result<Box<ast::Query>> {
+pub(super) fn blank_query() -> Result<Box<ast::Query>> {
     Ok(Parser::new(&GenericDialect).try_with_sql("SELECT NULL AS __none")?.parse_query()?)
 }
 
-async fn prepared(
+pub(super) async fn prepared(
     state: &SessionState,
     name: &ast::Ident,
     types: &[ast::DataType],
@@ -70,6 +84,7 @@ async fn plan_change(
     state: &SessionState,
     statement: &ast::Statement,
     parameters: &[ast::DataType],
+    form: WriteForm,
 ) -> Result<Option<LogicalPlan>> {
     let (with, statement) = match statement {
         ast::Statement::Query(query) => match query.body.as_ref() {
@@ -86,8 +101,7 @@ async fn plan_change(
         let name = object_name_to_table_reference(name.clone(), folds)?;
         let Some(table) = find_iceberg_table(state, &name).await? else { return Ok(None) };
         let scope = Scope { state, table, qualifier: name.table().into(), with, parameters, tables: vec![] };
-        let (rows, columns) = scope.rows_to_insert(insert).await?;
-        return plan_insert(name, &scope.table, rows, &columns, Insert::of_sql(insert.overwrite)).map(Some);
+        return scope.insert(name, insert, form).await.map(Some);
     }
     let alone = |relation: &TableFactor| TableWithJoins { relation: relation.clone(), joins: vec![] };
     let (target, sources) = match statement {
@@ -115,18 +129,23 @@ async fn plan_change(
     }
     let qualifier = alias.as_ref().map_or(reference.table().into(), |alias| normalize(state, &alias.name));
     let scope = Scope { state, table, qualifier, with, parameters, tables: [vec![target], sources].concat() };
-    scope.statement(statement).await?.plan().map(Some)
+    match scope.statement(statement).await? {
+        delete if form.erases => plan_erase(delete),
+        merge if form.evolves => merge.with_evolution()?.plan(),
+        statement => statement.plan(),
+    }
+    .map(Some)
 }
 
-struct Scope<'a> {
-    state: &'a SessionState,
-    table: IcebergProvider,
+pub(super) struct Scope<'a> {
+    pub(super) state: &'a SessionState,
+    pub(super) table: IcebergProvider,
     qualifier: String,
-    with: Option<ast::With>,
+    pub(super) with: Option<ast::With>,
     /// The types that a `PREPARE` declares.
-    parameters: &'a [ast::DataType],
+    pub(super) parameters: &'a [ast::DataType],
     /// The target, then the sources.
-    tables: Vec<TableWithJoins>,
+    pub(super) tables: Vec<TableWithJoins>,
 }
 
 /// A column's path, and its value. `None` is `DEFAULT`.
@@ -172,7 +191,7 @@ impl Scope<'_> {
         }
     }
 
-    async fn without_clauses(
+    pub(super) async fn without_clauses(
         &self,
         kind: RowLevelKind,
         condition: Option<&ast::Expr>,
@@ -228,66 +247,6 @@ impl Scope<'_> {
         Ok(if is_star { Clause { values: Values::FromSource, ..planned } } else { planned })
     }
 
-    /// The rows, and the table's column for each of theirs.
-    async fn rows_to_insert(&self, insert: &ast::Insert) -> Result<(LogicalPlan, Vec<usize>)> {
-        let index = |column: &ast::ObjectName| {
-            let name = column.0.iter().exactly_one().ok().and_then(|part| part.as_ident());
-            let name = name.ok_or_else(|| plan_datafusion_err!("INSERT takes whole columns, not {column}"))?;
-            column_index(&self.table, &normalize(self.state, name))
-        };
-        let columns: Vec<_> = match insert.columns.is_empty() {
-            true => (0..self.table.columns().len()).collect(),
-            false => insert.columns.iter().map(index).try_collect()?,
-        };
-        if insert.or.is_some() || insert.replace_into {
-            return not_impl_err!("REPLACE INTO and INSERT OR … are not supported on an Iceberg table; use MERGE INTO");
-        }
-        let Some(source) = &insert.source else { return not_impl_err!("INSERT takes VALUES or a query") };
-        let is_whole = source.with.is_none()
-            && source.order_by.is_none()
-            && source.limit_clause.is_none()
-            && source.pipe_operators.is_empty();
-        if let (ast::SetExpr::Values(values), true) = (source.body.as_ref(), is_whole) {
-            return Ok((self.values(values, &columns).await?, columns));
-        }
-        let mut query = source.clone();
-        if self.with.is_some() {
-            query = blank_query()?;
-            (query.with, *query.body) = (self.with.clone(), ast::SetExpr::Query(source.clone()));
-        }
-        Ok((Arc::unwrap_or_clone(prepared(self.state, &"rows".into(), self.parameters, query).await?.input), columns))
-    }
-
-    /// Each value is cast to its column on its own, and never to a type that it shares with those of other rows.
-    async fn values(&self, values: &ast::Values, columns: &[usize]) -> Result<LogicalPlan> {
-        if let Some(row) = values.rows.iter().find(|row| row.len() != columns.len()) {
-            let (wanted, name) = (columns.len(), &self.table.name);
-            return plan_err!(
-                "INSERT needs {wanted} columns for table {name}, but a row of its VALUES has {}",
-                row.len()
-            );
-        }
-        let (mut rows, no_columns) = (vec![], DFSchema::empty());
-        // A select list takes time for each pair of its items.
-        for some in values.rows.chunks(VALUES_PLANNED_AT_ONCE.div_ceil(columns.len().max(1))) {
-            let written = some.iter().flat_map(|row| row.iter()).filter(|value| !is_default(value));
-            let mut planned = self.select(&[], written.cloned().collect()).await?.0.into_iter();
-            for row in some {
-                let cells = row.iter().zip(columns).map(|(value, column)| {
-                    let field = &self.table.columns()[*column];
-                    let value = (!is_default(value)).then(|| planned.next()).flatten();
-                    assignable(value.unwrap_or_else(|| default_of(&self.table, &field.name)), field, &no_columns)
-                });
-                rows.push(cells.collect::<Result<Vec<_>>>()?);
-            }
-        }
-        let field = |(at, column): (usize, &usize)| {
-            Field::new(format!("column{}", at + 1), self.table.columns()[*column].to_arrow().data_type().clone(), true)
-        };
-        let schema = Arc::new(Schema::new(columns.iter().enumerate().map(field).collect_vec()).try_into()?);
-        Ok(LogicalPlan::Values(datafusion::logical_expr::Values { schema, values: rows }))
-    }
-
     async fn clause(
         &self,
         when: When,
@@ -340,15 +299,19 @@ impl Scope<'_> {
             .iter()
             .map(|part| part.as_ident().map_or_else(|| part.to_string(), |name| normalize(self.state, name)))
             .collect_vec();
-        if path.len() > 1 && path[0] == self.qualifier && self.table.planned.metadata.schema().find(&path[1..]).is_ok()
-        {
+        let has = |path: &[String]| self.table.planned.metadata.schema().find(path).is_ok();
+        if path.len() > 1 && path[0] == self.qualifier && (has(&path[1..]) || !has(&path[..1])) {
             path.remove(0);
         }
         (path, (!is_default(value)).then(|| value.clone()))
     }
 
     /// Plans expressions over tables. Also returns the plan of the tables.
-    async fn select(&self, tables: &[TableWithJoins], exprs: Vec<ast::Expr>) -> Result<(Vec<Expr>, LogicalPlan)> {
+    pub(super) async fn select(
+        &self,
+        tables: &[TableWithJoins],
+        exprs: Vec<ast::Expr>,
+    ) -> Result<(Vec<Expr>, LogicalPlan)> {
         let mut query = blank_query()?;
         query.with.clone_from(&self.with);
         if let ast::SetExpr::Select(select) = query.body.as_mut() {

@@ -6,13 +6,17 @@
 
 mod assignments;
 mod changed_rows;
+mod erase;
+mod evolution;
 mod from_plan;
 mod from_syntax;
+mod insert_syntax;
 mod replace;
 mod statement;
 
 pub(crate) use self::assignments::{as_table_columns, assignable, columns_by_name, plan_insert};
+pub(crate) use self::erase::plan_erase;
 pub(crate) use self::from_plan::from_plan;
-pub(crate) use self::from_syntax::{EVERY_COLUMN, from_syntax};
+pub(crate) use self::from_syntax::{EVERY_COLUMN, WriteForm, from_syntax};
 pub(crate) use self::replace::{INSERT_IF, plan_replace};
 pub(crate) use self::statement::{Assignment, Clause, RowLevelStatement, Values, When};

@@ -44,7 +44,7 @@ pub(crate) fn plan_replace(delete: RowLevelStatement, rows: LogicalPlan, columns
         carried: vec![],
         allows_repeats: false,
     };
-    let operation = RowLevelOperation { kind: RowLevelKind::Delete, rows, mode };
+    let operation = RowLevelOperation { kind: RowLevelKind::Delete, rows, mode, unused_columns: vec![] };
     OperationNode::new(operation, table_name, &table, Some(LogicalPlanBuilder::from(old).union(new)?.build()?))
         .map(Into::into)
 }

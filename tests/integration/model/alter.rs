@@ -45,13 +45,17 @@ pub(super) fn cluster_by(random: &mut Random, table: &mut Table) -> String {
 }
 
 fn add_column(random: &mut Random, table: &mut Table) -> Option<String> {
+    add_column_to(random, table, table.version == 3)
+}
+
+pub(super) fn add_column_to(random: &mut Random, table: &mut Table, may_have_default: bool) -> Option<String> {
     let structs = table.columns.iter().positions(|column| matches!(column.of, Type::Struct(_))).collect_vec();
     let parent = random.try_pick(&structs).filter(|_| random.percent(50));
     let prefix = parent.map(|at| format!("{}.", table.columns[at].name)).unwrap_or_default();
     let siblings = Some(columns_in(table, parent).clone()).filter(|siblings| siblings.len() < MOST_COLUMNS)?;
     let mut column = table.new_column(random, &siblings, parent.is_none());
     // Defaults are stored as JSON, which has no NaN.
-    if table.version == 3 && parent.is_none() && column.of.is_primitive() && !column.of.is_floating() {
+    if may_have_default && parent.is_none() && column.of.is_primitive() && !column.of.is_floating() {
         column.default = if random.percent(50) { random.value(&column.of) } else { Value::Null };
         column.required = column.default != Value::Null && random.percent(30);
     }
@@ -86,7 +90,7 @@ fn move_column(random: &mut Random, table: &mut Table) -> Option<String> {
     Some(format!("ALTER COLUMN {} {position}", place.name))
 }
 
-fn widen_column(random: &mut Random, table: &mut Table) -> Option<String> {
+pub(super) fn widen_column(random: &mut Random, table: &mut Table) -> Option<String> {
     let wider = |column: &Column| match column.of {
         Type::Int => Some(Type::Long),
         Type::Float => Some(Type::Double),

@@ -13,6 +13,8 @@ use datafusion_serac::datafusion::prelude::SessionConfig;
 use futures::FutureExt;
 use itertools::Itertools;
 
+use super::episode::Episode;
+use super::evolution;
 use super::expression::Scope;
 use super::paths::FastPath;
 use super::pool::LenientPool;
@@ -26,17 +28,21 @@ use crate::support::Lake;
 
 pub(super) const STATEMENTS_PER_CASE: u64 = 25;
 
-type Rows = Vec<Vec<Value>>;
+pub(super) type Rows = Vec<Vec<Value>>;
 /// The error says how the table differs from the model.
-type Checked<T = ()> = Result<T, String>;
+pub(super) type Checked<T = ()> = Result<T, String>;
 
 pub(super) struct Case {
     seed: u64,
     random: Random,
+    pub(super) episode_random: Random,
+    pub(super) episode: Option<Episode>,
     lake: Lake,
-    table: Table,
+    pub(super) table: Table,
+    /// The last snapshot that changed rows.
+    pub(super) head: Option<i128>,
     /// Every `_row_id` that a row has had.
-    used_row_ids: HashSet<i128>,
+    pub(super) used_row_ids: HashSet<i128>,
     /// The table's files that have been searched for signs of a fast path.
     seen_files: HashSet<PathBuf>,
     /// The statements so far, and then the query that is being checked.
@@ -60,8 +66,11 @@ impl Case {
         Self {
             seed,
             random: Random::new(seed),
+            episode_random: Random::new(!seed),
+            episode: None,
             lake,
             table,
+            head: None,
             used_row_ids,
             seen_files,
             script,
@@ -91,8 +100,11 @@ impl Case {
         }
         self.events.push("(tables)");
         for step in 1..=STATEMENTS_PER_CASE {
-            let statement = statement::next(&mut self.random, &mut self.table);
-            self.check_statement(statement).await?;
+            self.perhaps_start_episode().await?;
+            let (statement, old_rows) = self.next_statement();
+            let (kind, is_refused) = (statement.kind, matches!(statement.outcome, Outcome::Refusal(_)));
+            self.check_statement(statement, old_rows).await?;
+            self.perhaps_end_episode(kind, is_refused, step == STATEMENTS_PER_CASE).await?;
             if self.random.percent(30) {
                 self.check_filter().await?;
             }
@@ -107,11 +119,29 @@ impl Case {
             }
         }
         // The statements have left files of many sizes and schemas to pack.
-        self.check_statement(Statement::new("OPTIMIZE", "OPTIMIZE t".into(), Outcome::Success)).await?;
+        let optimize = Statement::new("OPTIMIZE", "OPTIMIZE t".into(), Outcome::Success);
+        self.check_statement(optimize, self.model_rows()).await?;
         self.check_statistics().await
     }
 
-    async fn execute(&mut self, sql: String) -> Checked<Rows> {
+    /// With the rows before it, in the columns after it.
+    fn next_statement(&mut self) -> (Statement, Rows) {
+        if self.episode_random.percent(8) {
+            evolution::grow(&mut self.episode_random, &mut self.table);
+            let old_rows = self.model_rows();
+            return (evolution::statement(&mut self.episode_random, &mut self.table), old_rows);
+        }
+        let old_rows = self.model_rows();
+        let statement = statement::next(&mut self.random, &mut self.table);
+        let old_rows = if statement.kind.starts_with("ALTER") { self.model_rows() } else { old_rows };
+        (statement, old_rows)
+    }
+
+    pub(super) fn model_rows(&self) -> Rows {
+        self.table.rows.iter().map(|row| row.values.clone()).collect()
+    }
+
+    pub(super) async fn execute(&mut self, sql: String) -> Checked<Rows> {
         self.script.push(sql.clone());
         let batches = async {
             let frame = self.lake.context.serac_sql(&sql).await?;
@@ -136,7 +166,8 @@ impl Case {
         self.paths.extend(new.flat_map(|file| FastPath::in_file(&file)).sorted().dedup());
     }
 
-    async fn check_statement(&mut self, Statement { kind, setting, sql, outcome }: Statement) -> Checked {
+    pub(super) async fn check_statement(&mut self, statement: Statement, old_rows: Rows) -> Checked {
+        let Statement { kind, setting, sql, outcome } = statement;
         if let Some(setting) = setting {
             self.execute(setting).await?;
         }
@@ -159,6 +190,8 @@ impl Case {
         // The tasks of a failed statement may still be removing their files.
         if !matches!(outcome, Outcome::Refusal(_)) {
             self.look_at_new_files();
+        } else if self.is_in_transaction() {
+            return Ok(());
         }
         let lineage = if self.table.version == 3 { ", _row_id, _last_updated_sequence_number" } else { "" };
         let actual = self.execute(format!("SELECT *{lineage} FROM t")).await?;
@@ -172,10 +205,10 @@ impl Case {
             self.check_lineage(actual).map_err(|fault| format!("after {kind}, {fault}"))?;
         }
         self.script.pop();
-        Ok(())
+        self.check_changes(old_rows).await.map_err(|fault| format!("after {kind}, {fault}"))
     }
 
-    fn compare<'a>(&self, expected: impl Iterator<Item = &'a Row>, mut actual: Rows) -> Checked {
+    pub(super) fn compare<'a>(&self, expected: impl Iterator<Item = &'a Row>, mut actual: Rows) -> Checked {
         let mut missing = vec![];
         actual.sort();
         for row in expected {
@@ -268,7 +301,7 @@ impl Case {
     }
 
     /// A query that was right is no part of a reproduction.
-    fn passed(&mut self, check: &'static str) -> Checked {
+    pub(super) fn passed(&mut self, check: &'static str) -> Checked {
         self.events.push(check);
         self.script.pop();
         Ok(())

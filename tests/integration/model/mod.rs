@@ -2,10 +2,14 @@
 //!
 //! `SERAC_MODEL_STATEMENTS` is how many to run, and `SERAC_MODEL_SEED` is the first table's seed.
 //! A seed alone decides a table and its statements, so a failure prints how to repeat it.
-//! A run that includes the default one must also take every fast path.
+//! Some statements run in a transaction or on a branch, and after each one `table_changes` must tell what it did.
+//! A run that includes the default one must also take every fast path, and have each kind of episode.
 
 mod alter;
 mod case;
+mod changes;
+mod episode;
+mod evolution;
 mod expression;
 mod merge;
 mod paths;
@@ -66,7 +70,8 @@ fn random_statements_agree_with_the_model() {
         }
     });
 
-    let tally = tally.into_inner().into_iter().map(|(event, count)| format!("{count:>8} {event}")).join("\n");
+    let events = tally.into_inner();
+    let tally = events.iter().map(|(event, count)| format!("{count:>8} {event}")).join("\n");
     let paths = paths.into_inner();
     let taken = paths.iter().map(|(path, count)| format!("{count:>8} {path:?}")).join("\n");
     // Unlike `eprintln!`, this also shows when the test passes.
@@ -78,5 +83,7 @@ fn random_statements_agree_with_the_model() {
         let mut missed = FastPath::required(scheduler().is_some());
         missed.retain(|path| !paths.contains_key(path));
         assert!(missed.is_empty(), "no statement took these paths: {missed:?}");
+        let missed = episode::ENDS.iter().chain(&evolution::KINDS).filter(|event| !events.contains_key(*event));
+        assert_eq!(missed.collect_vec(), Vec::<&&str>::new(), "these never ran");
     }
 }

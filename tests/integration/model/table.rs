@@ -8,7 +8,7 @@ use super::value::{Column, Type, Value};
 /// Few, so that a new column often takes the name of a dropped or renamed one.
 const NAMES: [&str; 10] = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Table {
     pub(super) version: u64,
     /// Whether it gets rows by the hundred, and keeps them in few files of several row groups.

@@ -5,6 +5,7 @@ mod definitions;
 mod error_kinds;
 mod merging;
 mod own_catalog;
+mod pipelines;
 mod transactions;
 mod turns;
 mod upkeep;

@@ -22,9 +22,13 @@ impl Catalog {
     /// It takes over the table of [`Bucket::with_table`].
     pub(super) async fn new() -> (Self, Bucket) {
         let bucket = Bucket::with_table(COPY_ON_WRITE).await;
-        let mut catalog = Self { table: json!({"metadata": bucket.metadata(1).await}), commits: 0 };
+        (Self::of(bucket.metadata(1).await), bucket)
+    }
+
+    pub(super) fn of(metadata: Value) -> Self {
+        let mut catalog = Self { table: json!({"metadata": metadata}), commits: 0 };
         catalog.name_version();
-        (catalog, bucket)
+        catalog
     }
 
     pub(super) fn answer(&mut self, call: &Call) -> Reply {
@@ -40,7 +44,7 @@ impl Catalog {
         }
     }
 
-    fn commit(&mut self, request: &Value) -> Reply {
+    pub(super) fn commit(&mut self, request: &Value) -> Reply {
         let metadata = &mut self.table["metadata"];
         let items = |key: &str| request[key].as_array().expect("a list").iter();
         if let Some(unmet) = items("requirements").find(|requirement| !is_met(requirement, metadata)) {

@@ -7,3 +7,4 @@ mod names;
 mod no_effect;
 mod secrets;
 mod server;
+mod transactions;

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::json;
 
-use super::super::bucket::{Bucket, FIRST_ROWS};
+use super::super::bucket::{Bucket, FIRST_ROWS, version_path};
 use super::super::writer::assert_error;
 use super::catalog::{CONFIG, Catalog, TABLE};
 use super::server::{Call, Reply, Server};
@@ -125,4 +125,20 @@ async fn a_drop_that_the_server_fails_on_is_not_repeated() {
     });
     assert_error(server.client(&bucket, &[]).await.attempt("DROP TABLE lake.db.t").await, "unknown");
     assert_eq!(server.calls("DELETE").len(), 1);
+}
+
+#[tokio::test]
+async fn a_table_is_registered_by_the_server() {
+    let ((mut catalog, bucket), mut is_registered) = (Catalog::new().await, false);
+    let server = Server::start(move |call| {
+        is_registered |= call.route == "POST /v1/namespaces/db/register";
+        match call.route.as_str() {
+            "POST /v1/namespaces/db/register" => Reply::ok(catalog.table.clone()),
+            route if route.ends_with("/tables/t") && !is_registered => Reply::error(404, "no such table"),
+            _ => catalog.answer(call),
+        }
+    });
+    let (writer, file) = (server.client(&bucket, &[]).await, format!("{}/{}", bucket.url, version_path(1)));
+    assert!(writer.run(&format!("CALL lake.system.register_table('db.t', '{file}')")).await.ends_with(" 4 2"));
+    assert_eq!(server.calls("POST")[0].json(), json!({"name": "t", "metadata-location": file}));
 }
