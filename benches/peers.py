@@ -199,7 +199,7 @@ def measure_tpch(scale: float, engines: Sequence[str], results: Measurements) ->
         try:
             for query, by_engine in tpch.run_queries(warehouse, scale, engines):
                 report(f"  {query} " + "".join(f"  {name} {run.seconds:6.2f} s" for name, run in by_engine.items()))
-                if len({str(sorted(run.rows)) for run in by_engine.values()}) > 1:
+                if not tpch.agree(list(by_engine.values())):
                     errors.append(f"the answers to {query} differ")
                 for engine, run in by_engine.items():
                     runs[engine].append(run)

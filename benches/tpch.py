@@ -1,5 +1,6 @@
 """TPC-H's 22 queries on Serac's tables, and on the same Parquet files as plain DataFusion tables."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,6 +16,17 @@ SMALL_TABLES = ("region", "nation", "supplier", "customer", "part", "partsupp", 
 def write_queries(folder: Path) -> None:
     for number, query in common.connect_duckdb("tpch").execute("FROM tpch_queries()").fetchall():
         (folder / f"q{number:02}.sql").write_text(query)
+
+
+def agree(runs: Sequence[Run]) -> bool:
+    """Where a literal with a point meets a decimal, Serac gives a rounded decimal, and DataFusion a double."""
+
+    def are_equal(one: str, other: str) -> bool:
+        are_fractions = all(re.fullmatch(r"\d+\.\d+", text) for text in (one, other))
+        return one == other or (are_fractions and math.isclose(float(one), float(other), rel_tol=0, abs_tol=1e-6))
+
+    first, *others = ([value for row in sorted(run.rows) for value in row] for run in runs)
+    return all(len(first) == len(other) and all(map(are_equal, first, other)) for other in others)
 
 
 def run_queries(warehouse: Warehouse, scale: float, engines: Sequence[str]) -> Iterator[tuple[str, dict[str, Run]]]:
