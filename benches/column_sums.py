@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 import common
-from jobs import COMMITS, REPEATS, UPSERTS, Job
+from jobs import REPEATS, UPSERTS, Job, commit_count
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def work_out(job: Job, changes: Sequence[str]) -> Sums:
         "update": raised.format(1),
         "merge": raised.format(2),
     }
-    rows["commits"] = f"FROM {source} UNION ALL SELECT r.* FROM ({job.one_row}) AS r, range({COMMITS})"
+    rows["commits"] = f"FROM {source} UNION ALL SELECT r.* FROM ({job.one_row}) AS r, range({commit_count()})"
     upserted = f"FROM {source}"
     for size, count in UPSERTS.items():
         for k in range(count):

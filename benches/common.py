@@ -12,6 +12,7 @@ import multiprocessing
 import os
 import resource
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -31,11 +32,43 @@ DATA = Path(os.environ.get("BENCH_DATA", TARGET / "bench-data")).resolve()
 PARTS = 12
 HINT = "metadata/version-hint.text"
 MIB = 1 << 20
+BUCKET = "s3://bench"
 
 FIXED_MODES = ("copy-on-write", "merge-on-read")
 FLIGHTS_KEYS = ("dest", "carrier", "dep_delay")
 LINEITEM_KEYS = ("l_shipdate", "l_partkey", "l_suppkey")
 LINEITEM_SCAN = "SELECT sum(l_extendedprice * l_discount), max(l_shipdate), sum(l_quantity) FROM t"
+
+
+def latency() -> float:
+    """The seconds that each request waits, if the tables are behind `slow_store`. Child processes know it too."""
+    return float(os.environ.get("BENCH_LATENCY", 0))
+
+
+def address(path: Path) -> str:
+    """Where the engines find a folder or file of a table."""
+    return f"{BUCKET}/{path.relative_to(DATA)}" if latency() else str(path)
+
+
+def path_of(location: str) -> Path:
+    return DATA / location.removeprefix(f"{BUCKET}/")
+
+
+@contextmanager
+def slow_store(seconds: float) -> Iterator[None]:
+    DATA.mkdir(parents=True, exist_ok=True)
+    command = [sys.executable, str(Path(__file__).with_name("slow_store.py")), str(DATA), str(seconds)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        assert server.stdout is not None
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            del os.environ[name]
+        os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test", AWS_REGION="us-east-1")
+        os.environ.update(AWS_ALLOW_HTTP="true", AWS_EC2_METADATA_DISABLED="true", NO_PROXY="127.0.0.1")
+        os.environ.update(AWS_ENDPOINT_URL=server.stdout.readline().strip(), BENCH_LATENCY=str(seconds))
+        try:
+            yield
+        finally:
+            server.send_signal(signal.SIGINT)
 
 
 class ShellError(Exception):
@@ -69,7 +102,7 @@ class Warehouse:
 
     def run(self, *statements: str, limit: str | None = None) -> Run:
         """Runs the statements in one process."""
-        command = [SERAC, "-w", str(self.path), "-q", "--format", "csv", *(["-m", limit] if limit else [])]
+        command = [SERAC, "-w", address(self.path), "-q", "--format", "csv", *(["-m", limit] if limit else [])]
         command += self.options
         command += [word for statement in statements for word in ("-c", statement)]
         with tempfile.TemporaryFile("w+") as errors:
@@ -96,7 +129,7 @@ class Warehouse:
         return folder
 
     def data_files(self, table: str) -> list[Path]:
-        return [Path(row[0]) for row in self.run(f"SELECT DISTINCT file FROM row_groups('{table}')").rows]
+        return [path_of(row[0]) for row in self.run(f"SELECT DISTINCT file FROM row_groups('{table}')").rows]
 
     def drop(self, table: str) -> None:
         self.run(f"DROP TABLE {table} PURGE")

@@ -8,9 +8,12 @@ import common
 from common import MIB
 
 REPEATS = 3
-COMMITS = 500
 # In the order in which they run on one table, each with how often.
 UPSERTS = {"tiny": REPEATS, "hundredth": REPEATS, "half": 1}
+
+
+def commit_count() -> int:
+    return 50 if common.latency() else 500
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from typing import Any
 
 import common
 from common import Run, ShellError, Warehouse, create_table, set_mode
-from jobs import COMMITS, Job
+from jobs import Job, commit_count
 
 LEVEL = 3
 
@@ -33,6 +33,7 @@ class Engine(ABC):
     def __init__(self, job: Job, warehouse: Warehouse, mode: str) -> None:
         self.job, self.warehouse, self.mode = job, warehouse, mode
         self.folder = warehouse.folder("t")
+        self.address = common.address(self.folder)
 
     @contextmanager
     def started(self) -> Iterator[None]:
@@ -107,7 +108,7 @@ class Serac(Engine):
 
     def commits(self) -> Run:
         values = ", ".join(f"'{value}'" for value in self.warehouse.run(self.job.one_row).rows[0])
-        return self.warehouse.run(*[f"INSERT INTO t VALUES ({values})"] * COMMITS)
+        return self.warehouse.run(*[f"INSERT INTO t VALUES ({values})"] * commit_count())
 
 
 class RunningSerac(Serac):
@@ -119,7 +120,12 @@ class RunningSerac(Serac):
     def started(self) -> Iterator[None]:
         self.pipe = self.warehouse.scratch("pipe") / "statements.sql"
         os.mkfifo(self.pipe)
-        command = [common.SERAC, "-w", str(self.warehouse.path), *["-f", str(self.pipe)] * self.MOST_STATEMENTS]
+        command = [
+            common.SERAC,
+            "-w",
+            common.address(self.warehouse.path),
+            *["-f", str(self.pipe)] * self.MOST_STATEMENTS,
+        ]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as self.shell:
             try:
                 self.execute(set_mode(self.mode))
@@ -182,12 +188,12 @@ class DeltaRs(Engine):
         yield
 
     def table(self) -> Any:
-        return self.delta.DeltaTable(self.folder)
+        return self.delta.DeltaTable(self.address)
 
     def load(self) -> None:
         for part in common.parts_in(self.job.source):
             rows = self.parquet.read_table(part)
-            self.delta.write_deltalake(self.folder, rows, mode="append", target_file_size=1 << 40, **self.writing)
+            self.delta.write_deltalake(self.address, rows, mode="append", target_file_size=1 << 40, **self.writing)
 
     def execute(self, statement: str) -> Run:
         return timed(lambda: self.row(statement))
@@ -197,7 +203,7 @@ class DeltaRs(Engine):
         return [column[0].as_py() for column in result.columns]
 
     def data_files(self) -> list[Path]:
-        return [Path(uri) for uri in self.table().file_uris()]
+        return [common.path_of(uri) for uri in self.table().file_uris()]
 
     def delete(self, k: int) -> Run:
         return timed(lambda: self.table().delete(self.job.hundredth(k), **self.writing))
@@ -224,7 +230,7 @@ class DeltaRs(Engine):
 
     def load_at_once(self) -> Run:
         return timed(
-            lambda: self.delta.write_deltalake(self.folder, self.parquet.read_table(self.job.source), **self.writing)
+            lambda: self.delta.write_deltalake(self.address, self.parquet.read_table(self.job.source), **self.writing)
         )
 
     def compact(self) -> Run:
@@ -234,7 +240,9 @@ class DeltaRs(Engine):
         first = self.parquet.read_table(common.parts_in(self.job.source)[0]).slice(0, 1)
         table = self.table()
         return timed(
-            lambda: [self.delta.write_deltalake(table, first, mode="append", **self.writing) for _ in range(COMMITS)]
+            lambda: [
+                self.delta.write_deltalake(table, first, mode="append", **self.writing) for _ in range(commit_count())
+            ]
         )
 
     def cluster(self) -> Run:
@@ -251,6 +259,12 @@ class DuckDb(Engine):
             try:
                 assert server.stdout is not None
                 self.connection = common.connect_duckdb("httpfs", "avro", "iceberg")
+                if common.latency():
+                    # With its cache, only the first statement would fetch anything.
+                    self.connection.execute(
+                        f"""SET enable_external_file_cache = false; CREATE SECRET (TYPE s3, KEY_ID 'test', SECRET 'test',
+                            ENDPOINT '{os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")}', URL_STYLE 'path', USE_SSL false)"""
+                    )
                 self.connection.execute(
                     f"""ATTACH 'w' (TYPE iceberg, ENDPOINT '{server.stdout.readline().strip()}',
                         AUTHORIZATION_TYPE 'none', ACCESS_DELEGATION_MODE 'none'); USE w.public"""

@@ -10,6 +10,9 @@ quarter as many new rows again. Three of about 90 rows, three of 1% and one of h
 
 Serac and DataFusion are timed as whole processes of the shell. delta-rs and DuckDB are timed inside a Python
 process that has already started, and their peak memory includes it. With --running all are timed that way.
+
+With --latency the tables are on a loopback S3, where each request to the store or to DuckDB's catalog waits so long.
+The sources stay on local disk. There are then 50 commits, and no TPC-H.
 """
 
 import argparse
@@ -20,6 +23,7 @@ import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -36,6 +40,7 @@ COW, MOR = common.FIXED_MODES
 SCANS = 7
 SIZE_GOAL = 1.05
 SMALL_TABLE_GOAL = 1.0
+LATENCY_GOAL = 0.7
 # Against Serac's own scan without deletes.
 DELETED_SCAN_GOAL = 1.25
 
@@ -64,7 +69,7 @@ WORKLOADS = {
     "upsert-mor": Workload("upsert, merge-on-read", "upsert", "hundredth", MOR, "duckdb", 0.7),
     "half-upsert-mor": Workload("half upsert, merge-on-read", "upsert", "half", MOR, "duckdb", 0.45),
     "compact": Workload("compact", "compact", "none", COW, "delta-rs", 0.15),
-    "commits": Workload("500 commits", "commits", "commits", COW, "delta-rs", 0.25),
+    "commits": Workload("commits of one row", "commits", "commits", COW, "delta-rs", 0.25),
     "cluster": Workload("cluster", "cluster", "none", COW, "delta-rs", 0.45),
     "delete-cow": Workload("delete, copy-on-write", "delete", "delete", COW, "delta-rs", 0.5),
     "update-cow": Workload("update, copy-on-write", "update", "update", COW, "delta-rs", 0.2),
@@ -237,15 +242,15 @@ class Ratio:
 
 def peer_of(name: str, results: Measurements) -> str:
     peers = {engine: result.seconds for engine, result in results.get(name, {}).items() if engine != "serac"}
-    return min(peers, key=lambda engine: peers[engine]) if name == "load" and peers else WORKLOADS[name].peer
+    takes_faster = name == "load" or common.latency()
+    return min(peers, key=lambda engine: peers[engine]) if takes_faster and peers else WORKLOADS[name].peer
 
 
 def ratios_of(results: Measurements, least_goal: float) -> list[Ratio]:
-    pairs = [
-        (name, name, peer_of(name, results), max(workload.goal, least_goal)) for name, workload in WORKLOADS.items()
-    ]
-    ratios = []
-    for name, peer_name, peer, goal in [*pairs, ("scan-deleted", "scan", "serac", DELETED_SCAN_GOAL)]:
+    goals = {name: LATENCY_GOAL if common.latency() else max(own.goal, least_goal) for name, own in WORKLOADS.items()}
+    pairs, ratios = [(name, name, peer_of(name, results), goal) for name, goal in goals.items()], []
+    pairs += [] if common.latency() else [("scan-deleted", "scan", "serac", DELETED_SCAN_GOAL)]
+    for name, peer_name, peer, goal in pairs:
         ours, theirs = results.get(name, {}).get("serac"), results.get(peer_name, {}).get(peer)
         if ours and theirs and not ours.errors and not theirs.errors:
             size = ours.size_bytes / theirs.size_bytes if peer == "delta-rs" else None
@@ -263,9 +268,17 @@ def main() -> None:
     parser.add_argument("--running", action="store_true", help="time Serac in a process that has started (Linux)")
     parser.add_argument("--json", type=Path, default=common.DATA / "peers.json", help="default: %(default)s")
     parser.add_argument("--chart", type=Path, default=common.DATA / "peers.svg", help="default: %(default)s")
+    parser.add_argument("--latency", type=float, metavar="MS", help="keep the tables on S3, this far away")
     arguments = parser.parse_args()
+    with common.slow_store(arguments.latency / 1000) if arguments.latency else nullcontext():
+        compare(arguments)
+
+
+def compare(arguments: argparse.Namespace) -> None:
     is_lineitem = arguments.data == "lineitem"
-    names = arguments.workloads or [name for name in WORKLOADS if is_lineitem or name != "tpch"]
+    has_tpch = is_lineitem and not arguments.latency
+    names = arguments.workloads or [name for name in WORKLOADS if has_tpch or name != "tpch"]
+    arguments.engines = [name for name in arguments.engines if not (arguments.latency and name == "datafusion")]
 
     results: Measurements = {}
     if on_table := [name for name in names if name != "tpch"]:
@@ -279,6 +292,7 @@ def main() -> None:
         "data": f"TPC-H lineitem at scale {arguments.scale:g}" if is_lineitem else "nycflights13",
         "platform": platform.platform(),
         "cores": os.cpu_count(),
+        "latency_seconds": common.latency(),
         "measurements": {name: {engine: asdict(one) for engine, one in row.items()} for name, row in results.items()},
         "ratios": [asdict(ratio) for ratio in ratios],
     }

@@ -1,4 +1,4 @@
-"""Just enough of Iceberg's REST catalog for DuckDB to change one table, `public.t`, on local disk.
+"""Just enough of Iceberg's REST catalog for DuckDB to change one table, `public.t`, in a local folder.
 
 Usage: rest_catalog.py TABLE_FOLDER. It listens on loopback and prints its address. Its only state is the
 folder's metadata files and version hint, and it is for one client at a time.
@@ -6,12 +6,13 @@ folder's metadata files and version hint, and it is for one client at a time.
 
 import json
 import sys
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
-from common import HINT
+from common import HINT, address, latency
 from pyiceberg.catalog import Catalog
 from pyiceberg.partitioning import UNPARTITIONED_PARTITION_SPEC
 from pyiceberg.table import CommitTableRequest
@@ -39,7 +40,7 @@ class Table:
         for name in ("data", "metadata"):
             (self.folder / name).mkdir(parents=True)
         layout = UNPARTITIONED_PARTITION_SPEC, UNSORTED_SORT_ORDER
-        self.store(1, new_table_metadata(schema, *layout, str(self.folder), properties))
+        self.store(1, new_table_metadata(schema, *layout, address(self.folder), properties))
 
     def version(self) -> int:
         return int((self.folder / HINT).read_text())
@@ -53,14 +54,16 @@ class Table:
 
     def load(self) -> dict[str, Any]:
         file = self.file(self.version())
-        return {"metadata-location": str(file), "metadata": json.loads(file.read_text()), "config": {}}
+        return {"metadata-location": address(file), "metadata": json.loads(file.read_text()), "config": {}}
 
     def commit(self, change: dict[str, Any]) -> None:
         request, version = CommitTableRequest.model_validate(change | {"identifier": IDENTIFIER}), self.version()
         base = TableMetadataUtil.parse_raw(self.file(version).read_text())
         for requirement in request.requirements:
             requirement.validate(base)
-        self.store(version + 1, update_table_metadata(base, request.updates, metadata_location=str(self.file(version))))
+        self.store(
+            version + 1, update_table_metadata(base, request.updates, metadata_location=address(self.file(version)))
+        )
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -94,6 +97,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def reply(self, status: int, content: object) -> None:
         body = b"" if content is None or self.command == "HEAD" else json.dumps(content).encode()
+        time.sleep(latency())
         self.send_response_only(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))

@@ -87,7 +87,7 @@ impl SeracContext for SessionContext {
     }
 
     fn register_serac_catalog(&self, name: &str, catalog: Arc<dyn Catalog>) {
-        attach(self, name, Arc::new(Adapter { catalog, storage: Storage::of(&self.runtime_env()) }));
+        attach(self, name, Arc::new(Adapter::new(catalog, Storage::of(&self.runtime_env()))));
     }
 
     fn serac_table(&self, name: impl Into<TableReference>) -> BoxFuture<'_, Result<Table>> {

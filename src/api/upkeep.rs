@@ -133,7 +133,7 @@ impl VacuumBuilder {
     ///
     /// A write that is still running, or an open transaction, has such files. So give more than the longest takes.
     pub fn orphans_older_than(mut self, age: Duration) -> Self {
-        self.options.orphan_age_ms = Some(milliseconds(age));
+        (self.options.orphan_age_ms, self.options.insists_on_orphans) = (Some(milliseconds(age)), true);
         self
     }
 

@@ -12,12 +12,14 @@ use super::interface::{Catalog, CommitOutcome, Location};
 use super::table_commit::{TableCommit, TableName};
 use crate::iceberg::{TableMetadata, TableVersion, purgeable_files};
 use crate::runtime::after;
-use crate::storage::{NewFiles, Storage, absolute_location, delete_all};
+use crate::storage::{NewFiles, Storage, Vended, Vendor, absolute_location, delete_all, forbids_listing};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Adapter {
-    pub(crate) catalog: Arc<dyn Catalog>,
-    pub(crate) storage: Storage,
+    catalog: Arc<dyn Catalog>,
+    storage: Storage,
+    /// Whether a commit is known to be lost unless its base file is the current one. A host's may check less.
+    compares_files: bool,
 }
 
 #[derive(Debug)]
@@ -26,9 +28,43 @@ struct NamedTable {
     name: TableName,
 }
 
+/// Renews the properties that have come with a table's location.
+struct Renewal {
+    catalog: Arc<dyn Catalog>,
+    table: TableName,
+}
+
 impl Adapter {
-    fn storage_of(&self, location: &Location) -> Storage {
-        self.storage.with_properties("", &location.properties)
+    pub(crate) fn new(catalog: Arc<dyn Catalog>, storage: Storage) -> Self {
+        Self { catalog, storage, compares_files: false }
+    }
+
+    #[cfg(any(feature = "glue", feature = "sql-catalog"))]
+    pub(super) fn of_own(catalog: impl Catalog + 'static, storage: Storage) -> Self {
+        Self { catalog: Arc::new(catalog), storage, compares_files: true }
+    }
+
+    fn storage_of(&self, table: &TableName, location: &Location) -> Storage {
+        if location.properties.is_empty() {
+            return self.storage.clone();
+        }
+        let renewal = Renewal { catalog: Arc::clone(&self.catalog), table: table.clone() };
+        self.storage.with_vended(vec![(String::new(), location.properties.clone())], Arc::new(renewal))
+    }
+}
+
+#[async_trait]
+impl Vendor for Renewal {
+    fn name(&self) -> String {
+        format!("{} for {:?}.{:?}", self.catalog.address(), self.table.namespace, self.table.name)
+    }
+
+    async fn renew(&self) -> Result<Vended> {
+        let location = match self.catalog.metadata_file(&self.table).await? {
+            Some(file) => file,
+            None => self.catalog.new_table_folder(&self.table).await?,
+        };
+        Ok(vec![(String::new(), location.properties)])
     }
 }
 
@@ -36,6 +72,10 @@ impl Adapter {
 impl CatalogBackend for Adapter {
     async fn namespaces(&self) -> Result<Vec<String>> {
         self.catalog.namespaces().await
+    }
+
+    async fn has_namespace(&self, namespace: &str) -> Result<bool> {
+        self.catalog.has_namespace(namespace).await
     }
 
     async fn create_namespace(&self, namespace: &str) -> Result<()> {
@@ -81,7 +121,8 @@ impl TableHome for NamedTable {
     async fn find(&self, known: Option<&Arc<TableVersion>>) -> Result<Option<Arc<TableVersion>>> {
         let mut file = self.adapter.catalog.metadata_file(&self.name).await?;
         while let Some(tried) = file {
-            let opened = TableVersion::open(&self.adapter.storage_of(&tried), tried.url.clone(), known).await;
+            let opened =
+                TableVersion::open(&self.adapter.storage_of(&self.name, &tried), tried.url.clone(), known).await;
             // Clean-up after newer commits may have removed it.
             file = if opened.is_ok() {
                 Some(tried.clone())
@@ -98,9 +139,13 @@ impl TableHome for NamedTable {
     async fn stage(&self, metadata: TableMetadata) -> Result<TableVersion> {
         [&self.name.namespace, &self.name.name].into_iter().try_for_each(|name| check_folder_name(name))?;
         let folder = self.adapter.catalog.new_table_folder(&self.name).await?;
-        let (storage, mut location) = (self.adapter.storage_of(&folder), absolute_location(&folder.url)?);
+        let (storage, mut location) = (self.adapter.storage_of(&self.name, &folder), absolute_location(&folder.url)?);
         // A renamed or dropped table keeps its folder, and two tables must not share one.
-        if !storage.object(&format!("{location}/metadata"))?.children().await?.objects.is_empty() {
+        let is_free = match storage.object(&format!("{location}/metadata"))?.children().await {
+            Err(error) if forbids_listing(&error) => false,
+            listed => listed?.objects.is_empty(),
+        };
+        if !is_free {
             location = format!("{location}-{:08x}", Uuid::new_v4().as_fields().0);
         }
         Ok(TableVersion::new(TableMetadata { location, ..metadata }, None, storage))
@@ -108,6 +153,10 @@ impl TableHome for NamedTable {
 
     async fn swap(&self, base: &TableVersion, next: TableMetadata) -> Result<Swap> {
         self.swap_together(vec![(self.name.clone(), base, next)]).await
+    }
+
+    fn notices_any_change(&self) -> bool {
+        self.adapter.compares_files
     }
 
     fn membership(&self) -> Option<(String, TableName)> {
@@ -154,7 +203,10 @@ impl TableHome for NamedTable {
     }
 
     async fn metadata_files(&self) -> Result<Option<MetadataFiles>> {
-        let reachable = |(name, file): (TableName, Location)| (name, (self.adapter.storage_of(&file), file.url));
+        let reachable = |(name, file): (TableName, Location)| {
+            let storage = self.adapter.storage_of(&name, &file);
+            (name, (storage, file.url))
+        };
         Ok(self.adapter.catalog.metadata_files().await?.map(|files| files.into_iter().map(reachable).collect()))
     }
 }

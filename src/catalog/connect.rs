@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 
+#[cfg(any(feature = "glue", feature = "sql-catalog"))]
 use super::adapter::Adapter;
 use super::directory::DirectoryCatalog;
 use super::home::CatalogBackend;
@@ -13,22 +14,20 @@ use crate::storage::{Properties, Storage, required};
 /// Connects to the catalog that `properties` describe.
 #[cfg_attr(not(feature = "sql-catalog"), allow(unused_variables))]
 pub(crate) async fn connect(name: &str, properties: &Properties, storage: Storage) -> Result<Arc<dyn CatalogBackend>> {
-    let kind = choose("catalog type", required(properties, "a", "type")?, &["directory", "rest", "sql"])?;
+    let kind = choose("catalog type", required(properties, "a", "type")?, &["directory", "glue", "rest", "sql"])?;
+    let own = storage.with_properties(properties);
     Ok(match kind {
-        "directory" => Arc::new(DirectoryCatalog::new(
-            storage.with_properties("", properties),
-            required(properties, "a directory", "warehouse")?,
-        )?),
+        "directory" => Arc::new(DirectoryCatalog::new(own, required(properties, "a directory", "warehouse")?)?),
+        #[cfg(feature = "glue")]
+        "glue" => Arc::new(Adapter::of_own(super::glue::GlueCatalog::new(properties, own.clone())?, own)),
         #[cfg(feature = "rest")]
         "rest" => Arc::new(super::rest::RestCatalog::connect(properties, storage).await?),
         #[cfg(feature = "sql-catalog")]
-        "sql" => Arc::new(Adapter {
-            catalog: Arc::new(super::sql::SqlCatalog::connect(name, properties).await?),
-            storage: storage.with_properties("", properties),
-        }),
+        "sql" => Arc::new(Adapter::of_own(super::sql::SqlCatalog::connect(name, properties).await?, own)),
         _ => {
-            return ErrorKind::Unsupported
-                .fail(format!("this build has no {kind} catalog; the Cargo features are `rest` and `sql-catalog`"));
+            return ErrorKind::Unsupported.fail(format!(
+                "this build has no {kind} catalog; the Cargo features are `glue`, `rest` and `sql-catalog`"
+            ));
         }
     })
 }

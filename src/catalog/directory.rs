@@ -39,7 +39,7 @@ impl DirectoryCatalog {
     }
 
     fn folder(&self, namespace: &str, name: &str) -> Result<TableFolder> {
-        Ok(TableFolder { storage: self.storage.clone(), location: self.location(&[namespace, name])? })
+        Ok(TableFolder::new(self.storage.clone(), self.location(&[namespace, name])?))
     }
 
     async fn folders_in(&self, names: &[&str]) -> Result<Vec<String>> {

@@ -1,12 +1,16 @@
 //! A table that is found by its path: a folder with `metadata/vN.metadata.json`, or one such file.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result, exec_err, plan_err};
+use futures::future::OptionFuture;
 use itertools::Itertools;
+use object_store::ObjectMeta;
+use parking_lot::Mutex;
 
 use super::home::{Swap, TableHome};
 use super::last_commit::LastCommit;
@@ -14,21 +18,23 @@ use super::metadata_file::{METADATA_ENDINGS, MetadataFile};
 use super::pinned::Pinned;
 use crate::iceberg::{TableMetadata, TableVersion, remember_metadata};
 use crate::runtime::{ErrorKind, after, outcome_unknown};
-use crate::storage::{Object, Storage, absolute_location, delete_all, same_location};
+use crate::storage::{Object, Storage, Tag, absolute_location, delete_all, same_location};
 
 const HINT_FILE: &str = "version-hint.text";
 pub(crate) fn table_at(storage: Storage, location: &str) -> Result<Arc<dyn TableHome>> {
     let location = absolute_location(location)?;
     Ok(match METADATA_ENDINGS.iter().any(|ending| location.ends_with(ending)) {
         true => Arc::new(Pinned::MetadataFile(storage, location)),
-        false => Arc::new(TableFolder { storage, location }),
+        false => Arc::new(TableFolder::new(storage, location)),
     })
 }
 
 #[derive(Debug)]
 pub(super) struct TableFolder {
-    pub(super) storage: Storage,
-    pub(super) location: String,
+    storage: Storage,
+    location: String,
+    /// The newest version, when the folder was last seen to have a hint.
+    hinted: Mutex<Option<MetadataFile>>,
 }
 
 /// What a table's metadata folder holds.
@@ -36,24 +42,35 @@ pub(super) struct TableFolder {
 pub(super) struct Listing {
     versions: Vec<MetadataFile>,
     has_hint: bool,
+    /// What a remote store says of each file, by its name.
+    details: HashMap<String, ObjectMeta>,
 }
 
 impl Listing {
     pub(super) fn is_table(&self) -> bool {
         self.has_hint || !self.versions.is_empty()
     }
+
+    fn tag(&self, name: &str) -> Option<Tag> {
+        Tag::of(self.details.get(name)?.e_tag.clone())
+    }
 }
 
 impl TableFolder {
+    pub(super) fn new(storage: Storage, location: String) -> Self {
+        Self { storage, location, hinted: Mutex::default() }
+    }
+
     pub(super) async fn list(&self) -> Result<Listing> {
         if self.storage.object(&self.location)?.local_path().is_some_and(|path| path.is_file()) {
             return Ok(Listing::default());
         }
         let is_wanted = |name: &str| !name.ends_with(".avro");
-        let names = self.storage.object(&self.metadata_file(""))?.file_names(is_wanted).await?;
+        let files = self.storage.object(&self.metadata_file(""))?.file_names(is_wanted).await?;
         Ok(Listing {
-            versions: names.iter().filter_map(|name| MetadataFile::parse(name)).sorted_unstable().collect(),
-            has_hint: names.iter().any(|name| name == HINT_FILE),
+            versions: files.iter().filter_map(|(name, _)| MetadataFile::parse(name)).sorted_unstable().collect(),
+            has_hint: files.iter().any(|(name, _)| name == HINT_FILE),
+            details: files.into_iter().filter_map(|(name, details)| Some((name, details?))).collect(),
         })
     }
 
@@ -63,14 +80,20 @@ impl TableFolder {
 
     /// The listing decides which version is the newest, since the hint may lag. A hint that is ahead of it
     /// shows that a version is lost, and an older one would bring deleted rows back.
-    async fn complete_versions(&self) -> Result<Vec<MetadataFile>> {
+    async fn complete_listing(&self) -> Result<Listing> {
         let mut missing = None;
         loop {
-            let Listing { versions, has_hint } = self.list().await?;
-            let newest = versions.last().map_or(Some(0), |newest| (!newest.is_foreign).then_some(newest.number));
-            let Some(newest) = newest.filter(|_| has_hint) else { return Ok(versions) };
-            match self.hint().await?.filter(|hint| *hint > newest) {
-                None => return Ok(versions),
+            let listing = self.list().await?;
+            let newest =
+                listing.versions.last().map_or(Some(0), |newest| (!newest.is_foreign).then_some(newest.number));
+            let Some(newest) = newest.filter(|_| listing.has_hint) else { return Ok(listing) };
+            let is_current = listing.tag(HINT_FILE).is_some_and(|tag| tag.proves(&newest.to_string()));
+            let hint = if is_current { None } else { self.hint().await? };
+            match hint.filter(|hint| *hint > newest) {
+                None => {
+                    *self.hinted.lock() = listing.versions.last().cloned();
+                    return Ok(listing);
+                }
                 Some(hint) if missing == Some((hint, newest)) => {
                     return ErrorKind::Corrupt.fail(format!("{} names version {hint}, whose metadata file is gone; put that file back, or delete the hint to go on from an older version",
                         self.metadata_file(HINT_FILE)));
@@ -79,6 +102,11 @@ impl TableFolder {
                 Some(hint) => missing = Some((hint, newest)),
             }
         }
+    }
+
+    async fn open(&self, version: &MetadataFile, listing: &Listing) -> Result<TableVersion> {
+        let tag = listing.tag(&version.name);
+        TableVersion::open_listed(&self.storage, self.metadata_file(&version.name), tag.as_ref()).await
     }
 
     fn last_commit(&self) -> Option<Arc<LastCommit>> {
@@ -94,14 +122,17 @@ impl TableFolder {
         }
     }
 
-    /// A slow writer's hint may come after the table was dropped, and must not stay to name a version that is gone.
     async fn put_hint(&self, version: &MetadataFile) -> Result<()> {
-        let hint = self.object(HINT_FILE)?;
-        hint.put(version.number.to_string()).await?;
+        self.object(HINT_FILE)?.put(version.number.to_string()).await?;
+        self.take_back_stray_hint(version).await
+    }
+
+    /// A slow writer's hint may come after the table was dropped, and must not stay to name a version that is gone.
+    async fn take_back_stray_hint(&self, version: &MetadataFile) -> Result<()> {
         if self.object(&version.name)?.is_gone().await
             && self.versions().await?.last().is_none_or(|newest| newest < version)
         {
-            hint.delete().await?;
+            self.object(HINT_FILE)?.delete().await?;
         }
         Ok(())
     }
@@ -171,10 +202,10 @@ impl TableFolder {
     /// Whether a file that was just created is part of the table's history. It is not if another
     /// engine wrote that version under its other name, or if clean-up or a DROP had freed the name.
     async fn is_in_history(&self, ours: &MetadataFile, metadata: &TableMetadata) -> Result<bool> {
-        let versions = self.versions().await?;
-        let Some(newest) = versions.last().filter(|newest| newest.number > ours.number) else {
-            let has_rival = versions.iter().any(|other| other.number == ours.number && other != ours);
-            return Ok(!has_rival && self.has_predecessor(ours, metadata, &versions).await?);
+        let listing = self.list().await?;
+        let Some(newest) = listing.versions.last().filter(|newest| newest.number > ours.number) else {
+            let has_rival = listing.versions.iter().any(|other| other.number == ours.number && other != ours);
+            return Ok(!has_rival && self.has_predecessor(ours, metadata, &listing).await?);
         };
         let log = &self.load(None).await?.metadata.metadata_log;
         let mut logged =
@@ -186,16 +217,11 @@ impl TableFolder {
     }
 
     /// It has none if the table was dropped meanwhile, and perhaps created again.
-    async fn has_predecessor(
-        &self,
-        ours: &MetadataFile,
-        metadata: &TableMetadata,
-        versions: &[MetadataFile],
-    ) -> Result<bool> {
-        let Some(before) = versions.iter().find(|version| version.number + 1 == ours.number) else {
+    async fn has_predecessor(&self, ours: &MetadataFile, metadata: &TableMetadata, listing: &Listing) -> Result<bool> {
+        let Some(before) = listing.versions.iter().find(|version| version.number + 1 == ours.number) else {
             return Ok(ours.number == 1);
         };
-        match TableVersion::open(&self.storage, self.metadata_file(&before.name), None).await {
+        match self.open(before, listing).await {
             // Clean-up after a newer commit removed it.
             Err(_) if self.object(&before.name)?.is_gone().await => Box::pin(self.is_in_history(ours, metadata)).await,
             before => {
@@ -205,20 +231,55 @@ impl TableFolder {
         }
     }
 
-    /// An error leaves the outcome unknown.
-    async fn publish(&self, version: &MetadataFile, next: &TableMetadata, bytes: Bytes) -> Result<bool> {
-        let object = self.object(&version.name)?;
-        // A request that the client repeated finds our own file.
-        if !object.create(bytes.clone()).await? && object.read().await? != bytes {
-            return Ok(false);
+    /// The listing, if `base` is still the newest version in it.
+    async fn list_after(&self, base: &TableVersion, previous: Option<&MetadataFile>) -> Result<Option<Listing>> {
+        let listing = self.list().await?;
+        if listing.versions.last() != previous {
+            return Ok(None);
         }
-        object.sync_folders(4).await?;
-        let is_in_history = self.is_in_history(version, next).await?;
-        if !is_in_history {
-            object.delete().await?;
+        // A remote table has not been looked at since it was planned, and may have been dropped and created again.
+        let Some(previous) = previous.filter(|_| base.is_remote()) else { return Ok(Some(listing)) };
+        match self.open(previous, &listing).await {
+            Err(_) if self.object(&previous.name)?.is_gone().await => Ok(None),
+            newest => Ok((*newest?.metadata == *base.stored_metadata()).then_some(listing)),
         }
-        Ok(is_in_history)
     }
+
+    /// `None` if another writer came first. An error leaves the outcome unknown. `hint` is as it was last listed.
+    async fn publish(
+        &self,
+        version: &MetadataFile,
+        next: &TableMetadata,
+        bytes: Bytes,
+        hint: Option<&ObjectMeta>,
+    ) -> Result<Option<Published>> {
+        let (object, hint_file) = (self.object(&version.name)?, self.object(HINT_FILE)?);
+        let tag = match object.create(bytes.clone()).await? {
+            Some(tag) => tag,
+            // A request that the client repeated finds our own file.
+            None if object.read().await? == bytes => None,
+            None => return Ok(None),
+        };
+        object.sync_folders(4).await?;
+        // If the hint is untouched, no commit or DROP has ended meanwhile, so it need not wait for the listing.
+        let move_hint = OptionFuture::from(hint.map(|listed| hint_file.replace(version.number.to_string(), listed)));
+        let (is_in_history, is_hinted) = futures::join!(self.is_in_history(version, next), move_hint);
+        if is_in_history? {
+            return Ok(Some(Published { tag, is_hinted: is_hinted == Some(true) }));
+        }
+        if is_hinted == Some(true) {
+            match self.versions().await?.iter().rfind(|other| *other != version) {
+                Some(newest) => self.put_hint(newest).await?,
+                None => hint_file.delete().await?,
+            }
+        }
+        object.delete().await.map(|()| None)
+    }
+}
+
+struct Published {
+    tag: Option<Tag>,
+    is_hinted: bool,
 }
 
 #[async_trait]
@@ -236,7 +297,8 @@ impl TableHome for TableFolder {
         }
         let mut vanished = None;
         loop {
-            let newest = match self.complete_versions().await?.as_slice() {
+            let listing = self.complete_listing().await?;
+            let newest = match listing.versions.as_slice() {
                 [] => return Ok(None),
                 [.., rival, newest] if (rival.is_foreign, rival.number) == (newest.is_foreign, newest.number) => {
                     return plan_err!(
@@ -246,12 +308,14 @@ impl TableHome for TableFolder {
                         newest.name
                     );
                 }
-                [.., newest] => self.metadata_file(&newest.name),
+                [.., newest] => newest,
             };
-            match TableVersion::open(&self.storage, newest.clone(), known).await {
+            match self.open(newest, &listing).await {
                 // Clean-up after newer commits removed it.
-                Err(DataFusionError::ObjectStore(_)) if vanished.as_ref() != Some(&newest) => vanished = Some(newest),
-                opened => return opened.map(Some),
+                Err(DataFusionError::ObjectStore(_)) if vanished.as_ref() != Some(newest) => {
+                    vanished = Some(newest.clone())
+                }
+                opened => return Ok(Some(opened?.or_known(known))),
             }
         }
     }
@@ -261,7 +325,22 @@ impl TableHome for TableFolder {
     }
 
     async fn check_store(&self) -> Result<()> {
-        self.storage.check_put_if_absent(&self.object(HINT_FILE)?).await
+        let (hint, hinted) = (self.object(HINT_FILE)?, self.hinted.lock().clone());
+        if self.storage.has_put_if_absent(&hint) {
+            return Ok(());
+        }
+        // This takes one request. A store that ignores the condition writes what the hint should say anyway.
+        if let Some(version) = hinted {
+            if self.storage.refuses_to_create(&hint, version.number.to_string().into()).await? {
+                return Ok(());
+            }
+            self.take_back_stray_hint(&version).await?;
+        }
+        self.storage.check_put_if_absent(&hint).await
+    }
+
+    fn notices_any_change(&self) -> bool {
+        true
     }
 
     fn check_owns(&self, table: &TableVersion) -> Result<()> {
@@ -276,9 +355,11 @@ impl TableHome for TableFolder {
     async fn swap(&self, base: &TableVersion, mut next: TableMetadata) -> Result<Swap> {
         let previous = base.metadata_location.as_deref().and_then(MetadataFile::parse);
         let (started, remembered) = (Instant::now(), self.last_commit().map(|last| last.version.clone()));
-        if (remembered.is_none() || remembered != previous) && self.versions().await?.pop() != previous {
-            return Ok(Swap::Lost);
-        }
+        let listing = match remembered.is_some() && remembered == previous {
+            true => Some(Listing::default()),
+            false => self.list_after(base, previous.as_ref()).await?,
+        };
+        let Some(listing) = listing else { return Ok(Swap::Lost) };
         // The base decides the name, so that all who build on it race for the same one.
         let gzip = previous.is_some() && base.stored_metadata().gzips_metadata().unwrap_or(false);
         let number = previous.map_or(1, |previous| previous.number + 1);
@@ -287,13 +368,17 @@ impl TableHome for TableFolder {
         let unlogged = base.stamp_successor(&mut next)?;
         let (bytes, next) = (Bytes::from(next.encode(gzip)?), Arc::new(next));
         let size = bytes.len();
-        match self.publish(&version, &next, bytes.clone()).await {
-            Ok(true) => remember_metadata(&self.storage, &self.metadata_file(&version.name), bytes, Arc::clone(&next)),
-            Ok(false) => return Ok(Swap::Lost),
-            Err(error) => return Ok(Swap::Unknown(error)),
-        }
+        let Published { tag, is_hinted } =
+            match self.publish(&version, &next, bytes.clone(), listing.details.get(HINT_FILE)).await {
+                Ok(Some(published)) => published,
+                Ok(None) => return Ok(Swap::Lost),
+                Err(error) => return Ok(Swap::Unknown(error)),
+            };
+        remember_metadata(&self.storage, &self.metadata_file(&version.name), bytes, Arc::clone(&next), tag);
         let tidy = async {
-            self.put_hint(&version).await?;
+            if !is_hinted {
+                self.put_hint(&version).await?;
+            }
             base.retire(&next, &unlogged).await
         };
         match tidy.await {

@@ -81,6 +81,11 @@ pub(crate) trait TableHome: Debug + Send + Sync {
     /// Makes `next` current if `base` still is. An error means that it certainly did not.
     async fn swap(&self, base: &TableVersion, next: TableMetadata) -> Result<Swap>;
 
+    /// Whether a swap is lost if the table has changed in any way since its base. A REST catalog checks less.
+    fn notices_any_change(&self) -> bool {
+        false
+    }
+
     /// The catalog's address and the table's name, if that catalog can swap several tables at once.
     fn membership(&self) -> Option<(String, TableName)> {
         None

@@ -25,6 +25,11 @@ pub trait Catalog: Debug + Send + Sync {
     /// The names of all namespaces, which SQL calls schemas.
     async fn namespaces(&self) -> Result<Vec<String>>;
 
+    /// Whether a namespace exists. By default it is looked for among all.
+    async fn has_namespace(&self, namespace: &str) -> Result<bool> {
+        Ok(self.namespaces().await?.iter().any(|name| name == namespace))
+    }
+
     /// The names of a namespace's tables.
     async fn tables(&self, namespace: &str) -> Result<Vec<String>>;
 
@@ -97,6 +102,8 @@ pub struct Location {
 
 impl Location {
     /// Adds the storage properties that `CREATE CATALOG` takes, such as `s3.access-key-id`.
+    ///
+    /// When their credentials expire or are refused, Serac asks the catalog for the table's location again.
     pub fn with_properties(self, properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
         let more = properties.into_iter().map(|(key, value)| (key.into(), value.into()));
         let own = self.properties.iter().map(|(key, value)| (key.to_owned(), value.to_owned()));

@@ -4,6 +4,8 @@ mod adapter;
 mod connect;
 mod directory;
 mod folder;
+#[cfg(feature = "glue")]
+mod glue;
 mod home;
 mod interface;
 mod last_commit;

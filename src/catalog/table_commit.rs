@@ -83,7 +83,7 @@ impl TableCommit {
             let object = unfinished.add(self.base.object(&location)?);
             let bytes = Bytes::from(self.next.encode(gzip)?);
             object.put(bytes.clone()).await?;
-            remember_metadata(&self.base.storage, &location, bytes, self.next.clone().into());
+            remember_metadata(&self.base.storage, &location, bytes, self.next.clone().into(), None);
             object.sync_folders(4).await?;
             unfinished.keep();
             Ok((location, object))

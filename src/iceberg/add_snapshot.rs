@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use datafusion::common::{Result, exec_err, plan_err};
 use itertools::Itertools;
 use uuid::Uuid;
@@ -11,9 +12,10 @@ use super::data_file::{Content, FileKey, ManifestEntry, Status};
 use super::delete_index::DeleteIndex;
 use super::history::MAIN_ANCESTOR;
 use super::manifest_list::{ManifestFile, write_manifest_list};
-use super::manifest_writer::{ENTRIES_PER_MANIFEST, ManifestWriter};
+use super::manifest_writer::ManifestWriter;
 use super::metadata::{MAIN_BRANCH, Snapshot, TableMetadata};
 use super::new_snapshot::{NewSnapshot, Removal, Tidying};
+use super::reading::remember_list;
 use super::summary::summarize;
 use super::version::TableVersion;
 use crate::runtime::ErrorKind;
@@ -31,6 +33,17 @@ pub(crate) async fn add_snapshot(
     let mut metadata = TableMetadata::clone(&base.metadata);
     let version = metadata.format_version;
     let sequence_number = if version == 1 { 0 } else { metadata.last_sequence_number + 1 };
+    let rows_as_of = number_for_rows(base, change).await?.unwrap_or(sequence_number);
+    let added = change.added.iter().map(|file| ManifestEntry {
+        status: Status::Added,
+        snapshot_id: change.snapshot_id(),
+        sequence_number: rows_as_of,
+        file_sequence_number: Some(sequence_number),
+        file: Arc::clone(file),
+    });
+    let added = added.collect_vec();
+    let groups =
+        added.iter().cloned().into_group_map_by(|entry| (entry.file.content != Content::Data, entry.file.spec_id));
     let mut writer = ManifestWriter {
         base,
         new_files,
@@ -38,30 +51,18 @@ pub(crate) async fn add_snapshot(
         snapshot_id: change.snapshot_id(),
         sequence_number,
         written: vec![],
+        added: groups.into_iter().collect(),
+        unsent: vec![],
     };
-    let added = change.added.iter().map(|file| ManifestEntry {
-        status: Status::Added,
-        snapshot_id: writer.snapshot_id,
-        sequence_number,
-        file_sequence_number: Some(sequence_number),
-        file: Arc::clone(file),
-    });
-    let added = added.collect_vec();
-    let groups =
-        added.iter().cloned().into_group_map_by(|entry| (entry.file.content != Content::Data, entry.file.spec_id));
-    for (_, entries) in groups.into_iter().sorted_by_key(|(group, _)| *group) {
-        for entries in entries.chunks(ENTRIES_PER_MANIFEST) {
-            writer.write(entries).await?;
-        }
-    }
     let removed_keys = files_to_remove(base, change, &added).await?;
     let (kept, removed) = writer.remove(&removed_keys, change.tidying == Tidying::ForgetRemoved).await?;
+    writer.write_added().await?;
     let mut summary = summarize(change, &removed, metadata.snapshot());
     let kept = match change.tidying {
         Tidying::Rewrite(spec_id) => writer.rewrite(kept, spec_id, &mut summary).await?,
         _ => writer.merge_small(kept).await?,
     };
-    let mut manifests = writer.written;
+    let mut manifests = std::mem::take(&mut writer.written);
     manifests.extend(kept);
 
     let folder = metadata.metadata_folder();
@@ -88,13 +89,25 @@ pub(crate) async fn add_snapshot(
         metadata.next_row_id = Some(next_row_id);
     }
     let list = format!("{folder}/snap-{}-1-{}.avro", snapshot.snapshot_id, writer.name);
-    new_files.add(base.object(&list)?).put(write_manifest_list(version, &snapshot, &manifests)?).await?;
+    let bytes = Bytes::from(write_manifest_list(version, &snapshot, &manifests)?);
+    writer.queue(&list, bytes.clone()).await?;
+    writer.send().await?;
+    if base.is_remote() {
+        remember_list(&base.storage, &list, bytes);
+    }
     snapshot.manifest_list = Some(list);
 
     metadata.move_head(snapshot.snapshot_id, snapshot.timestamp_ms);
     metadata.last_sequence_number = sequence_number;
     metadata.snapshots.push(snapshot.into());
     Ok(metadata)
+}
+
+/// Rows that are only moved keep the sequence number at which they were read, if equality deletes have come since.
+/// Those then apply to the new files too.
+async fn number_for_rows(base: &TableVersion, change: &NewSnapshot) -> Result<Option<i64>> {
+    let Some(read_at) = change.read_at else { return Ok(None) };
+    Ok((!base.equality_deletes_after(read_at).await?.is_empty()).then_some(read_at))
 }
 
 /// Other writers spell locations in their own ways.
@@ -154,7 +167,9 @@ async fn files_to_remove(
     let is_judged =
         |delete: &&ManifestEntry| is_complete || delete.file.only_target().is_some_and(|path| known.contains(path));
     let mut unused = keys(&deletes.iter().copied().filter(is_judged).collect_vec());
-    for entry in data.iter().filter(|entry| !deletes.is_empty() && !removed.contains(&entry.file.key())) {
+    // New files are reached by old equality deletes if they keep an older sequence number.
+    let after = data.iter().copied().chain(added.iter().filter(|entry| entry.file.content == Content::Data));
+    for entry in after.filter(|entry| !deletes.is_empty() && !removed.contains(&entry.file.key())) {
         for delete in index.deletes_of(entry)? {
             unused.remove(&delete.file.key());
         }

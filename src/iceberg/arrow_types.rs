@@ -10,6 +10,7 @@ use datafusion::arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 use datafusion::common::{Result, plan_err};
 use itertools::Itertools;
 
+use super::carried::variant_fields;
 use super::schema::{Field, FieldPath, Schema, Type};
 
 pub(crate) const UTC: &str = "UTC";
@@ -49,7 +50,8 @@ impl Type {
             Self::String => DataType::Utf8,
             Self::Uuid => DataType::FixedSizeBinary(16),
             Self::Fixed(length) => DataType::FixedSizeBinary(*length),
-            Self::Binary => DataType::Binary,
+            Self::Binary | Self::Shape(_) => DataType::Binary,
+            Self::Variant => DataType::Struct(variant_fields(true)),
             Self::Unknown | Self::Unsupported(_) => DataType::Null,
             Self::Struct(fields) => DataType::Struct(fields.iter().map(|field| nested(&field.name, field)).collect()),
             Self::List(element) => DataType::List(Arc::new(nested("item", element))),

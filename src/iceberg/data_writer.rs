@@ -12,7 +12,7 @@ use super::metrics::MetricsCollector;
 use super::reserved;
 use super::schema::Field;
 use crate::parquet::{Copyable, OldFile, ParquetWriter};
-use crate::storage::Object;
+use crate::storage::{Object, Upload};
 
 pub(crate) struct DataFileWriter {
     pub(crate) parquet: ParquetWriter,
@@ -22,9 +22,9 @@ pub(crate) struct DataFileWriter {
 
 impl DataFileWriter {
     /// `first` are the first rows that will be written.
-    pub(crate) fn new(format: &Arc<FileFormat>, object: Object, first: &RecordBatch) -> Result<Self> {
+    pub(crate) fn new(format: &Arc<FileFormat>, upload: Upload, first: &RecordBatch) -> Result<Self> {
         let first = format.schema.stored_columns().map(|(index, _)| Arc::clone(first.column(index))).collect_vec();
-        let parquet = ParquetWriter::new(&format.parquet, object, &first)?;
+        let parquet = ParquetWriter::new(&format.parquet, upload, &first)?;
         Ok(Self { parquet, format: Arc::clone(format), metrics: MetricsCollector::new(format) })
     }
 
@@ -39,18 +39,19 @@ impl DataFileWriter {
         self.parquet.write(prepared, batches.iter().map(RecordBatch::num_rows).sum()).await
     }
 
-    /// Syncs the file, and completes `description` with what is in it.
-    pub(crate) async fn finish(self, description: DataFile) -> Result<DataFile> {
-        let (footer, size) = self.parquet.finish().await?;
+    /// Completes `description` with what is in the file. It is stored once the upload is finished.
+    pub(crate) async fn close(self, description: DataFile) -> Result<(DataFile, Upload)> {
+        let (footer, size, upload) = self.parquet.close().await?;
         let groups = footer.row_groups();
-        Ok(DataFile {
+        let file = DataFile {
             format: DataFile::PARQUET.into(),
             record_count: footer.file_metadata().num_rows() as u64,
             size,
             metrics: self.metrics.finish(&self.format, groups),
             split_offsets: Some(groups.iter().map(|group| group.column(0).byte_range().0 as i64).collect()),
             ..description
-        })
+        };
+        Ok((file, upload))
     }
 }
 

@@ -104,7 +104,7 @@ impl TableDefinition {
 fn number_fields(fields: &mut [Field], old_fields: &[Field], last_id: &mut FieldId) {
     let is_same = |old: &Field, new: &Field| {
         let is_same_nesting =
-            !new.field_type.is_primitive() && discriminant(&old.field_type) == discriminant(&new.field_type);
+            !new.field_type.children().is_empty() && discriminant(&old.field_type) == discriminant(&new.field_type);
         old.name == new.name && (is_same_nesting || old.field_type.widens_to(&new.field_type))
     };
     let kept = fields.iter().map(|field| old_fields.iter().find(|old| is_same(old, field))).collect_vec();
@@ -178,7 +178,13 @@ impl TableMetadata {
     pub(super) fn set_sort_order(&mut self, keys: &[SortKey]) -> Result<()> {
         let field = |key: &SortKey| {
             let (source_id, transform) = (self.resolve(&key.term)?.field.id, key.term.transform.clone());
-            Ok(SortField { transform, source_id, direction: key.direction, null_order: key.null_order })
+            Ok(SortField {
+                transform,
+                source_id,
+                source_ids: vec![],
+                direction: key.direction,
+                null_order: key.null_order,
+            })
         };
         let fields: Vec<_> = keys.iter().map(field).collect::<Result<_>>()?;
         if let Some(old) = self.sort_orders.iter().find(|old| old.fields == fields) {
@@ -272,7 +278,7 @@ impl TableMetadata {
             );
         }
         self.last_partition_id = self.last_partition_id.max(field_id);
-        Ok(PartitionField { name, transform, source_id, field_id })
+        Ok(PartitionField { name, transform, source_id, source_ids: vec![], field_id })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
-use datafusion::parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
+use datafusion::parquet::basic::{BrotliLevel, Compression, GzipLevel, LogicalType, ZstdLevel};
 use datafusion::parquet::file::properties::{
     EnabledStatistics, WriterProperties, WriterPropertiesBuilder, WriterVersion,
 };
@@ -66,7 +66,12 @@ impl FileFormat {
         let mut tracked = Vec::new();
         let [_, bloom_prefix, fpp_prefix, ndv_prefix, statistics_prefix] = COLUMN_PREFIXES;
         for (leaf, column) in schema.parquet.columns().iter().enumerate() {
-            let Some(path) = by_id.path_of(column.self_type().get_basic_info().id()) else { continue };
+            let about = column.self_type().get_basic_info();
+            // The least and greatest bytes of a shape are not its bounds.
+            if matches!(about.logical_type_ref(), Some(LogicalType::Geometry(_) | LogicalType::Geography(_))) {
+                builder = builder.set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
+            }
+            let Some(path) = about.has_id().then(|| by_id.path_of(about.id())).flatten() else { continue };
             let name = path.name();
             if metadata.flag(&format!("{bloom_prefix}{name}"), false)? {
                 let fpp = metadata.number(&format!("{fpp_prefix}{name}"), 0.01, 1e-9..=0.999)?;

@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use datafusion::common::{Result, plan_err};
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::ObjectMeta;
+use itertools::Itertools;
 use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::data_file::Content;
 use super::history::STATISTICS_KEYS;
 use super::metadata::{Snapshot, TableMetadata};
 use super::version::TableVersion;
-use crate::storage::{CONCURRENT_REQUESTS, Object, absolute_location};
+use crate::runtime::{ErrorKind, message_of};
+use crate::storage::{CONCURRENT_REQUESTS, Object, absolute_location, forbids_listing, is_remote};
 
 pub(crate) struct Garbage {
     pub(crate) object: Object,
@@ -51,13 +53,45 @@ impl TableMetadata {
 pub(crate) struct Inventory {
     root: Object,
     files: Vec<ObjectMeta>,
+    /// Why the store lists nothing, if so. Only the files that the table names can be found then.
+    refusal: Option<String>,
 }
 
 impl Inventory {
     pub(crate) async fn of(table: &TableVersion) -> Result<Self> {
         table.metadata.check_owns_files()?;
         let root = table.object(&absolute_location(&table.metadata.location)?)?;
-        Ok(Self { files: root.inventory().await?, root })
+        match root.inventory().await {
+            Err(error) if root.is_remote() && forbids_listing(&error) => {
+                Ok(Self { files: vec![], root, refusal: Some(message_of(&error)) })
+            }
+            files => Ok(Self { files: files?, root, refusal: None }),
+        }
+    }
+
+    /// An error that says why orphans cannot be found, if so.
+    pub(crate) fn check_listed(&self) -> Result<()> {
+        let refuse = |cause| {
+            ErrorKind::Denied.fail(format!(
+                "orphan files cannot be found, since the store does not list the table's folder: {cause}"
+            ))
+        };
+        self.refusal.as_ref().map_or(Ok(()), refuse)
+    }
+
+    /// With those of `named` that are there, where nothing could be listed.
+    async fn with_named<'a>(&self, table: &TableVersion, named: impl Iterator<Item = &'a String>) -> Result<Self> {
+        let objects =
+            named.filter_map(|location| table.object(location).ok()).filter(|file| file.is_inside(&self.root));
+        let find = |file: Object| async move {
+            match file.store.head(&file.path).await {
+                Err(object_store::Error::NotFound { .. }) => Ok(None),
+                found => found.map(Some),
+            }
+        };
+        let found = stream::iter(objects.unique_by(|file| file.path.clone()).map(find).collect_vec());
+        let files: Vec<_> = found.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await?;
+        Ok(Self { root: self.root.clone(), files: files.into_iter().flatten().collect(), refusal: None })
     }
 
     /// The files that `before` names and `table` does not, and those that neither names and that
@@ -70,11 +104,24 @@ impl Inventory {
     ) -> Result<Vec<Garbage>> {
         let mut needed = named_files(table, &table.metadata, table.metadata.snapshots.iter(), false).await?;
         needed.extend(metadata_files(table));
-        let needed = self.locate(table, needed)?;
         let kept: HashSet<_> = table.metadata.snapshots.iter().map(|snapshot| snapshot.snapshot_id).collect();
         let gone = before.snapshots.iter().filter(|snapshot| !kept.contains(&snapshot.snapshot_id));
-        let expired = self.locate(table, named_files(table, before, gone, true).await?)?;
+        let expired = named_files(table, before, gone, true).await?;
+        if self.refusal.is_none() {
+            return self.sort_out(table, needed, expired, orphans_until_ms).await;
+        }
+        let found = self.with_named(table, expired.keys().filter(|location| !needed.contains_key(*location))).await?;
+        found.sort_out(table, needed, expired, i64::MIN).await
+    }
 
+    async fn sort_out(
+        &self,
+        table: &TableVersion,
+        needed: NamedFiles,
+        expired: NamedFiles,
+        orphans_until_ms: i64,
+    ) -> Result<Vec<Garbage>> {
+        let (needed, expired) = (self.locate(table, needed)?, self.locate(table, expired)?);
         let unneeded = self.files.iter().filter(|file| !needed.may_be(&file.location));
         let (named, unnamed): (Vec<_>, Vec<_>) = unneeded.partition(|file| expired.paths.contains_key(&file.location));
         let own_folders = [table.metadata.data_folder(), table.metadata.metadata_folder()]
@@ -126,7 +173,7 @@ impl Inventory {
         let (mut located, mut folders) = (Located::default(), HashMap::new());
         for (location, kind) in &locations {
             let (folder, name) = location.rsplit_once('/').unwrap_or(("", location));
-            let folder = folders.entry(folder).or_insert_with(|| table.object(&absolute_location(folder).ok()?).ok());
+            let folder = folders.entry(folder).or_insert_with(|| folder_object(table, folder));
             let in_own_store = folder.as_ref().filter(|folder| folder.store_url == self.root.store_url);
             match in_own_store.and_then(|folder| Path::parse(format!("{}/{name}", folder.path)).ok()) {
                 Some(path) if listed.contains(&path) => drop(located.paths.insert(path, *kind)),
@@ -135,6 +182,15 @@ impl Inventory {
         }
         Ok(located)
     }
+}
+
+/// A remote folder may end in a slash of its own, which only a file's location shows.
+fn folder_object(table: &TableVersion, folder: &str) -> Option<Object> {
+    if !is_remote(folder) {
+        return table.object(&absolute_location(folder).ok()?).ok();
+    }
+    let file = table.object(&format!("{folder}/file")).ok()?;
+    Some(file.with_path(file.path.parent()?))
 }
 
 #[derive(Default)]
@@ -152,9 +208,12 @@ impl Located {
 
 /// The files inside its location that a table names.
 pub(crate) async fn purgeable_files(table: &TableVersion) -> Result<Vec<Object>> {
-    let inventory = Inventory::of(table).await?;
+    let mut inventory = Inventory::of(table).await?;
     let mut named = named_files(table, &table.metadata, table.metadata.snapshots.iter(), true).await?;
     named.extend(metadata_files(table));
+    if inventory.refusal.is_some() {
+        inventory = inventory.with_named(table, named.keys()).await?;
+    }
     Ok(inventory.locate(table, named)?.paths.into_keys().map(|path| inventory.root.with_path(path)).collect())
 }
 

@@ -208,7 +208,8 @@ pub(super) fn write_manifest(
             // A new file inherits its sequence numbers, so that its manifest outlives a retry.
             let is_settled = entry.status != Status::Added;
             encoder.optional(Some(entry.snapshot_id), Encoder::long);
-            encoder.optional(Some(entry.sequence_number).filter(|_| is_settled), Encoder::long);
+            let has_older_rows = entry.file_sequence_number != Some(entry.sequence_number);
+            encoder.optional(Some(entry.sequence_number).filter(|_| is_settled || has_older_rows), Encoder::long);
             encoder.optional(entry.file_sequence_number.filter(|_| is_settled), Encoder::long);
         }
         write_file(encoder, version, &types, &entry.file)

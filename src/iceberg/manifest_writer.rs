@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use datafusion::common::{Result, exec_err};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
@@ -14,9 +15,12 @@ use super::datum::Datum;
 use super::manifest::{writable_partition_types, write_manifest};
 use super::manifest_list::ManifestFile;
 use super::version::TableVersion;
-use crate::storage::{CONCURRENT_REQUESTS, NewFiles};
+use crate::storage::{CONCURRENT_REQUESTS, NewFiles, Object};
 
-pub(super) const ENTRIES_PER_MANIFEST: usize = 10_000;
+const ENTRIES_PER_MANIFEST: usize = 10_000;
+/// A manifest that grew with each change would make each change slower.
+const MOST_JOINED_ENTRIES: usize = 1000;
+const MOST_UNSENT_BYTES: usize = 16 << 20;
 
 pub(super) struct ManifestWriter<'a> {
     pub(super) base: &'a TableVersion,
@@ -25,6 +29,10 @@ pub(super) struct ManifestWriter<'a> {
     pub(super) snapshot_id: i64,
     pub(super) sequence_number: i64,
     pub(super) written: Vec<ManifestFile>,
+    /// New entries, by whether they are deletes and by spec. They join a manifest that is written anyway, if they can.
+    pub(super) added: BTreeMap<(bool, i32), Vec<ManifestEntry>>,
+    /// The files that are not stored yet, so that they can be stored side by side.
+    pub(super) unsent: Vec<(Object, Bytes)>,
 }
 
 impl ManifestWriter<'_> {
@@ -63,6 +71,11 @@ impl ManifestWriter<'_> {
                 }
             }
             entries.retain(|entry| !forgets || entry.status != Status::Deleted);
+            if let Some(added) = self.added.get_mut(&(manifest.holds_deletes, manifest.spec_id))
+                && entries.len() + added.len() <= MOST_JOINED_ENTRIES
+            {
+                entries.splice(..0, std::mem::take(added));
+            }
             self.write(&entries).await?;
         }
         let found: HashSet<_> = removed.iter().map(|file| file.key()).collect();
@@ -70,6 +83,18 @@ impl ManifestWriter<'_> {
             Some((path, _)) => exec_err!("{path} is no longer part of the table"),
             None => Ok((kept, removed)),
         }
+    }
+
+    /// Writes the new entries that have not joined another manifest. Theirs come first.
+    pub(super) async fn write_added(&mut self) -> Result<()> {
+        let before = self.written.len();
+        for entries in std::mem::take(&mut self.added).into_values() {
+            for entries in entries.chunks(ENTRIES_PER_MANIFEST) {
+                self.write(entries).await?;
+            }
+        }
+        self.written.rotate_left(before);
+        Ok(())
     }
 
     /// Where small manifests of one kind have piled up, merges the newest into one. So that no commit
@@ -130,7 +155,27 @@ impl ManifestWriter<'_> {
         Ok(entries)
     }
 
-    pub(super) async fn write(&mut self, entries: &[ManifestEntry]) -> Result<()> {
+    pub(super) async fn queue(&mut self, location: &str, bytes: Bytes) -> Result<()> {
+        if self.unsent.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() >= MOST_UNSENT_BYTES {
+            self.send().await?;
+        }
+        self.unsent.push((self.new_files.add(self.base.object(location)?), bytes));
+        Ok(())
+    }
+
+    /// Lets every write end, also after a failure, so that none outlasts the clean-up.
+    pub(super) async fn send(&mut self) -> Result<()> {
+        let writes =
+            std::mem::take(&mut self.unsent).into_iter().map(|(file, bytes)| async move { file.put(bytes).await });
+        stream::iter(writes.collect_vec())
+            .buffer_unordered(CONCURRENT_REQUESTS)
+            .collect::<Vec<_>>()
+            .await
+            .into_iter()
+            .collect()
+    }
+
+    async fn write(&mut self, entries: &[ManifestEntry]) -> Result<()> {
         let Some(first) = entries.first() else { return Ok(()) };
         let metadata = &self.base.metadata;
         let spec = metadata.spec_by_id(first.file.spec_id)?;
@@ -148,7 +193,7 @@ impl ManifestWriter<'_> {
         };
         manifest.count(entries);
         manifest.summarize_partitions(entries, &writable_partition_types(metadata, spec)?);
-        self.new_files.add(self.base.object(&manifest.path)?).put(bytes).await?;
+        self.queue(&manifest.path, bytes.into()).await?;
         self.written.push(manifest);
         Ok(())
     }

@@ -79,7 +79,11 @@ pub(crate) struct PartitionSpec {
 pub(crate) struct PartitionField {
     pub(crate) name: String,
     pub(crate) transform: Transform,
+    #[serde(default = "no_source", skip_serializing_if = "is_no_source")]
     pub(crate) source_id: FieldId,
+    /// In the place of `source_id`, for a transform of several columns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) source_ids: Vec<FieldId>,
     #[serde(default)]
     pub(crate) field_id: FieldId,
 }
@@ -95,9 +99,33 @@ pub(crate) struct SortOrder {
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct SortField {
     pub(crate) transform: Transform,
+    #[serde(default = "no_source", skip_serializing_if = "is_no_source")]
     pub(crate) source_id: FieldId,
+    /// In the place of `source_id`, for a transform of several columns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) source_ids: Vec<FieldId>,
     pub(crate) direction: Direction,
     pub(crate) null_order: NullOrder,
+}
+
+/// No column has this id, so nothing is concluded from such a field, and nothing written by it.
+fn no_source() -> FieldId {
+    -1
+}
+
+fn is_no_source(id: &FieldId) -> bool {
+    *id == no_source()
+}
+
+/// One source is kept as `source-id`, which every reader knows.
+fn settle_sources(one: &mut FieldId, several: &mut Vec<FieldId>) -> Result<()> {
+    match several[..] {
+        [] if is_no_source(one) => return exec_err!("a partition or sort field has no source column"),
+        [] => {}
+        [only] => (*one, *several) = (only, vec![]),
+        _ => *one = no_source(),
+    }
+    Ok(())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -194,6 +222,12 @@ impl TableMetadata {
         json.retain(|_, value| !value.is_null());
         lift_v1_keys(&mut json);
         let mut metadata: Self = serde_json::from_value(json.into()).map_err(invalid)?;
+        for field in metadata.partition_specs.iter_mut().flat_map(|spec| &mut spec.fields) {
+            settle_sources(&mut field.source_id, &mut field.source_ids)?;
+        }
+        for field in metadata.sort_orders.iter_mut().flat_map(|order| &mut order.fields) {
+            settle_sources(&mut field.source_id, &mut field.source_ids)?;
+        }
         metadata.fill_gaps();
         metadata.check_references()?;
         Ok(metadata)

@@ -14,6 +14,8 @@ pub(crate) struct NewSnapshot {
     pub(crate) id: Uuid,
     /// Whether the rows stay the same, and only their files change.
     pub(crate) keeps_rows: bool,
+    /// If so, the sequence number of the committed snapshot that they were read from.
+    pub(crate) read_at: Option<i64>,
     pub(crate) added: Vec<Arc<DataFile>>,
     pub(crate) removal: Removal,
     pub(crate) summary: BTreeMap<String, String>,
@@ -47,6 +49,7 @@ impl NewSnapshot {
         Self {
             id: Uuid::new_v4(),
             keeps_rows: false,
+            read_at: None,
             added: added.into_iter().map(Arc::new).collect(),
             removal,
             summary: BTreeMap::new(),

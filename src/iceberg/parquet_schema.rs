@@ -12,6 +12,7 @@ use datafusion::parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type a
 use itertools::Itertools;
 
 use super::arrow_types::with_parent_nulls;
+use super::carried::{VARIANT_PARTS, VARIANT_VERSION, check_shapes, shape_annotation, stored_variants, variant_fields};
 use super::datum::decimal_width;
 use super::schema::{Field, Type};
 
@@ -60,6 +61,7 @@ fn stored_field(field: &Field) -> arrow::Field {
         Type::Struct(_) => DataType::Struct(children().into()),
         Type::List(element) => DataType::List(Arc::new(stored_field(element))),
         Type::Map(_) => DataType::Map(Arc::new(arrow::Field::new_struct("key_value", children(), false)), false),
+        Type::Variant => DataType::Struct(variant_fields(false)),
         primitive => primitive.to_arrow(),
     };
     arrow::Field::new(&field.name, data_type, !field.required)
@@ -88,6 +90,8 @@ fn prepare(
         )?)
     };
     Ok(match (&field.field_type, to) {
+        (Type::Variant, _) => stored_variants(&array, name)?,
+        (Type::Shape(_), _) => check_shapes(&array, name).map(|()| array)?,
         (_, DataType::Struct(to)) => Arc::new(children(array.as_struct(), to, nulls.as_ref())?),
         (Type::List(element), DataType::List(to)) => {
             let list = array.as_list::<i32>();
@@ -145,6 +149,15 @@ fn parquet_type(field: &Field) -> Result<ParquetType> {
         Type::Struct(fields) => return group(None, parquet_fields(fields)?),
         Type::List(_) => return repeated("list", LogicalType::List),
         Type::Map(_) => return repeated("key_value", LogicalType::Map),
+        Type::Variant => {
+            // They have no ids, and are known by their names.
+            let part = |name| {
+                ParquetType::primitive_type_builder(name, Physical::BYTE_ARRAY).with_repetition(Repetition::REQUIRED)
+            };
+            let parts = VARIANT_PARTS.into_iter().map(|name| part(name).build().map(Arc::new)).try_collect()?;
+            return group(Some(LogicalType::variant(Some(VARIANT_VERSION as i8))), parts);
+        }
+        Type::Shape(name) => (of(Physical::BYTE_ARRAY), Some(shape_annotation(name)?)),
         Type::Unknown | Type::Unsupported(_) => return plan_err!("the type {} cannot be stored", field.field_type),
         Type::Boolean => (of(Physical::BOOLEAN), None),
         Type::Int => (of(Physical::INT32), None),

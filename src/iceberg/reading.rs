@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, exec_err, not_impl_err};
+use uuid::Uuid;
 
 use super::data_file::{ManifestEntry, Status};
 use super::manifest::read_manifest;
@@ -12,7 +13,7 @@ use super::manifest_list::{ManifestFile, read_manifest_list};
 use super::metadata::{Snapshot, TableMetadata};
 use super::schema::Type;
 use crate::runtime::{joined, unreadable};
-use crate::storage::Storage;
+use crate::storage::{Storage, Tag};
 
 /// The forms in which the cache has a file.
 const AS_BYTES: u64 = 0;
@@ -26,28 +27,56 @@ const METADATA_BYTES_PER_BYTE: usize = 6;
 
 /// The newest metadata file that was seen in a folder.
 struct SeenMetadata {
+    location: String,
+    tag: Option<Tag>,
     bytes: Bytes,
     metadata: Arc<TableMetadata>,
 }
 
-/// It is read each time, since a table that was dropped and created again has the same file names.
-pub(super) async fn read_metadata(storage: &Storage, location: &str) -> Result<Arc<TableMetadata>> {
-    let bytes = storage.object(location)?.read().await?;
-    if let Some(seen) =
-        storage.cache().get::<SeenMetadata>(folder_of(location), PARSED).filter(|seen| seen.bytes == bytes)
+/// A table that was dropped and created again may have the same file names. So the file is read again, unless it is
+/// remote and a UUID in its name, or the tag that a listing has just given it, shows that it is the same.
+pub(super) async fn read_metadata(storage: &Storage, location: &str, tag: Option<&Tag>) -> Result<Arc<TableMetadata>> {
+    let (object, seen) = (storage.object(location)?, storage.cache().get::<SeenMetadata>(folder_of(location), PARSED));
+    let name = object.path.filename().unwrap_or_default();
+    let is_unique =
+        name.split_once('-').and_then(|(_, rest)| rest.get(..36)).is_some_and(|id| Uuid::try_parse(id).is_ok());
+    if let Some(seen) = seen.as_ref().filter(|seen| object.is_remote() && seen.location == location)
+        && (is_unique || (tag.is_some() && tag == seen.tag.as_ref()))
     {
         return Ok(Arc::clone(&seen.metadata));
     }
-    let metadata = Arc::new(TableMetadata::parse(&bytes).map_err(unreadable(location))?);
-    remember_metadata(storage, location, bytes, Arc::clone(&metadata));
+    let (bytes, tag) = object.read_with_tag().await?;
+    let metadata = match seen.filter(|seen| seen.bytes == bytes) {
+        Some(seen) if seen.location == location && seen.tag == tag => return Ok(Arc::clone(&seen.metadata)),
+        Some(seen) => Arc::clone(&seen.metadata),
+        None => Arc::new(TableMetadata::parse(&bytes).map_err(unreadable(location))?),
+    };
+    remember_metadata(storage, location, bytes, Arc::clone(&metadata), tag);
     Ok(metadata)
 }
 
 /// `bytes` are the file that holds `metadata`.
-pub(crate) fn remember_metadata(storage: &Storage, location: &str, bytes: Bytes, metadata: Arc<TableMetadata>) {
+pub(crate) fn remember_metadata(
+    storage: &Storage,
+    location: &str,
+    bytes: Bytes,
+    metadata: Arc<TableMetadata>,
+    tag: Option<Tag>,
+) {
     debug_assert_eq!(TableMetadata::parse(&bytes).ok().as_ref(), Some(&*metadata));
-    let size = METADATA_BYTES_PER_BYTE * bytes.len();
-    storage.cache().put(folder_of(location), PARSED, Arc::new(SeenMetadata { bytes, metadata }), size);
+    let (size, seen) =
+        (METADATA_BYTES_PER_BYTE * bytes.len(), SeenMetadata { location: location.into(), tag, bytes, metadata });
+    storage.cache().put(folder_of(location), PARSED, Arc::new(seen), size);
+}
+
+/// Whether no other metadata file has been seen in its folder since this one.
+pub(super) fn is_last_seen(storage: &Storage, location: &str) -> bool {
+    storage.cache().get::<SeenMetadata>(folder_of(location), PARSED).is_some_and(|seen| seen.location == location)
+}
+
+/// For a manifest list that has just been written, which the next commit will need.
+pub(super) fn remember_list(storage: &Storage, location: &str, bytes: Bytes) {
+    storage.cache().put(location, AS_BYTES, Arc::new(bytes.clone()), bytes.len());
 }
 
 fn folder_of(location: &str) -> &str {

@@ -41,6 +41,10 @@ pub(crate) enum Type {
     List(Box<Field>),
     /// The key and the value.
     Map(Box<[Field; 2]>),
+    /// Serac carries the values of these two, and does not look inside them.
+    Variant,
+    /// `geometry` or `geography`, by its name with its parameters.
+    Shape(String),
     /// A type with no Arrow form, kept by name so that it can be refused by name.
     Unsupported(String),
 }
@@ -152,7 +156,9 @@ impl Schema {
                     Type::Struct(children) if children.is_empty() => {
                         return plan_err!("column \"{name}\" is a struct with no field, which Parquet cannot store");
                     }
-                    Type::Unknown | Type::Timestamp { nanos: true, .. } if format_version < 3 => {
+                    Type::Unknown | Type::Timestamp { nanos: true, .. } | Type::Variant | Type::Shape(_)
+                        if format_version < 3 =>
+                    {
                         return needs_v3(&format!("the type {field_type}"));
                     }
                     _ if format_version < 3 && (initial_default.is_some() || write_default.is_some()) => {
@@ -237,8 +243,9 @@ impl Type {
         }
     }
 
+    /// Whether its values are single, and have an order.
     pub(crate) fn is_primitive(&self) -> bool {
-        !matches!(self, Self::Struct(_) | Self::List(_) | Self::Map(_))
+        !matches!(self, Self::Struct(_) | Self::List(_) | Self::Map(_) | Self::Variant | Self::Shape(_))
     }
 
     pub(crate) fn is_floating(&self) -> bool {
@@ -259,10 +266,13 @@ impl Type {
                 .filter(|length| (1..=MAX_FIXED_LENGTH).contains(length))
                 .map(Self::Fixed);
         }
+        if matches!(name.split('(').next(), Some("geometry" | "geography")) {
+            return Some(Self::Shape(name.into()));
+        }
         let timestamps = [(false, false), (false, true), (true, false), (true, true)];
         [Self::Boolean, Self::Int, Self::Long, Self::Float, Self::Double, Self::Date, Self::Time]
             .into_iter()
-            .chain([Self::String, Self::Uuid, Self::Binary, Self::Unknown])
+            .chain([Self::String, Self::Uuid, Self::Binary, Self::Unknown, Self::Variant])
             .chain(timestamps.map(|(nanos, zoned)| Self::Timestamp { nanos, zoned }))
             .find(|known| known.to_string() == name)
     }
@@ -293,7 +303,8 @@ impl fmt::Display for Type {
             }
             Self::List(element) => write!(f, "list<{}>", element.field_type),
             Self::Map(entry) => write!(f, "map<{}, {}>", entry[0].field_type, entry[1].field_type),
-            Self::Unsupported(name) => f.write_str(name),
+            Self::Variant => f.write_str("variant"),
+            Self::Shape(name) | Self::Unsupported(name) => f.write_str(name),
         }
     }
 }

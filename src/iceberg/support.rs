@@ -4,7 +4,7 @@ use datafusion::common::{Result, not_impl_err};
 
 use super::file_format::FileFormat;
 use super::manifest::writable_partition_types;
-use super::metadata::{NEWEST_FORMAT_VERSION, TableMetadata};
+use super::metadata::{NEWEST_FORMAT_VERSION, SortField, TableMetadata};
 use super::properties;
 use super::properties::RowLevelKind;
 use super::transform::Transform;
@@ -25,7 +25,9 @@ impl TableMetadata {
         for spec in &self.partition_specs {
             writable_partition_types(self, spec)?;
         }
-        if let Some(field) = self.sort_fields().iter().find(|field| matches!(field.transform, Transform::Unknown(_))) {
+        let is_unknown =
+            |field: &&SortField| matches!(field.transform, Transform::Unknown(_)) || !field.source_ids.is_empty();
+        if let Some(field) = self.sort_fields().iter().find(is_unknown) {
             return not_impl_err!("the sort order has the unsupported transform '{}'", field.transform);
         }
         self.validate_properties()

@@ -38,6 +38,8 @@ impl Transform {
         use Type::*;
         match (self, source) {
             (_, Struct(_) | List(_) | Map(_) | Unsupported(_)) => None,
+            (Self::Void, Variant | Shape(_)) => Some(Int),
+            (_, Variant | Shape(_)) => None,
             (Self::Identity | Self::Void, _) => Some(source.clone()),
             (Self::Bucket(_), Boolean | Float | Double | Unknown) => None,
             (Self::Bucket(_), _) | (Self::Year | Self::Month, Date | Timestamp { .. }) => Some(Int),

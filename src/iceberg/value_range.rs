@@ -58,6 +58,19 @@ impl ValueRange {
         }
     }
 
+    /// For a column that has no NaN. NULL counts as a value, as it does for an equality delete.
+    pub(super) fn may_share_value(&self, other: &Self) -> bool {
+        let is_below = |low: &Self, high: &Self| {
+            low.upper
+                .as_ref()
+                .zip(high.lower.as_ref())
+                .and_then(|(a, b)| a.compare(b))
+                .is_some_and(|order| order.is_lt())
+        };
+        (self.may_be_null && other.may_be_null)
+            || (self.may_have_value && other.may_have_value && !is_below(self, other) && !is_below(other, self))
+    }
+
     /// Adds what the values of a partition field say about its source column.
     pub(super) fn narrow_by_partition(&mut self, of: &Type, transform: &Transform, partition: Self) {
         if matches!(transform, Transform::Void | Transform::Unknown(_)) {

@@ -16,8 +16,8 @@ use super::manifest_list::ManifestFile;
 use super::metadata::{MAIN_BRANCH, MetadataLogEntry, Snapshot, TableMetadata};
 use super::predicate::Predicate;
 use super::pruner::Pruner;
-use super::reading::{entries_of, manifests_of, read_metadata, removed_entries_of};
-use crate::storage::{CONCURRENT_REQUESTS, Object, Storage, same_location};
+use super::reading::{entries_of, is_last_seen, manifests_of, read_metadata, removed_entries_of};
+use crate::storage::{CONCURRENT_REQUESTS, KeptFiles, Object, Storage, Tag, delete_all, is_remote, same_location};
 
 /// A data file's place in a snapshot: its manifest's index, then its entry's.
 pub(crate) type FileId = u64;
@@ -59,6 +59,8 @@ pub(crate) struct TableVersion {
     pub(crate) storage: Storage,
     manifests: OnceCell<Vec<ManifestFile>>,
     entries: Mutex<HashMap<usize, Arc<Vec<ManifestEntry>>>>,
+    /// Small remote files in which a statement has looked for rows to change. It will read some again.
+    pub(crate) kept_files: KeptFiles,
 }
 
 impl TableVersion {
@@ -77,6 +79,7 @@ impl TableVersion {
             storage,
             manifests: OnceCell::new(),
             entries: Mutex::default(),
+            kept_files: KeptFiles::default(),
         }
     }
 
@@ -151,20 +154,36 @@ impl TableVersion {
         if let Some(location) = &self.metadata_location {
             self.object(location)?.leave_page_cache();
         }
+        let mut files = vec![];
         for location in unlogged.iter().filter(|_| next.deletes_old_metadata().unwrap_or(false)) {
             let (folder, _) = location.rsplit_once('/').unwrap_or_default();
             let own_folders = [next.metadata_folder(), format!("{}/metadata", next.location)];
             if own_folders.iter().any(|own| same_location(own, folder)) {
-                self.object(location)?.delete().await?;
+                files.push(self.object(location)?);
             }
         }
-        Ok(())
+        delete_all(files).await
     }
 
     /// Reads a metadata file.
     pub(crate) async fn open(storage: &Storage, location: String, known: Option<&Arc<Self>>) -> Result<Arc<Self>> {
-        let metadata = read_metadata(storage, &location).await?;
-        Ok(Self::new(metadata, Some(location), storage.clone()).or_known(known))
+        Ok(Self::open_listed(storage, location, None).await?.or_known(known))
+    }
+
+    /// `tag` is what a listing has just said of the file.
+    pub(crate) async fn open_listed(storage: &Storage, location: String, tag: Option<&Tag>) -> Result<Self> {
+        let metadata = read_metadata(storage, &location, tag).await?;
+        Ok(Self::new(metadata, Some(location), storage.clone()))
+    }
+
+    /// Whether each request for its files is a round trip.
+    pub(crate) fn is_remote(&self) -> bool {
+        is_remote(&self.metadata.location)
+    }
+
+    /// Whether this process has seen no other version of the table since.
+    pub(crate) fn is_last_seen(&self) -> bool {
+        self.metadata_location.as_ref().is_some_and(|location| is_last_seen(&self.storage, location))
     }
 
     /// `known`, with the manifests that it has read, if it is this version.
@@ -194,9 +213,10 @@ impl TableVersion {
     ) -> Result<Vec<LiveFile>> {
         let pruner = Pruner::new(&self.metadata);
         let wanted = |manifest: &ManifestFile| pruner.manifest(predicate, manifest).may_be_true;
-        let data =
-            self.entries_where(|manifest| !manifest.holds_deletes && choose(manifest) && wanted(manifest)).await?;
-        let deletes = self.entries_where(|manifest| manifest.holds_deletes && wanted(manifest)).await?;
+        let (data, deletes) = futures::try_join!(
+            self.entries_where(|manifest| !manifest.holds_deletes && choose(manifest) && wanted(manifest)),
+            self.entries_where(|manifest| manifest.holds_deletes && wanted(manifest)),
+        )?;
         let index = DeleteIndex::new(&self.metadata, deletes.iter().flat_map(|(_, entries)| entries.iter()))?;
         let mut files = Vec::new();
         for (manifest, entries) in &data {
@@ -231,6 +251,13 @@ impl TableVersion {
             files.push(LiveFile { id: *id, file, sequence_number: entry.sequence_number, deletes });
         }
         Ok(files)
+    }
+
+    pub(crate) async fn equality_deletes_after(&self, sequence_number: i64) -> Result<Vec<ManifestEntry>> {
+        let manifests = self.entries_where(|own| own.holds_deletes && own.sequence_number > sequence_number).await?;
+        let entries = manifests.iter().flat_map(|(_, entries)| entries.iter());
+        let is_new = |entry: &&ManifestEntry| entry.sequence_number > sequence_number;
+        Ok(entries.filter(|entry| entry.file.content == Content::EqualityDeletes).filter(is_new).cloned().collect())
     }
 
     pub(crate) async fn has_data_files(&self) -> Result<bool> {

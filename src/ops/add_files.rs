@@ -19,9 +19,10 @@ use crate::iceberg::{DataFile, Importer, NewSnapshot};
 use crate::load::parquet_files_at;
 use crate::parquet::{Footer, check_places, false_claims, observe_chunks, unless_corrupt};
 use crate::runtime::{ErrorKind, Progress, in_turns, message_of, unreadable};
-use crate::storage::{CONCURRENT_REQUESTS, Found, Object, folder_values};
+use crate::storage::{Found, Object, folder_values};
 use crate::transaction::{Change, FileChange};
 
+const FILES_AT_ONCE: usize = 16;
 /// This much of a file's end is fetched for its footer.
 const TAIL_BYTES: u64 = 64 << 10;
 /// Of the files that are no longer than that, these many bytes have their values checked too.
@@ -92,7 +93,7 @@ async fn describe_all(target: &Target, options: &AddFiles, context: &TaskContext
         let own_folders = folder.as_ref().map_or(0, |folder| folder_values(&file.path, &folder.path).len());
         describe(Arc::clone(&importer), file, meta, own_folders, verifies_values, Progress::of(context))
     });
-    Ok(in_turns(work.collect(), CONCURRENT_REQUESTS).await?.into_iter().flatten().collect())
+    Ok(in_turns(work.collect(), FILES_AT_ONCE).await?.into_iter().flatten().collect())
 }
 
 /// `None` for a file without rows.

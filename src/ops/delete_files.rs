@@ -4,17 +4,20 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Int64Array, RecordBatch};
 use datafusion::common::{Result, ScalarValue};
+use datafusion::execution::TaskContext;
 use futures::future::join_all;
 use itertools::Itertools;
 use roaring::RoaringTreemap;
 use uuid::Uuid;
 
 use crate::iceberg::{Content, DataFile, DataFileWriter, FileFormat, PuffinWriter, TableVersion};
-use crate::storage::NewFiles;
+use crate::runtime::{small_files_at_once, writer_count};
+use crate::storage::{NewFiles, Upload};
 
 const MOST_PUFFIN_BYTES: usize = 16 << 20;
 /// Parquet delete files are small, so writing one is mostly waiting.
-const FILES_WRITTEN_AT_ONCE: usize = 8;
+const LOCAL_FILES_AT_ONCE: usize = 8;
+const BYTES_PER_FILE: usize = 1 << 20;
 const POSITIONS_PER_BATCH: usize = 1 << 16;
 const POSITIONS_PER_GROUP: usize = 1 << 22;
 
@@ -23,18 +26,23 @@ pub(super) struct DeleteWriter<'a> {
     new_files: &'a NewFiles,
     puffin: PuffinWriter,
     waiting: Vec<(Arc<DataFile>, RoaringTreemap)>,
+    at_once: usize,
     written: Vec<DataFile>,
 }
 
 impl<'a> DeleteWriter<'a> {
-    pub(super) fn new(table: &'a TableVersion, new_files: &'a NewFiles) -> Self {
-        Self { table, new_files, puffin: PuffinWriter::new(), waiting: vec![], written: vec![] }
+    pub(super) fn new(table: &'a TableVersion, new_files: &'a NewFiles, context: &TaskContext) -> Self {
+        let at_once = match table.is_remote() {
+            true => small_files_at_once(context, writer_count(context), BYTES_PER_FILE),
+            false => LOCAL_FILES_AT_ONCE,
+        };
+        Self { table, new_files, puffin: PuffinWriter::new(), waiting: vec![], at_once, written: vec![] }
     }
 
     pub(super) async fn write(&mut self, data: &Arc<DataFile>, positions: RoaringTreemap) -> Result<()> {
         if self.table.metadata.format_version < 3 {
             self.waiting.push((Arc::clone(data), positions));
-            return if self.waiting.len() == FILES_WRITTEN_AT_ONCE { self.store_waiting().await } else { Ok(()) };
+            return if self.waiting.len() == self.at_once { self.store_waiting().await } else { Ok(()) };
         }
         self.puffin.add(data, positions)?;
         if self.puffin.size() >= MOST_PUFFIN_BYTES { self.store_puffin().await } else { Ok(()) }
@@ -81,7 +89,8 @@ impl<'a> DeleteWriter<'a> {
             )
         };
         let (path, mut batch) = (self.new_path("parquet"), next_batch()?);
-        let mut writer = DataFileWriter::new(&format, self.new_files.add(self.table.object(&path)?), &batch)?;
+        let upload = Upload::new(self.new_files.add(self.table.object(&path)?), 0);
+        let mut writer = DataFileWriter::new(&format, upload, &batch)?;
         while batch.num_rows() > 0 {
             writer.write(&[batch]).await?;
             if writer.parquet.rows_in_group >= POSITIONS_PER_GROUP {
@@ -97,6 +106,7 @@ impl<'a> DeleteWriter<'a> {
             referenced_data_file: Some(data.path.clone()),
             ..DataFile::default()
         };
-        writer.finish(description).await
+        let (file, mut upload) = writer.close(description).await?;
+        upload.finish().await.map(|()| file)
     }
 }

@@ -13,7 +13,10 @@ use itertools::Itertools;
 use roaring::RoaringTreemap;
 
 use crate::iceberg::{Field, FieldId, LiveFile, Type, reserved};
+use crate::runtime::usual_row_size;
 use crate::scan::{FileRows, RowSubset, SCATTERED_READS, TableReader};
+
+const MOST_BYTES_OF_ROWS: usize = 8 << 20;
 
 pub(super) struct Rereader {
     pub(super) reader: TableReader,
@@ -37,6 +40,12 @@ pub(super) fn positions_in(rows: &std::ops::Range<u64>) -> RoaringTreemap {
 impl Rereader {
     pub(super) fn new(reader: TableReader, fields: Vec<Field>, scattered_reads: Count) -> Self {
         Self { reader, schema: nullable_schema(&fields), fields, scattered_reads }
+    }
+
+    /// About the memory that copying a file's rows takes: the old file, the new one twice, and rows on their way.
+    pub(super) fn bytes_to_copy(&self, live: &LiveFile) -> usize {
+        let rows = (live.file.record_count as usize).saturating_mul(usual_row_size(&self.schema));
+        (live.file.size as usize).saturating_mul(3).saturating_add(rows.min(MOST_BYTES_OF_ROWS)).min(usize::MAX / 1024)
     }
 
     /// The rows at `positions`, each batch with its own. The `skipped` columns are not read, and come as NULL.

@@ -75,7 +75,7 @@ async fn rewrite(
 
     let (reader, new_files) =
         (TableReader::new(table, context, chosen.iter().copied())?, Arc::new(NewFiles::default()));
-    let mut writer = DeleteWriter::new(table, &new_files);
+    let mut writer = DeleteWriter::new(table, &new_files, context);
     for live in chosen {
         let positions = reader.deleted_positions(live).await?;
         if !positions.is_empty() {

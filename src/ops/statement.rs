@@ -160,9 +160,9 @@ impl WriteStatement {
         if committer.is_replay {
             return Ok(WriteReport::default());
         }
-        self.target.home.check_store().await?;
-        let (change, report) =
-            self.target.or_conflict(self.change(committer.has_batch(), inputs, context).await).await?;
+        let has_batch = committer.has_batch();
+        let change = async { self.target.or_conflict(self.change(has_batch, inputs, context).await).await };
+        let ((), (change, report)) = futures::future::try_join(self.target.home.check_store(), change).await?;
         let evolution = (!self.target.evolution.is_empty()).then(|| Change::alter(self.target.evolution.clone()));
         let changes = evolution.into_iter().chain(change).collect_vec();
         if !changes.is_empty() {

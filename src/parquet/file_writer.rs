@@ -19,7 +19,7 @@ use super::column_writer::ColumnWriter;
 use super::encoding::ChunkEncoder;
 use super::format::ParquetFormat;
 use crate::runtime::in_parallel;
-use crate::storage::{Object, Upload};
+use crate::storage::Upload;
 
 /// A column gets no dictionary if this share of the runs in its first values are of a new value.
 const MOST_DISTINCT_SHARE: f64 = 0.9;
@@ -46,11 +46,11 @@ pub(crate) struct ParquetWriter {
 
 impl ParquetWriter {
     /// `first` are the first values of each column.
-    pub(crate) fn new(format: &Arc<ParquetFormat>, object: Object, first: &[ArrayRef]) -> Result<Self> {
+    pub(crate) fn new(format: &Arc<ParquetFormat>, upload: Upload, first: &[ArrayRef]) -> Result<Self> {
         let (file, factory) = arrow_writer(format, first)?.into_serialized_writer()?;
         Ok(Self {
             format: Arc::clone(format),
-            upload: Upload::new(object),
+            upload,
             file,
             factory,
             columns: vec![],
@@ -122,13 +122,12 @@ impl ParquetWriter {
         self.send().await
     }
 
-    /// Syncs the file. Gives its footer and its size.
-    pub(crate) async fn finish(mut self) -> Result<(ParquetMetaData, u64)> {
+    /// Gives the file's footer, its size, and the upload, which is left to finish.
+    pub(crate) async fn close(mut self) -> Result<(ParquetMetaData, u64, Upload)> {
         self.close_row_group().await?;
         let footer = self.file.finish()?;
         self.send().await?;
-        self.upload.finish().await?;
-        Ok((footer, self.file.bytes_written() as u64))
+        Ok((footer, self.file.bytes_written() as u64, self.upload))
     }
 
     fn column_writers(&self) -> Result<Vec<ColumnWriter>> {

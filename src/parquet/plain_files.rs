@@ -121,6 +121,6 @@ impl Folder {
         let properties = WriterPropertiesBuilder::try_from(&options)?.build();
         let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
         let writer = ArrowWriter::try_new_with_options(vec![], first.schema(), options)?;
-        Ok(OpenFile { number, writer, upload: Upload::new(object) })
+        Ok(OpenFile { number, writer, upload: Upload::new(object, 0) })
     }
 }

@@ -1,7 +1,7 @@
 //! A catalog of Iceberg tables as DataFusion sees it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 
 use super::create_table::create_table;
 use crate::catalog::{CatalogBackend, table_at};
-use crate::iceberg::{Field, TableDefinition, Type};
+use crate::iceberg::{Field, TableDefinition, TableVersion, Type};
 use crate::runtime::{ErrorKind, block_on};
 use crate::scan::{IcebergProvider, MetadataKind, MetadataTable};
 use crate::storage::Storage;
@@ -35,7 +35,11 @@ pub(crate) struct IcebergCatalog {
     namespaces: Arc<Mutex<HashMap<String, IcebergNamespace>>>,
     /// In the copy that one statement of a transaction is planned with.
     transaction: Option<Arc<TransactionState>>,
+    pub(super) opened: Weak<OpenedTables>,
 }
+
+/// The stored tables that the planning of one statement has opened, by their homes' identities.
+pub(crate) type OpenedTables = Mutex<HashMap<String, Arc<TableVersion>>>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct IcebergNamespace {
@@ -45,6 +49,7 @@ pub(crate) struct IcebergNamespace {
     /// Views and external tables, which last as long as the session.
     temporary: Arc<Mutex<HashMap<String, Arc<dyn TableProvider>>>>,
     transaction: Option<Arc<TransactionState>>,
+    opened: Weak<OpenedTables>,
 }
 
 /// DataFusion's listing hooks cannot fail, so a failure is logged and lists nothing.
@@ -54,7 +59,7 @@ fn or_nothing(names: Result<Vec<String>>) -> Vec<String> {
 
 impl IcebergCatalog {
     pub(crate) fn new(catalog: Arc<dyn CatalogBackend>, runtime: Arc<RuntimeEnv>) -> Self {
-        Self { catalog, runtime, namespaces: Arc::default(), transaction: None }
+        Self { catalog, runtime, namespaces: Arc::default(), transaction: None, opened: Weak::new() }
     }
 }
 
@@ -79,8 +84,14 @@ impl CatalogProvider for IcebergCatalog {
 
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
         let (catalog, runtime) = (Arc::clone(&self.catalog), Arc::clone(&self.runtime));
-        let namespace =
-            IcebergNamespace { catalog, name: name.into(), runtime, temporary: Arc::default(), transaction: None };
+        let namespace = IcebergNamespace {
+            catalog,
+            name: name.into(),
+            runtime,
+            temporary: Arc::default(),
+            transaction: None,
+            opened: Weak::new(),
+        };
         let is_known = self.catalog.always_has(name) || self.namespaces.lock().contains_key(name);
         let namespace = match if is_known { Ok(true) } else { block_on(self.catalog.has_namespace(name)) } {
             Ok(true) => self.namespaces.lock().entry(name.into()).or_insert(namespace).clone(),
@@ -88,7 +99,11 @@ impl CatalogProvider for IcebergCatalog {
             // The next request will fail as well, and can say why.
             Err(_) => namespace,
         };
-        Some(Arc::new(IcebergNamespace { transaction: self.transaction.clone(), ..namespace }))
+        Some(Arc::new(IcebergNamespace {
+            transaction: self.transaction.clone(),
+            opened: self.opened.clone(),
+            ..namespace
+        }))
     }
 
     fn register_schema(&self, name: &str, schema: Arc<dyn SchemaProvider>) -> Result<Option<Arc<dyn SchemaProvider>>> {
@@ -138,7 +153,10 @@ impl IcebergNamespace {
             }));
         }
         let Ok(home) = self.catalog.home(&self.name, name) else { return Ok(None) };
-        let found = home.find(None).await;
+        let opened = self.opened.upgrade().unwrap_or_default();
+        let known = opened.lock().get(&home.identity()).cloned();
+        let found = if known.is_some() { Ok(known) } else { home.find(None).await };
+        opened.lock().extend(found.iter().flatten().map(|table| (home.identity(), Arc::clone(table))));
         // Some servers refuse a name with `$` outright.
         if let (Some((owner, kind)), Ok(None) | Err(_)) = (MetadataKind::split(name), &found) {
             let owner = self.find(owner).await?.and_then(|table| table.downcast_ref::<IcebergProvider>().cloned());

@@ -68,7 +68,12 @@ impl ErrorKind {
 
     /// An error of this kind, as a [`Catalog`](crate::Catalog) of your own should give them.
     pub fn error(self, message: impl Into<String>) -> DataFusionError {
-        DataFusionError::External(Box::new(Failure { kind: self, message: message.into() }))
+        DataFusionError::External(Box::new(self.cause(message)))
+    }
+
+    /// For another crate's error to wrap.
+    pub(crate) fn cause(self, message: impl Into<String>) -> Failure {
+        Failure { kind: self, message: message.into() }
     }
 
     pub(crate) fn fail<T>(self, message: impl Into<String>) -> Result<T> {
@@ -137,7 +142,7 @@ impl ErrorKind {
 }
 
 #[derive(Debug)]
-struct Failure {
+pub(crate) struct Failure {
     kind: ErrorKind,
     message: String,
 }

@@ -21,6 +21,10 @@ pub(crate) enum Share {
     Joining,
     /// Row groups that are being encoded.
     Encoding,
+    /// Remote files that are read ahead, or still being sent.
+    Fetching,
+    /// The keys of equality deletes.
+    DeletedKeys,
 }
 
 impl Share {
@@ -29,7 +33,7 @@ impl Share {
         let divisor = match self {
             Self::Joining => 4,
             Self::Waiting => 6,
-            Self::Samples => 16,
+            Self::Samples | Self::Fetching | Self::DeletedKeys => 16,
             Self::Routing | Self::Sorting | Self::Encoding => 8,
         };
         limit(context).map_or(usize::MAX / 4, |limit| limit / divisor / workers.max(1))

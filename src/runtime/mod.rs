@@ -14,6 +14,7 @@ mod settings;
 mod shared_execution;
 mod spill;
 mod tasks;
+mod window;
 
 pub(crate) use self::batches::{compact, data_size, usual_row_size};
 pub(crate) use self::boxed::{PlanFuture, scan_by_plan_scan};
@@ -31,6 +32,9 @@ pub(crate) use self::replay::{Batches, plan_of};
 pub(crate) use self::settings::{SeracOptions, USUAL_SKETCH_SIZE, UsedVersions};
 pub(crate) use self::shared_execution::SharedExecution;
 pub(crate) use self::spill::{Parked, Parking};
+#[cfg(feature = "cloud")]
+pub(crate) use self::tasks::on_network;
 pub(crate) use self::tasks::{
     block_on, clean_up, in_parallel, in_turns, joined, network_runtime, on_own_thread, pause,
 };
+pub(crate) use self::window::{Window, small_files_at_once};

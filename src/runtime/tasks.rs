@@ -70,6 +70,17 @@ pub(crate) fn network_runtime() -> Result<Handle> {
     }
 }
 
+/// Runs work there, where it goes on even while its caller is not polled. Dropping the future stops it.
+#[cfg(feature = "cloud")]
+pub(crate) async fn on_network<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<T> {
+    let task = {
+        let runtime = network_runtime()?;
+        let _entered = runtime.enter();
+        SpawnedTask::spawn(work)
+    };
+    joined(task).await
+}
+
 /// Runs each piece of work as a task. The first error, or dropping the future, stops them all.
 pub(crate) fn in_parallel<T: Send + 'static>(
     work: impl IntoIterator<Item = impl Future<Output = Result<T>> + Send + 'static>,

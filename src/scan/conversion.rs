@@ -9,7 +9,7 @@ use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use itertools::Itertools;
 
-use crate::iceberg::{Field, FieldId, MappedField, Type};
+use crate::iceberg::{Field, FieldId, MappedField, Type, unshredded};
 
 /// Gives the value of a field that the file lacks.
 pub(super) type Missing<'a> = &'a dyn Fn(&Field, &DataType) -> Result<ScalarValue>;
@@ -28,6 +28,7 @@ pub(super) enum Conversion {
     Struct(Fields, Vec<Source>),
     List(FieldRef, Box<Conversion>),
     Map(FieldRef, Box<Conversion>),
+    Variant,
 }
 
 impl Source {
@@ -68,6 +69,7 @@ impl Conversion {
             Self::new(wanted, to.data_type(), from.data_type(), mapped.map_or(&[], |mapped| &mapped.fields), missing)
         };
         Ok(match (&wanted.field_type, to, from) {
+            (Type::Variant, _, DataType::Struct(_)) => Self::Variant,
             (Type::Struct(children), DataType::Struct(to), DataType::Struct(from)) => {
                 if mapping.is_empty() && from.iter().all(|field| field_id(field).is_none()) {
                     return exec_err!(
@@ -109,6 +111,7 @@ impl Conversion {
         Ok(match self {
             Self::Cast(to) if array.data_type() == to => Arc::clone(array),
             Self::Cast(to) => cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?,
+            Self::Variant => unshredded(array)?,
             Self::Struct(fields, sources) => {
                 let children = sources.iter().map(|source| source.values(array.as_struct().columns(), array.len()));
                 Arc::new(StructArray::try_new_with_length(fields.clone(), children.try_collect()?, nulls, array.len())?)

@@ -34,11 +34,12 @@ use parking_lot::Mutex;
 use super::join_keys::JoinKeys;
 use super::parquet_file::ROWS_PRUNED_BY_KEYS;
 use super::predicate::to_predicate;
+use super::read_ahead::read_ahead;
 use super::reader::{RowSubset, TableReader};
 use super::reads::LoggedScan;
 use super::tasks::{FileTask, divide};
 use crate::iceberg::{Datum, Field, LiveFile, Predicate, Pruner, TableVersion, Type};
-use crate::runtime::{Progress, usual_row_size};
+use crate::runtime::{Progress, Window, usual_row_size};
 
 /// The metrics of DataFusion's Parquet source that a scan sums over its files.
 const FOLDED_METRICS: [&str; 5] = [
@@ -49,7 +50,7 @@ const FOLDED_METRICS: [&str; 5] = [
     ROWS_PRUNED_BY_KEYS,
 ];
 
-/// Their footers and delete files are fetched together.
+/// On local disk. Their footers and delete files are fetched together.
 const FILES_OPENED_AT_ONCE: usize = 4;
 
 /// DataFusion prepares the hints anew for each file, in a time that grows with the square of their size.
@@ -336,16 +337,27 @@ impl ExecutionPlan for IcebergScanExec {
             .progress
             .update(|report| report.rows_to_read += own_files.map(|task| task.file.file.record_count).sum::<u64>());
         let shared = Arc::new((self.clone(), self.shared_reader(&context)?, counts));
-        let files = stream::iter(0..self.tasks[partition].len()).map(move |index| {
+        let read = move |task: FileTask| {
             let shared = Arc::clone(&shared);
             async move {
                 let (scan, reader, counts) = &*shared;
-                scan.read(reader, &scan.tasks[partition][index], counts).await
+                scan.read(reader, &task, counts).await
             }
-        });
+        };
+        let batches = if self.table.is_remote() {
+            let sized = |task: FileTask| {
+                let bytes = task.bytes_held(&self.fields, context.session_config().batch_size());
+                (task, bytes)
+            };
+            let tasks = self.tasks[partition].iter().flat_map(FileTask::pieces).map(sized).collect();
+            read_ahead(tasks, Window::new(&context, self.tasks.len(), true).starting_narrow(), read)
+        } else {
+            let tasks = Arc::clone(&self.tasks);
+            let files = stream::iter(0..tasks[partition].len()).map(move |index| read(tasks[partition][index].clone()));
+            files.buffered(FILES_OPENED_AT_ONCE).try_flatten().boxed()
+        };
         let baseline = BaselineMetrics::new(&self.metrics, partition);
-        let batches =
-            files.buffered(FILES_OPENED_AT_ONCE).try_flatten().map_ok(move |batch| batch.record_output(&baseline));
+        let batches = batches.map_ok(move |batch| batch.record_output(&baseline));
         Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches))))
     }
 

@@ -3,13 +3,16 @@
 mod changes;
 mod conversion;
 mod deletes;
+mod equality;
 mod exec;
 mod failing;
 mod join_keys;
 mod metadata_tables;
+mod open_files;
 mod parquet_file;
 mod predicate;
 mod provider;
+mod read_ahead;
 mod reader;
 mod reads;
 mod tasks;

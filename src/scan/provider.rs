@@ -220,6 +220,10 @@ impl IcebergProvider {
         match (&self.view, moment) {
             (Some(view), _) => view.version().await,
             (None, Some(moment)) => moment.load(&self.home, Some(&self.planned)).await,
+            // It has seldom changed since it was planned, so its manifest list is fetched meanwhile.
+            (None, None) if self.planned.is_remote() && self.binding.is_some() => {
+                futures::join!(self.home.load(Some(&self.planned)), self.planned.manifests()).0
+            }
             (None, None) => self.home.load(Some(&self.planned)).await,
         }
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, RecordBatchOptions,
 };
@@ -20,13 +21,15 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use roaring::RoaringTreemap;
 
-use super::deletes::{DeleteLoader, EqualityDeletes};
+use super::deletes::PositionLoader;
+use super::equality::{EqualityDeletes, EqualityLoader, StoredRows};
 use super::join_keys::JoinKeys;
+use super::open_files::{OpenFile, OpenFiles};
 use super::parquet_file::{ParquetFile, ROWS_PRUNED_BY_KEYS, ReadOptions, Rows};
 use crate::iceberg::{
-    Field, FieldId, LiveFile, MappedField, Pruner, TableVersion, Transform, Type, default_value, reserved,
+    Field, FieldId, FileId, LiveFile, MappedField, Pruner, TableVersion, Transform, Type, default_value, reserved,
 };
-use crate::runtime::unreadable;
+use crate::runtime::{Window, unreadable};
 
 /// Their mask has 8 MB.
 const MOST_UNCHECKED_ROWS: u64 = 1 << 26;
@@ -34,7 +37,9 @@ const MOST_UNCHECKED_ROWS: u64 = 1 << 26;
 pub(crate) struct TableReader {
     table: Arc<TableVersion>,
     context: Arc<TaskContext>,
-    deletes: DeleteLoader,
+    deletes: PositionLoader,
+    equality: EqualityLoader,
+    open: OpenFiles,
     mapping: Option<Vec<MappedField>>,
     keeps_nanos: bool,
 }
@@ -63,16 +68,23 @@ impl TableReader {
     pub(crate) fn new<'a>(
         table: &Arc<TableVersion>,
         context: &Arc<TaskContext>,
-        files: impl Iterator<Item = &'a LiveFile>,
+        files: impl Iterator<Item = &'a LiveFile> + Clone,
     ) -> Result<Self> {
         let fields = table.metadata.schema().all_fields();
         Ok(Self {
             table: Arc::clone(table),
             context: Arc::clone(context),
-            deletes: DeleteLoader::new(table, context, files),
+            deletes: PositionLoader::new(table, context, files.clone()),
+            equality: EqualityLoader::new(table, context, files),
+            open: OpenFiles::default(),
             mapping: table.metadata.name_mapping()?,
             keeps_nanos: fields.iter().any(|field| matches!(field.field_type, Type::Timestamp { nanos: true, .. })),
         })
+    }
+
+    /// While the result is held, the reads of a remote file share what they fetch.
+    pub(crate) fn open(&self, file: &LiveFile, is_all_needed: bool) -> Result<Arc<OpenFile>> {
+        self.open.open(&self.table, file, is_all_needed)
     }
 
     pub(crate) async fn deleted_positions(&self, file: &LiveFile) -> Result<RoaringTreemap> {
@@ -109,23 +121,37 @@ impl TableReader {
     pub(crate) async fn read(&self, file: &LiveFile, fields: &[Field], subset: RowSubset) -> Result<FileRows> {
         self.check_large_count(file).await?;
         let rows = file.file.record_count as usize;
-        let wanted = match subset.positions {
-            Some(positions) => Some(to_mask(&positions, rows)),
-            None => Some(self.deleted_positions(file).await?)
-                .filter(|deleted| !deleted.is_empty())
-                .map(|deleted| !&to_mask(&deleted, rows)),
+        let (path, is_from_metadata) = (file.file.path.clone(), !needs_file(file, fields));
+        let open = (!is_from_metadata).then(|| self.open(file, false)).transpose().map_err(unreadable(&path))?;
+        if let Some(open) = open.as_ref().filter(|_| fields.iter().any(|field| field.id == reserved::FILE_ID)) {
+            self.table.kept_files.offer(&path, &open.object, file.file.size);
+        }
+        let undeleted = || async {
+            let deleted = self.deleted_positions(file).await?;
+            Result::<_>::Ok((!deleted.is_empty()).then(|| !&to_mask(&deleted, rows)))
         };
-        let equality = self.deletes.equality(file).await?;
+        let wanted = async {
+            match (&subset.positions, &open) {
+                (Some(positions), _) => Ok(Some(to_mask(positions, rows))),
+                (None, Some(open)) => open.undeleted.get_or_try_init(undeleted).await.cloned(),
+                (None, None) => undeleted().await,
+            }
+        };
+        let parquet = async {
+            let Some(open) = &open else { return Ok(None) };
+            let opened = ParquetFile::open(&self.context, open.object.clone(), &file.file, self.keeps_nanos).await;
+            opened.map(Some).map_err(unreadable(&path))
+        };
+        let (mut wanted, (equality, deleted), parquet) =
+            futures::future::try_join3(wanted, self.equality.of(file, self), parquet).await?;
+        if !deleted.is_empty() {
+            let kept = !&to_mask(&deleted, rows);
+            wanted = Some(wanted.map_or(kept.clone(), |wanted| &wanted & &kept));
+        }
         let keys = equality.iter().flat_map(|deletes| &deletes.columns);
         let to_read = fields.iter().chain(keys).cloned().collect_vec();
-        let path = file.file.path.clone();
 
-        let is_from_metadata =
-            |field: &Field| matches!(field.id, reserved::FILE | reserved::FILE_ID | reserved::POSITION);
-        let (batches, metrics) = if to_read.iter().all(is_from_metadata) {
-            let owns_rows = subset.bytes.is_none_or(|bytes| bytes.start == 0);
-            (self.positions_only(file, fields, if owns_rows { rows } else { 0 })?, None)
-        } else {
+        let (batches, metrics) = if let Some(parquet) = parquet {
             let mut options = ReadOptions {
                 bytes: subset.bytes,
                 wanted: wanted.clone(),
@@ -133,9 +159,7 @@ impl TableReader {
                 with_positions: wanted.is_some()
                     || fields.iter().any(|field| matches!(field.id, reserved::POSITION | reserved::ROW_ID)),
             };
-            let open = async {
-                let parquet =
-                    ParquetFile::open(&self.context, self.table.object(&path)?, &file.file, self.keeps_nanos).await?;
+            let start = async {
                 let sources = parquet
                     .locate(&to_read, self.mapping.as_deref(), &|field, to| self.absent_value(file, field, to))?;
                 let pruned = parquet.narrow(&mut options, &sources, &subset.join_keys).await?;
@@ -145,8 +169,11 @@ impl TableReader {
                 }
                 Result::<_>::Ok((batches, metrics))
             };
-            let (batches, metrics) = open.await.map_err(unreadable(&path))?;
+            let (batches, metrics) = start.await.map_err(unreadable(&path))?;
             (batches, Some(metrics))
+        } else {
+            let owns_rows = subset.bytes.is_none_or(|bytes| bytes.start == 0);
+            (self.positions_only(file, fields, if owns_rows { rows } else { 0 })?, None)
         };
         let finisher = Finisher {
             schema: Arc::new(Schema::new(fields.iter().map(Field::to_arrow).collect_vec())),
@@ -155,6 +182,7 @@ impl TableReader {
             sequence_number: file.sequence_number,
             wanted,
             equality,
+            _open: open,
         };
         let batches = batches.map(move |rows| rows.and_then(|rows| finisher.finish(rows)).map_err(unreadable(&path)));
         Ok(FileRows { batches: batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed(), metrics })
@@ -235,6 +263,21 @@ impl TableReader {
     }
 }
 
+#[async_trait]
+impl StoredRows for TableReader {
+    async fn stored(&self, file: &LiveFile, fields: &[Field]) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        // Not the shared one, whose mask has the file's position deletes.
+        let (file, subset) = (LiveFile { id: FileId::MAX, ..file.clone() }, RowSubset::default());
+        Ok(self.read(&file, fields, subset).await?.batches)
+    }
+}
+
+/// Whether reading `fields` takes more than the table's metadata and its position deletes.
+fn needs_file(file: &LiveFile, fields: &[Field]) -> bool {
+    let is_from_metadata = |field: &Field| matches!(field.id, reserved::FILE | reserved::FILE_ID | reserved::POSITION);
+    file.has_equality_deletes() || !fields.iter().all(is_from_metadata)
+}
+
 /// Fills in the columns that depend on positions, and drops deleted rows.
 struct Finisher {
     schema: SchemaRef,
@@ -243,6 +286,7 @@ struct Finisher {
     sequence_number: i64,
     wanted: Option<BooleanBuffer>,
     equality: Vec<Arc<EqualityDeletes>>,
+    _open: Option<Arc<OpenFile>>,
 }
 
 impl Finisher {
@@ -307,9 +351,19 @@ pub(crate) async fn count_live_rows(
     files: &[LiveFile],
     context: &Arc<TaskContext>,
 ) -> Result<u64> {
-    let (reader, mut rows) = (TableReader::new(table, context, files.iter())?, 0);
+    let (reader, mut counts) = (Arc::new(TableReader::new(table, context, files.iter())?), vec![]);
+    let mut window = Window::new(context, 1, table.is_remote());
     for file in files {
-        rows += reader.count_rows(file).await?;
+        if file.deletes.is_empty() {
+            counts.push(reader.count_rows(file).await?);
+            continue;
+        }
+        // The bits of its rows, or the file itself.
+        let bytes = if file.has_equality_deletes() { file.file.size } else { file.file.record_count / 4 };
+        let bytes = window.most_bytes.min(bytes as usize);
+        counts.extend(window.make_room(bytes).await?);
+        let (reader, file) = (Arc::clone(&reader), file.clone());
+        window.start(bytes, async move { reader.count_rows(&file).await });
     }
-    Ok(rows)
+    Ok(counts.into_iter().chain(window.finish().await?).sum())
 }

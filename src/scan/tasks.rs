@@ -5,18 +5,52 @@ use std::ops::Range;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::iceberg::LiveFile;
+use crate::iceberg::{Field, LiveFile, reserved};
+use crate::storage::SMALL_FILE_BYTES;
 
 /// What opening a file costs, in bytes read.
 const OPEN_COST: u64 = 32 << 10;
 /// A scan is not divided into parts that cost less.
 const SMALLEST_PART: u64 = 1 << 20;
 
+const SMALLEST_PIECE: u64 = 4 << 20;
+const MOST_PIECES: u64 = 32;
+const BYTES_PER_VALUE: usize = 24;
+
 /// The row groups of a file that start in some of its bytes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct FileTask {
     pub(super) file: LiveFile,
     pub(super) bytes: Range<u64>,
+}
+
+impl FileTask {
+    /// In pieces that can be fetched while those before them are decoded.
+    pub(super) fn pieces(&self) -> Vec<Self> {
+        let least = SMALLEST_PIECE.max(self.file.file.size / MOST_PIECES);
+        let mut cuts = vec![self.bytes.start];
+        for offset in self.file.file.split_offsets.iter().flatten().map(|offset| *offset as u64).sorted() {
+            if cuts.last().is_some_and(|last| (last.saturating_add(least)..self.bytes.end).contains(&offset)) {
+                cuts.push(offset);
+            }
+        }
+        let bounds = cuts.into_iter().chain([self.bytes.end]).tuple_windows();
+        bounds.map(|(start, end)| Self { file: self.file.clone(), bytes: start..end }).collect()
+    }
+
+    /// About the memory that it takes once its first batch of `fields` is there.
+    pub(super) fn bytes_held(&self, fields: &[Field], batch_size: usize) -> usize {
+        let file = &self.file.file;
+        let column = |field: &Field| u64::try_from(file.metrics.get(&field.id)?.size?).ok();
+        let stored =
+            fields.iter().filter(|field| !matches!(field.id, reserved::FILE | reserved::FILE_ID | reserved::POSITION));
+        let columns =
+            stored.map(column).try_fold(0u64, |sum, size| Some(sum.saturating_add(size?))).unwrap_or(file.size);
+        let groups = file.split_offsets.as_ref().map_or(1, Vec::len).max(1) as u64;
+        let fetched = (columns.min(file.size) / groups + file.size.min(SMALL_FILE_BYTES)).min(file.size);
+        fetched.min(u32::MAX.into()) as usize
+            + fields.len() * BYTES_PER_VALUE * batch_size.min(file.record_count as usize)
+    }
 }
 
 /// Cuts the files, oldest first, into at most `partitions` runs of about equal cost.

@@ -14,7 +14,7 @@ use super::walk::{Part, each_part_of};
 use super::{file_tables, metadata_columns, time_travel};
 use crate::planner::{
     IcebergNamespace, WriteForm, check_view, from_serac_sql, from_syntax, refuse_lost_outer_joins,
-    refuse_misbound_names, stored_in,
+    refuse_misbound_names, remember_tables, stored_in,
 };
 use crate::runtime::ErrorKind;
 use crate::storage::share_store;
@@ -27,7 +27,7 @@ pub(super) async fn plan_standard(
     fills_table: bool,
 ) -> Result<LogicalPlan> {
     super::syntax::check_file_options(&state, &statement)?;
-    let mut mended = Mended::default();
+    let (mut mended, _opened) = (Mended::default(), remember_tables(&mut state));
     let locations = match &mut statement {
         DataFusionStatement::CopyTo(CopyToStatement { source, target, .. }) => {
             if let CopyToSource::Query(query) = source {

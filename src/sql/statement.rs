@@ -142,8 +142,9 @@ impl SqlParser<'_> {
     fn vacuum(&mut self) -> Result<Statement> {
         let table = self.table_after_keyword()?;
         let retain_ms = self.takes("RETAIN").then(|| self.duration_ms()).transpose()?;
-        let orphan_age_ms = if self.takes("ORPHANS OLDER THAN") { self.duration_ms()? } else { DEFAULT_ORPHAN_AGE_MS };
+        let insists_on_orphans = self.takes("ORPHANS OLDER THAN");
+        let orphan_age_ms = Some(if insists_on_orphans { self.duration_ms()? } else { DEFAULT_ORPHAN_AGE_MS });
         let (expiry, is_dry_run) = (Some(Expiry { retain_ms, ..Expiry::default() }), self.takes("DRY RUN"));
-        Ok(Statement::Vacuum(table, Vacuum { expiry, orphan_age_ms: Some(orphan_age_ms), folder: None, is_dry_run }))
+        Ok(Statement::Vacuum(table, Vacuum { expiry, orphan_age_ms, insists_on_orphans, folder: None, is_dry_run }))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::catalog::Session;
-use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err};
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use futures::{StreamExt, TryStreamExt};
@@ -15,6 +15,7 @@ use object_store::{ObjectMeta, ObjectStoreExt};
 use super::location::absolute_location;
 use super::object::Object;
 use super::stores::Storage;
+use crate::runtime::ErrorKind;
 
 /// What a path stands for.
 pub(crate) struct Found {
@@ -60,6 +61,11 @@ pub(crate) async fn files_of(object: Object, location: &str) -> Result<Found> {
         .filter(is_wanted)
         .map(|meta| (folder.with_path(meta.location.clone()), meta));
     Ok(Found { files: files.sorted_by(|a, b| a.0.path.cmp(&b.0.path)).collect(), folder: Some(folder.clone()) })
+}
+
+/// Whether a listing has failed because the store has none, as S3 Tables, or the credentials do not reach to it.
+pub(crate) fn forbids_listing(error: &DataFusionError) -> bool {
+    matches!(ErrorKind::of(error), ErrorKind::Unsupported | ErrorKind::Denied)
 }
 
 pub(crate) fn is_glob(location: &str) -> bool {

@@ -7,6 +7,9 @@ use datafusion::execution::object_store::ObjectStoreUrl;
 use itertools::Itertools;
 use object_store::path::Path;
 
+/// Stands for the empty part of `a//b` in a `Path`, which may have none. Unicode keeps it for such private use.
+pub(super) const EMPTY_PART: &str = "\u{fdd0}";
+
 /// Makes a local location absolute and drops a trailing slash.
 pub(crate) fn absolute_location(location: &str) -> Result<String> {
     let (store_url, path) = match split_scheme(location) {
@@ -20,7 +23,16 @@ pub(crate) fn absolute_location(location: &str) -> Result<String> {
         }
         Some(_) => split_location(location)?,
     };
-    Ok(format!("{}{path}", store_url.as_str()).trim_end_matches('/').to_owned())
+    Ok(format!("{}{}", store_url.as_str(), key_of(&path)).trim_end_matches('/').to_owned())
+}
+
+/// The name that the store knows.
+pub(super) fn key_of(path: &Path) -> String {
+    path.as_ref().replace(EMPTY_PART, "")
+}
+
+pub(crate) fn is_remote(location: &str) -> bool {
+    split_scheme(location).is_some_and(|(scheme, _)| scheme != "file")
 }
 
 /// Whether two locations are spellings of one place.
@@ -52,10 +64,21 @@ pub(super) fn split_location(location: &str) -> Result<(ObjectStoreUrl, Path)> {
             (ObjectStoreUrl::parse(format!("{scheme}://{authority}"))?, path)
         }
     };
-    let is_local = store_url == ObjectStoreUrl::local_filesystem();
-    let path =
-        path.trim_start_matches('/').split('/').filter(|part| !(is_local && matches!(*part, "" | "."))).join("/");
+    let parts = path.trim_matches('/').split('/');
+    // To S3 and GCS a key is only text. Azure's clients, like a disk, take two slashes for one.
+    let path = match AsRef::<url::Url>::as_ref(&store_url).scheme() {
+        "file" => parts.filter(|part| !matches!(*part, "" | ".")).join("/"),
+        "s3" | "gs" if path.trim_matches('/').contains("//") => {
+            parts.map(|part| if part.is_empty() { EMPTY_PART } else { part }).join("/")
+        }
+        scheme if is_azure(scheme) => parts.filter(|part| !part.is_empty()).join("/"),
+        _ => path.trim_matches('/').into(),
+    };
     let path =
         Path::parse(path).map_err(|error| plan_datafusion_err!("'{location}' is not a usable location: {error}"))?;
     Ok((store_url, path))
+}
+
+pub(super) fn is_azure(scheme: &str) -> bool {
+    matches!(scheme, "abfs" | "abfss" | "az" | "azure" | "wasb" | "wasbs")
 }

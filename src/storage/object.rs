@@ -9,10 +9,12 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::execution::object_store::ObjectStoreUrl;
 use futures::TryStreamExt;
+use md5::{Digest, Md5};
 use object_store::path::Path;
-use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
 use url::Url;
 
+use super::location::key_of;
 use crate::runtime::joined;
 
 /// A file or folder in an object store.
@@ -23,11 +25,41 @@ pub(crate) struct Object {
     pub(crate) store: Arc<dyn ObjectStore>,
     pub(crate) store_url: ObjectStoreUrl,
     pub(crate) path: Path,
+    /// Equal for the files that one request can name together.
+    pub(super) store_id: usize,
+}
+
+/// What a store says of a file's content: it differs if the content does.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Tag(String);
+
+impl Tag {
+    pub(crate) fn of(e_tag: Option<String>) -> Option<Self> {
+        e_tag.filter(|tag| !tag.is_empty()).map(|tag| Self(tag.trim_matches('"').into()))
+    }
+
+    /// Whether it shows that the file holds just this. Most stores tag a small file with its MD5.
+    pub(crate) fn proves(&self, content: &str) -> bool {
+        self.0 == hex::encode(Md5::digest(content))
+    }
 }
 
 impl Object {
     pub(crate) async fn read(&self) -> Result<Bytes> {
         Ok(self.store.get(&self.path).await?.bytes().await?)
+    }
+
+    /// A local file has no tag, since its time of change is too coarse.
+    pub(crate) async fn read_with_tag(&self) -> Result<(Bytes, Option<Tag>)> {
+        let result = self.store.get(&self.path).await?;
+        let tag = Tag::of(result.meta.e_tag.clone()).filter(|_| self.is_remote());
+        Ok((result.bytes().await?, tag))
+    }
+
+    /// Overwrites a remote file if it still has the tag that its listing gave, and if the store can do that.
+    pub(crate) async fn replace(&self, bytes: impl Into<Bytes>, listed: &ObjectMeta) -> bool {
+        let mode = PutMode::Update(UpdateVersion { e_tag: listed.e_tag.clone(), version: None });
+        self.store.put_opts(&self.path, bytes.into().into(), mode.into()).await.is_ok()
     }
 
     /// Whether the store says that there is no such file.
@@ -46,17 +78,19 @@ impl Object {
         Ok(self.store.list_with_delimiter(Some(&self.path)).await?)
     }
 
-    /// The names of the files directly inside this folder. On local disk it asks nothing about each, and has folders too.
-    pub(crate) async fn file_names(&self, is_wanted: fn(&str) -> bool) -> Result<Vec<String>> {
+    /// The names of the files directly inside this folder, with what a remote store says of each. On local disk it
+    /// asks nothing about them, and has folders too.
+    pub(crate) async fn file_names(&self, is_wanted: fn(&str) -> bool) -> Result<Vec<(String, Option<ObjectMeta>)>> {
         let Some(path) = self.local_path() else {
-            let files = self.children().await?.objects;
-            let names = files.iter().filter_map(|file| file.location.filename());
-            return Ok(names.filter(|name| is_wanted(name)).map(String::from).collect());
+            let files = self.children().await?.objects.into_iter();
+            let named = files.filter_map(|file| Some((file.location.filename()?.to_owned(), Some(file))));
+            return Ok(named.filter(|(name, _)| is_wanted(name)).collect());
         };
         let list = move || {
             let mut names = vec![];
             for entry in unless_gone(path.read_dir())?.into_iter().flatten() {
-                names.extend(entry?.file_name().into_string().ok().filter(|name| is_wanted(name)));
+                let name = entry?.file_name().into_string().ok().filter(|name| is_wanted(name));
+                names.extend(name.map(|name| (name, None)));
             }
             Ok(names)
         };
@@ -133,7 +167,12 @@ impl Object {
     }
 
     pub(crate) fn location(&self) -> String {
-        format!("{}{}", self.store_url.as_str().trim_start_matches("file://"), self.path)
+        format!("{}{}", self.store_url.as_str().trim_start_matches("file://"), key_of(&self.path))
+    }
+
+    /// Whether each request for it is a round trip.
+    pub(crate) fn is_remote(&self) -> bool {
+        AsRef::<Url>::as_ref(&self.store_url).scheme() != "file"
     }
 
     pub(crate) fn local_path(&self) -> Option<PathBuf> {
@@ -181,4 +220,5 @@ fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-pub(crate) const CONCURRENT_REQUESTS: usize = 16;
+/// For small files, such as manifests.
+pub(crate) const CONCURRENT_REQUESTS: usize = 64;

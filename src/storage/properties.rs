@@ -5,6 +5,8 @@ use std::fmt;
 
 use datafusion::common::{Result, plan_datafusion_err};
 
+use super::location::is_azure;
+
 /// Its `Debug` form shows no value.
 #[derive(Clone, Default, PartialEq, Eq, Hash, serde::Deserialize)]
 pub(crate) struct Properties(BTreeMap<String, String>);
@@ -14,20 +16,48 @@ impl Properties {
         self.0.get(key).map(String::as_str)
     }
 
+    /// The value of the first of `keys` that has one.
+    #[cfg(feature = "cloud")]
+    pub(crate) fn first(&self, keys: impl IntoIterator<Item = impl AsRef<str>>) -> Option<&str> {
+        keys.into_iter().find_map(|key| self.get(key.as_ref()))
+    }
+
+    #[cfg(feature = "cloud")]
+    pub(crate) fn flag(&self, key: &str) -> Result<Option<bool>> {
+        let parse = |text: &str| text.trim().to_ascii_lowercase().parse();
+        let invalid = |_| plan_datafusion_err!("the property '{key}' takes true or false");
+        self.get(key).map(parse).transpose().map_err(invalid)
+    }
+
+    #[cfg(feature = "cloud")]
+    pub(crate) fn number(&self, key: &str) -> Result<Option<u64>> {
+        let invalid = |_| plan_datafusion_err!("the property '{key}' takes a whole number");
+        self.get(key).map(|text| text.trim().parse()).transpose().map_err(invalid)
+    }
+
+    /// For properties that would change who acts, or how files are protected.
+    #[cfg(feature = "cloud")]
+    pub(crate) fn refuse(&self, keys: &[&str]) -> Result<()> {
+        match keys.iter().find(|key| self.get(key).is_some_and(|value| !value.eq_ignore_ascii_case("false"))) {
+            Some(key) => datafusion::common::not_impl_err!("Serac does not support the property '{key}'"),
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Those that set up the stores of a URL scheme.
     pub(super) fn for_scheme(&self, scheme: &str) -> impl Iterator<Item = (&str, &str)> + use<'_> {
         let prefixes: &[_] = match scheme {
-            "s3" => &["s3.", "client."],
+            "s3" => &["s3.", "client.", "signer."],
             "gs" => &["gcs."],
-            "abfs" | "abfss" | "az" | "azure" | "wasb" | "wasbs" => &["adls."],
+            _ if is_azure(scheme) => &["adls."],
             _ => &[],
         };
         self.iter().filter(|(key, _)| prefixes.iter().any(|prefix| key.starts_with(prefix)))
@@ -65,6 +95,24 @@ pub(crate) fn is_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
     let words = ["secret", "token", "password", "credential", "authorization", "connection-string", "-key", ".key"];
     words.iter().any(|word| key.contains(word))
+}
+
+/// Whether a store's property is a credential, or says how to get one or to do without.
+pub(super) fn names_credential(key: &str) -> bool {
+    let words = [
+        "access-key",
+        "token",
+        "profile-name",
+        "role",
+        "anon",
+        "no-auth",
+        "remote-signing-enabled",
+        "account-key",
+        "shared-key",
+        "client-secret",
+    ];
+    // With an account's name after it, a connection string is only an endpoint.
+    words.iter().any(|word| key.contains(word)) || ["s3.signer", "adls.connection-string"].contains(&key)
 }
 
 pub(crate) fn required<'a>(properties: &'a Properties, kind: &str, key: &str) -> Result<&'a str> {

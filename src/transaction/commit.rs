@@ -48,7 +48,8 @@ pub(super) async fn commit(tables: &mut [TableChange]) -> Result<Committed> {
             }
         }
     }
-    loop {
+    let mut has_committed = commit_unseen(tables, &mut backoff).await?;
+    while !has_committed {
         for table in tables.iter_mut() {
             if table.catch_up().await? == Committed::Before {
                 return Ok(Committed::Before);
@@ -57,21 +58,38 @@ pub(super) async fn commit(tables: &mut [TableChange]) -> Result<Committed> {
         for table in tables.iter_mut() {
             table.apply().await?;
         }
-        if try_to_commit(tables).await? {
-            for table in tables.iter() {
-                table
-                    .steps
-                    .iter()
-                    .flat_map(|step| &step.batch)
-                    .for_each(|batch| batch.note_used(&table.planned.metadata));
+        has_committed = try_to_commit(tables).await?;
+        if !has_committed {
+            if tables.iter().any(|table| table.planned.is_staged()) {
+                return CommitConflict::because("another writer created or changed the table");
             }
-            return Ok(Committed::Now);
+            backoff.wait().await?;
         }
-        if tables.iter().any(|table| table.planned.is_staged()) {
-            return CommitConflict::because("another writer created or changed the table");
-        }
-        backoff.wait().await?;
     }
+    for table in tables.iter() {
+        table.steps.iter().flat_map(|step| &step.batch).for_each(|batch| batch.note_used(&table.planned.metadata));
+    }
+    Ok(Committed::Now)
+}
+
+/// Most commits meet no other writer. Where a look at the table is a round trip, and the swap would show any
+/// change, the first try goes without one.
+async fn commit_unseen(tables: &mut [TableChange], backoff: &mut Backoff) -> Result<bool> {
+    let is_worth_trying = |TableChange { home, planned, steps, .. }: &TableChange| {
+        let has_files = steps.iter().any(|step| step.files().is_some());
+        has_files && home.notices_any_change() && planned.is_remote() && planned.is_last_seen() && !planned.is_staged()
+    };
+    if backoff.retries == 0 || !tables.iter().all(is_worth_trying) {
+        return Ok(false);
+    }
+    backoff.retries -= 1;
+    for TableChange { draft, steps, .. } in tables.iter_mut() {
+        // The cause may be a commit of another writer's. If not, the next try fails too.
+        if draft.apply(steps).await.is_err() {
+            return Ok(false);
+        }
+    }
+    try_to_commit(tables).await
 }
 
 /// `false` if another writer came first.

@@ -7,9 +7,11 @@ use datafusion::common::Result;
 use itertools::Itertools;
 
 use super::change::{FileChange, Step};
-use crate::iceberg::{LiveFile, MAIN_BRANCH, NewSnapshot, Predicate, Pruner, Removal, TableMetadata, TableVersion};
+use crate::iceberg::{
+    Content, LiveFile, MAIN_BRANCH, ManifestEntry, NewSnapshot, Predicate, Pruner, Removal, TableMetadata, TableVersion,
+};
 use crate::runtime::CommitConflict;
-use crate::scan::Read;
+use crate::scan::{Read, TableReader};
 
 /// Compares the two versions' files, so it needs none of the snapshots between them.
 /// `reads` are the transaction's, on any of `branches_read`, beside those of each change.
@@ -55,7 +57,7 @@ pub(super) async fn check_no_conflict(
 
 async fn check_branch(
     planned: &TableVersion,
-    current: &TableVersion,
+    current: &Arc<TableVersion>,
     written: &[&FileChange],
     reads: &[Read],
 ) -> Result<()> {
@@ -82,15 +84,28 @@ async fn check_branch(
         (snapshots.iter().flat_map(|own| touched_files(own)).collect::<HashSet<_>>(), Pruner::new(now));
     let is_in = |read: &Read, file: &LiveFile| pruner.file(&read.rows, &file.file).may_be_true;
     let was_read = |file: &LiveFile| reads.iter().any(|read| is_in(read, file));
+    let read_at = outlasts_equality_deletes(current, &snapshots, &old_files).await?;
+    let mut suspects = vec![];
     for old in &old_files {
         let path = old.file.path.as_str();
         let is_changed = touched.contains(path);
         match new_by_path.get(path) {
             None if is_changed => return CommitConflict::because(format!("another writer removed or rewrote {path}")),
-            Some(new) if is_changed && new.delete_keys() != old.delete_keys() => {
-                return CommitConflict::because(format!("another writer deleted rows of {path}"));
-            }
+            Some(new) if is_changed => match unclear_deletes(old, new, read_at) {
+                None => return deleted_rows_of(new),
+                Some(deletes) => {
+                    suspects.extend((!deletes.is_empty()).then(|| LiveFile { deletes, ..LiveFile::clone(new) }))
+                }
+            },
             _ => {}
+        }
+    }
+    if !suspects.is_empty() {
+        let reader = TableReader::new(current, &Arc::default(), suspects.iter())?;
+        for file in &suspects {
+            if !reader.deleted_positions(file).await?.is_empty() {
+                return deleted_rows_of(file);
+            }
         }
     }
     // Compaction moves rows without changing them. Anything else may change what was read.
@@ -120,6 +135,46 @@ async fn check_branch(
         )),
         None => Ok(()),
     }
+}
+
+/// The sequence number that a compaction's files would get, if later equality deletes reach them as they reach the
+/// old files. One for a partition reaches only the files of its own spec.
+async fn outlasts_equality_deletes(
+    current: &TableVersion,
+    snapshots: &[&NewSnapshot],
+    old_files: &[LiveFile],
+) -> Result<Option<i64>> {
+    let [snapshot @ NewSnapshot { read_at: Some(read_at), .. }] = snapshots else { return Ok(None) };
+    let moved: HashSet<_> = touched_files(snapshot).collect();
+    let old = old_files.iter().map(|live| &live.file).filter(|file| moved.contains(file.path.as_str()));
+    let keeps_spec = old.chain(&snapshot.added).map(|file| file.spec_id).all_equal();
+    let is_global = |delete: &ManifestEntry| {
+        current.metadata.spec_by_id(delete.file.spec_id).is_ok_and(|spec| spec.is_unpartitioned())
+    };
+    match keeps_spec || current.equality_deletes_after(*read_at).await?.iter().all(is_global) {
+        true => Ok(Some(*read_at)),
+        false => CommitConflict::because("another writer deleted rows by partition, while their partitioning changed"),
+    }
+}
+
+/// A file's new deletes that only their content can clear: a streaming writer also deletes positions in its own new
+/// files, and its manifests may not say in which. `None` if it has lost rows, other than by equality after `read_at`.
+fn unclear_deletes(old: &LiveFile, new: &LiveFile, read_at: Option<i64>) -> Option<Vec<ManifestEntry>> {
+    let (before, now) = (old.delete_keys(), new.delete_keys());
+    let Some(read_at) = read_at.filter(|_| before.is_subset(&now)) else { return (before == now).then(Vec::new) };
+    let mut unclear = vec![];
+    for delete in new.deletes.iter().filter(|delete| !before.contains(&delete.file.key())) {
+        match delete.file.content {
+            Content::EqualityDeletes if delete.sequence_number > read_at => {}
+            Content::PositionDeletes if delete.file.only_target().is_none() => unclear.push(delete.clone()),
+            _ => return None,
+        }
+    }
+    Some(unclear)
+}
+
+fn deleted_rows_of(live: &LiveFile) -> Result<()> {
+    CommitConflict::because(format!("another writer deleted rows of {}", live.file.path))
 }
 
 /// The paths of the files that a snapshot removes by name, or gives deletes.

@@ -3,6 +3,7 @@
 import os
 from urllib.parse import urlsplit
 
+import psycopg
 import pytest
 from lake import numbered, select_numbered, shell
 from signature_gate import REGION, SERVICE, signature_gate
@@ -87,3 +88,23 @@ def test_plans_and_logs_show_no_secret(lake):
     assert result.returncode == 0, result.stderr
     for secret in (os.environ["AWS_SECRET_ACCESS_KEY"], urlsplit(os.environ["TEST_POSTGRES_URI"]).password):
         assert secret not in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("kind", ["postgres"])
+def test_jdbc_options(lake):
+    url, own = urlsplit(lake.properties["uri"]), f"{lake.schema}_catalog"
+    lake.run(CREATE)
+    with psycopg.connect(lake.properties["uri"], autocommit=True) as database:
+        database.execute(f"CREATE SCHEMA {own}")
+        start = f"jdbc:postgresql://{url.hostname}:{url.port}{url.path}?user={url.username}&password={url.password}"
+        lake.properties["uri"] = f"{start}&currentSchema={own}&ApplicationName=a&ssl=false&tcpKeepAlive=true"
+        lake.run(f"CREATE SCHEMA {lake.schema}", f"CREATE TABLE u AS {select_numbered(0, 1)}")
+        assert "not found" in lake.refusal("SELECT * FROM t")
+        assert database.execute(f"SELECT table_name FROM {own}.iceberg_tables").fetchall() == [("u",)]
+    lake.properties |= {"uri": start, "jdbc.currentSchema": own}
+    assert lake.run("SELECT count(*) AS n FROM u") == [{"n": 1}]
+    # The server has no TLS, and a connection without it must not do.
+    for option, cause in [("ssl=true", "TLS"), ("sslmode=require", "TLS"), ("gssEncMode=require", "'gssEncMode'")]:
+        lake.properties["uri"] = f"{start}&{option}"
+        error = lake.refusal()
+        assert cause in error and url.password not in error

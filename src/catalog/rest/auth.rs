@@ -2,15 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use datafusion::common::{Result, plan_err};
-use object_store::aws::{AmazonS3ConfigKey, AwsAuthorizer, AwsCredentialProvider};
-use object_store::client::HttpRequest;
+use datafusion::common::Result;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 use url::form_urlencoded;
 
 use super::failure::Failure;
-use crate::storage::{Properties, s3_builder};
+use crate::storage::{AwsSigner, Properties};
 
 /// A token is renewed after this share of its life.
 const USED_LIFE: f64 = 0.9;
@@ -65,6 +63,14 @@ impl Tokens {
         Ok(token.as_ref().map(|token| token.text.clone()))
     }
 
+    /// Which token requests have, for a message.
+    pub(super) fn name(&self) -> &'static str {
+        match self.source {
+            Some(_) => "a token for the catalog's property 'credential'",
+            None => "the catalog's property 'token'",
+        }
+    }
+
     /// Drops a token that was refused, if another can be had.
     pub(super) async fn forget(&self) -> bool {
         self.token.lock().await.take_if(|_| self.source.is_some());
@@ -72,38 +78,10 @@ impl Tokens {
     }
 }
 
-pub(super) struct Signer {
-    credentials: AwsCredentialProvider,
-    service: String,
-    region: String,
-}
-
-impl Signer {
-    /// `None` unless the properties ask for SigV4.
-    pub(super) fn new(properties: &Properties) -> Result<Option<Self>> {
-        let says = |key, value: &str| properties.get(key).is_some_and(|own| own.eq_ignore_ascii_case(value));
-        if !says("rest.sigv4-enabled", "true") && !says("rest.auth.type", "sigv4") {
-            return Ok(None);
-        }
-        // Keys are found as for S3, unless the catalog has its own.
-        let own =
-            properties.iter().filter_map(|(key, value)| Some((format!("s3.{}", key.strip_prefix("rest.")?), value)));
-        let builder = match properties.get("rest.access-key-id") {
-            Some(_) => s3_builder(&own.collect())?,
-            None => s3_builder(properties)?,
-        };
-        let region = properties.get("rest.signing-region").map(String::from);
-        let Some(region) = region.or(builder.get_config_value(&AmazonS3ConfigKey::Region)) else {
-            return plan_err!("SigV4 needs the property 'rest.signing-region'");
-        };
-        let credentials = builder.with_bucket_name("unused").build()?.credentials().clone();
-        let service = properties.get("rest.signing-name").unwrap_or("execute-api").into();
-        Ok(Some(Self { credentials, service, region }))
-    }
-
-    pub(super) async fn sign(&self, request: &mut HttpRequest) -> Result<()> {
-        let credential = self.credentials.get_credential().await?;
-        AwsAuthorizer::new(&credential, &self.service, &self.region).authorize(request, None);
-        Ok(())
-    }
+/// `None` unless the properties ask for SigV4. Keys are found as for S3, unless the catalog has its own.
+pub(super) fn signer(properties: &Properties) -> Result<Option<AwsSigner>> {
+    let says = |key, value: &str| properties.get(key).is_some_and(|own| own.eq_ignore_ascii_case(value));
+    let service = properties.get("rest.signing-name").unwrap_or("execute-api");
+    let signer = || AwsSigner::new(properties, &["rest", "s3", "client"], service, "rest.signing-region");
+    (says("rest.sigv4-enabled", "true") || says("rest.auth.type", "sigv4")).then(signer).transpose()
 }

@@ -50,10 +50,15 @@ impl RestCatalog {
         }
         let prefix = merged.get("prefix").map(|prefix| prefix.trim_matches('/')).filter(|prefix| !prefix.is_empty());
         let prefix = prefix.map(|prefix| format!("{prefix}/")).unwrap_or_default();
-        let has_transactions = endpoints
-            .filter(|all| !all.is_empty())
-            .is_none_or(|all| all.iter().any(|own| own.ends_with("/transactions/commit")));
-        Ok(Self { client: Arc::new(client), prefix, storage: storage.with_properties("", &merged), has_transactions })
+        let endpoints = endpoints.unwrap_or_default();
+        let has = |ending| endpoints.iter().any(|own| own.ends_with(ending));
+        Ok(Self {
+            client: Arc::new(client),
+            prefix,
+            storage: storage.with_properties(&merged),
+            has_transactions: endpoints.is_empty() || has("/transactions/commit"),
+            renews_credentials: has("/credentials"),
+        })
     }
 
     fn in_url(&self, namespace: &str) -> String {
@@ -87,7 +92,7 @@ impl RestCatalog {
     }
 
     async fn change(&self, method: Method, path: &str, body: Option<Value>) -> Result<()> {
-        match self.client.send(method, path, body.as_ref(), None).await {
+        match self.client.call(method, path, body.as_ref()).await {
             Err(failure) if failure.is_in_doubt => {
                 let cause = datafusion::common::DataFusionError::from(failure);
                 ErrorKind::OutcomeUnknown
@@ -123,7 +128,7 @@ impl CatalogBackend for RestCatalog {
     }
 
     async fn has_namespace(&self, namespace: &str) -> Result<bool> {
-        match self.client.send(Method::GET, &self.namespace_path(namespace), None, None).await {
+        match self.client.call(Method::GET, &self.namespace_path(namespace), None).await {
             Err(failure) if failure.is(StatusCode::NOT_FOUND) => Ok(false),
             outcome => Ok(outcome.map(|_| true)?),
         }

@@ -12,8 +12,8 @@ pub(super) struct Failure {
     pub(super) status: Option<StatusCode>,
     /// Whether the server may have acted on the request.
     pub(super) is_in_doubt: bool,
-    kind: ErrorKind,
-    message: String,
+    pub(super) kind: ErrorKind,
+    pub(super) message: String,
 }
 
 impl Failure {
@@ -39,8 +39,14 @@ impl Failure {
         Self::unsent(if self.kind == ErrorKind::Invalid { ErrorKind::Denied } else { self.kind }, self.message)
     }
 
+    /// Whether the server has said this, and has done nothing.
     pub(super) fn is(&self, status: StatusCode) -> bool {
-        self.status == Some(status)
+        self.status == Some(status) && !self.is_in_doubt
+    }
+
+    /// Whether the server might take the request in another form. Servers say so in many ways.
+    pub(super) fn may_be_of_form(&self) -> bool {
+        !self.is_in_doubt && self.status.is_some_and(|status| matches!(status.as_u16(), 400 | 405 | 406 | 422 | 501))
     }
 }
 

@@ -18,6 +18,8 @@ pub(crate) struct RestCatalog {
     pub(super) storage: Storage,
     /// Whether the server commits several tables at once.
     pub(super) has_transactions: bool,
+    /// Whether it gives a table's credentials without the table.
+    pub(super) renews_credentials: bool,
 }
 
 pub(super) fn levels(namespace: &str) -> Vec<&str> {

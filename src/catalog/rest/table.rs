@@ -11,14 +11,15 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::creation::Provisional;
 use super::failure::Failure;
 use super::paths::{RestCatalog, escaped, identifier};
+use super::vendor::{Delegation, TableVendor};
 use crate::catalog::home::{Swap, TableHome};
 use crate::catalog::table_commit::TableName;
 use crate::catalog::updates::commit_request;
 use crate::iceberg::{Alteration, FORMAT_VERSION, TableMetadata, TableVersion};
-use crate::runtime::{ErrorKind, after, message_of, outcome_unknown, unreadable};
-use crate::storage::Properties;
+use crate::runtime::{CommitConflict, ErrorKind, after, message_of, outcome_unknown, unreadable};
 
 pub(super) struct RestTable {
     catalog: RestCatalog,
@@ -26,6 +27,7 @@ pub(super) struct RestTable {
     name: String,
     /// What the server last gave for this table's commits.
     token: Mutex<Option<String>>,
+    provisional: Mutex<Option<Provisional>>,
 }
 
 #[derive(Deserialize)]
@@ -33,53 +35,70 @@ pub(super) struct RestTable {
 struct Loaded {
     metadata_location: Option<String>,
     metadata: Map<String, Value>,
-    config: Option<Properties>,
-    storage_credentials: Option<Vec<StorageCredential>>,
-}
-
-#[derive(Deserialize)]
-struct StorageCredential {
-    prefix: String,
-    config: Properties,
 }
 
 impl RestTable {
     pub(super) fn new(catalog: RestCatalog, namespace: &str, name: &str) -> Self {
-        Self { catalog, namespace: namespace.into(), name: name.into(), token: Mutex::default() }
+        let (token, provisional) = Default::default();
+        Self { catalog, namespace: namespace.into(), name: name.into(), token, provisional }
     }
 
     pub(super) fn path(&self) -> String {
         format!("{}/tables/{}", self.catalog.namespace_path(&self.namespace), escaped(&self.name))
     }
 
-    fn decode(&self, reply: &[u8]) -> Result<TableVersion> {
-        let loaded: Loaded = self.catalog.client.decode(&self.path(), reply)?;
-        let config = loaded.config.unwrap_or_default();
-        if config.get("scan-planning-mode") == Some("server") {
+    /// `staging` is the request that `reply` answers, if that has only staged the table.
+    fn decode(&self, reply: &[u8], mut staging: Option<(String, Value)>) -> Result<TableVersion> {
+        let (client, path) = (Arc::clone(&self.catalog.client), self.path());
+        let (loaded, delegation): (Loaded, Delegation) = (client.decode(&path, reply)?, client.decode(&path, reply)?);
+        if delegation.setting("scan-planning-mode") == Some("server") {
             return not_impl_err!(
                 "the catalog wants to plan the scans of \"{}\", which Serac does not support",
                 self.name
             );
         }
-        *self.token.lock() = config.get("token").map(String::from);
-        let mut storage = self.catalog.storage.with_properties("", &config);
-        for credential in loaded.storage_credentials.iter().flatten() {
-            storage = storage.with_properties(&credential.prefix, &credential.config);
-        }
+        *self.token.lock() = delegation.setting("token").map(String::from);
         let metadata = TableMetadata::from_json(loaded.metadata).map_err(unreadable(&self.identity()))?;
+        staging.iter_mut().for_each(|(_, body)| body["location"] = metadata.location.as_str().into());
+        let (vended, has_endpoint) = (delegation.vended(), self.catalog.renews_credentials);
+        let vendor = TableVendor { client, path, delegation, has_endpoint, staging };
+        let storage = self.catalog.storage.with_vended(vended, Arc::new(vendor));
         // A table without a metadata file counts as not yet created.
         Ok(TableVersion::new(metadata, Some(loaded.metadata_location.unwrap_or_else(|| self.identity())), storage))
     }
 
-    async fn request_creation(&self, metadata: &TableMetadata, is_staged: bool) -> Result<Bytes, Failure> {
-        let mut properties = metadata.properties.clone();
-        properties.insert(FORMAT_VERSION.into(), metadata.format_version.to_string());
-        let body = json!({
-            "name": self.name, "schema": metadata.schema(), "partition-spec": metadata.spec(),
-            "stage-create": is_staged, "properties": properties,
-        });
-        let path = format!("{}/tables", self.catalog.namespace_path(&self.namespace));
-        self.catalog.client.send(Method::POST, &path, Some(&body), None).await
+    /// The server numbers the fields anew, and clustering columns are stored by number. So the table is made without
+    /// them, and this also gives what adds them.
+    async fn request_unclustered(
+        &self,
+        metadata: &TableMetadata,
+    ) -> Result<(Result<Bytes, Failure>, Option<Alteration>)> {
+        let columns: Vec<_> = metadata.clustering()?.into_iter().map(|path| path.names).collect();
+        let unclustered = metadata.altered(&[Alteration::ClusterBy(vec![])])?;
+        let reply = self.catalog.request_table((&self.namespace, &self.name), &unclustered, false).await;
+        Ok((reply.map(|(reply, _)| reply), (!columns.is_empty()).then_some(Alteration::ClusterBy(columns))))
+    }
+
+    /// Where the server stages nothing, the table exists without rows until they are committed.
+    async fn create_early(&self, metadata: &TableMetadata) -> Result<TableVersion> {
+        let (reply, clustering) = self.request_unclustered(metadata).await?;
+        let table = match reply {
+            Err(failure) if failure.is(StatusCode::CONFLICT) => {
+                return CommitConflict::because("another writer created the table");
+            }
+            Err(failure) if failure.is_in_doubt => return Err(outcome_unknown("an empty table")(failure.into())),
+            reply => self.decode(&reply?, None)?,
+        };
+        let (client, created) = (Arc::clone(&self.catalog.client), Arc::clone(&table.metadata));
+        *self.provisional.lock() = Some(Provisional { client, path: self.path(), created, is_kept: false });
+        // Not every server sends credentials with a new table.
+        let storage = self.load(None).await?.storage.clone();
+        let table = TableVersion::new(table.metadata, table.metadata_location, storage);
+        Ok(table.replaced_by(table.metadata.altered(clustering.as_slice())?))
+    }
+
+    fn keep_provisional(&self, is_kept: bool) {
+        self.provisional.lock().iter_mut().for_each(|table| table.is_kept = is_kept);
     }
 }
 
@@ -90,14 +109,19 @@ impl TableHome for RestTable {
     }
 
     async fn find(&self, known: Option<&Arc<TableVersion>>) -> Result<Option<Arc<TableVersion>>> {
-        match self.catalog.client.send(Method::GET, &self.path(), None, None).await {
+        let client = &self.catalog.client;
+        match client.send_with_offer(client.request(Method::GET, &self.path(), None)).await {
             Err(failure) if failure.is(StatusCode::NOT_FOUND) => Ok(None),
-            reply => Ok(Some(self.decode(&reply?)?.or_known(known))),
+            reply => Ok(Some(self.decode(&reply?, None)?.or_known(known))),
         }
     }
 
     async fn stage(&self, mut metadata: TableMetadata) -> Result<TableVersion> {
-        let offer = self.decode(&self.request_creation(&metadata, true).await?)?;
+        let (reply, request) = match self.catalog.request_table((&self.namespace, &self.name), &metadata, true).await {
+            Err(failure) if failure.may_be_of_form() => return self.create_early(&metadata).await,
+            staged => staged?,
+        };
+        let offer = self.decode(&reply, Some(request))?;
         metadata.location = offer.metadata.location.clone();
         metadata.table_uuid = offer.metadata.table_uuid.clone().or(metadata.table_uuid);
         metadata.properties.extend(offer.metadata.properties.clone());
@@ -115,10 +139,12 @@ impl TableHome for RestTable {
 
     async fn swap(&self, base: &TableVersion, next: TableMetadata) -> Result<Swap> {
         let body = table_change(&TableName::new(&self.namespace, &self.name), base, &next);
-        let token = self.token.lock().clone();
-        match self.catalog.client.send(Method::POST, &self.path(), Some(&body), token.as_deref()).await {
+        let mut request = self.catalog.client.request(Method::POST, &self.path(), Some(&body));
+        request.token = self.token.lock().clone();
+        self.keep_provisional(true);
+        match self.catalog.client.send(&request).await {
             Err(failure) if failure.is(StatusCode::NOT_FOUND) && base.metadata_location.is_some() => Ok(Swap::Lost),
-            reply => outcome(reply),
+            reply => outcome(reply).inspect_err(|_| self.keep_provisional(false)),
         }
     }
 
@@ -130,7 +156,7 @@ impl TableHome for RestTable {
     async fn swap_together(&self, swaps: Vec<(TableName, &TableVersion, TableMetadata)>) -> Result<Swap> {
         let changes: Vec<_> = swaps.iter().map(|(name, base, next)| table_change(name, base, next)).collect();
         let (path, body) = (format!("{}transactions/commit", self.catalog.prefix), json!({"table-changes": changes}));
-        match self.catalog.client.send(Method::POST, &path, Some(&body), None).await {
+        match self.catalog.client.call(Method::POST, &path, Some(&body)).await {
             Err(failure)
                 if [StatusCode::NOT_FOUND, StatusCode::METHOD_NOT_ALLOWED, StatusCode::NOT_IMPLEMENTED]
                     .iter()
@@ -146,17 +172,13 @@ impl TableHome for RestTable {
 
     /// Without staging, which not every server has.
     async fn create(&self, metadata: TableMetadata) -> Result<Swap> {
-        let clustering = metadata.clustering()?;
-        let unclustered = metadata.altered(&[Alteration::ClusterBy(vec![])])?;
-        // The server numbers the fields anew, and clustering columns are stored by number.
-        let created = match self.request_creation(&unclustered, false).await {
-            Ok(_) if clustering.is_empty() => return Ok(Swap::Committed),
-            Ok(_) => clustering.iter().map(|path| path.names.clone()).collect(),
-            failed => return outcome(failed),
+        let clustering = match self.request_unclustered(&metadata).await? {
+            (Ok(_), Some(clustering)) => clustering,
+            (reply, _) => return outcome(reply),
         };
         let clustered = async {
             let table = self.load(None).await?;
-            match self.swap(&table, table.metadata.altered(&[Alteration::ClusterBy(created)])?).await? {
+            match self.swap(&table, table.metadata.altered(&[clustering])?).await? {
                 Swap::Committed => Ok(()),
                 Swap::Lost => ErrorKind::Other.fail("another writer altered it first"),
                 Swap::Unknown(cause) => Err(outcome_unknown("the table's clustering")(cause)),

@@ -3,14 +3,14 @@
 use std::fmt;
 use std::time::Duration;
 
-use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use datafusion::common::{DataFusionError, Result};
+use percent_encoding::percent_decode_str;
 use sqlx::any::{AnyArguments, AnyPoolOptions, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Row};
 use tokio::runtime::Handle;
-use url::Url;
 
+use super::address::driver_url;
 use crate::runtime::{ErrorKind, network_runtime};
 use crate::storage::Properties;
 
@@ -134,42 +134,6 @@ impl Database {
 /// Callers build `sql` from constants alone.
 fn bound(sql: String, values: &[&str]) -> Query<'static, Any, AnyArguments> {
     values.iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, value| query.bind(value.to_string()))
-}
-
-/// From SQLAlchemy's or JDBC's spelling to the driver's. Also returns an address that may be shown.
-fn driver_url(uri: &str, properties: &Properties) -> Result<(Url, String)> {
-    let invalid = |error| plan_datafusion_err!("the catalog's 'uri' is not a URL: {error}");
-    let (is_jdbc, uri) = uri.strip_prefix("jdbc:").map_or((false, uri), |rest| (true, rest));
-    let (scheme, rest) = uri.split_once(':').unwrap_or_default();
-    match scheme.split('+').next() {
-        Some("sqlite") => {
-            let path = if is_jdbc { rest.strip_prefix("file:") } else { rest.strip_prefix("///") }.unwrap_or(rest);
-            let file = std::path::absolute(path.split('?').next().unwrap_or(path))?;
-            if path.contains(":memory:") || !file.parent().is_some_and(|folder| folder.is_dir()) {
-                return plan_err!(
-                    "the catalog's database must be a file in a folder that exists, unlike {}; write sqlite:///relative.db or sqlite:////absolute.db",
-                    file.display()
-                );
-            }
-            let file = file.to_string_lossy();
-            let url = format!("sqlite:{}?mode=rwc", utf8_percent_encode(&file, NON_ALPHANUMERIC));
-            Ok((url.parse().map_err(invalid)?, file.into()))
-        }
-        Some("postgres" | "postgresql") => {
-            let mut url: Url = format!("postgres:{rest}").parse().map_err(invalid)?;
-            let address = format!("postgresql://{}", &url[url::Position::BeforeHost..url::Position::AfterPath]);
-            if address.contains('@') || url.fragment().is_some() {
-                return plan_err!(
-                    "the password in the catalog's 'uri' must be percent-encoded; or give it as 'jdbc.password'"
-                );
-            }
-            for key in ["user", "password"] {
-                url.query_pairs_mut().extend_pairs(properties.get(&format!("jdbc.{key}")).map(|value| (key, value)));
-            }
-            Ok((url, address))
-        }
-        _ => plan_err!("the 'uri' of a SQL catalog starts with sqlite: or postgresql:"),
-    }
 }
 
 impl From<Failure> for DataFusionError {

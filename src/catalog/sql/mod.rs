@@ -1,5 +1,6 @@
 //! The SQL catalog, in the two tables that PyIceberg's `SqlCatalog` and Java's `JdbcCatalog` use.
 
+mod address;
 mod database;
 
 use async_trait::async_trait;

@@ -25,6 +25,7 @@ pub(super) struct Orphans {
 impl Orphans {
     pub(super) async fn find(target: &Target) -> Result<Self> {
         let (inventory, mut orphans) = (Inventory::of(&target.table).await?, Self::default());
+        inventory.check_listed()?;
         let table = target.home.load(Some(target.table.whole())).await?;
         for file in inventory.garbage(&table, &table.metadata, i64::MAX).await? {
             let name = file.object.path.filename().unwrap_or_default();

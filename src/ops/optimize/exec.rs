@@ -109,7 +109,8 @@ impl OptimizeWork {
         let mut table = Arc::clone(&self.target.table);
         let (mut committer, mut rounds) = (self.target.committer(context), 0);
         while rounds < MOST_ROUNDS {
-            let commits = totals.report.commits;
+            let (commits, read_at) = (totals.report.commits, sequence_number_of(&table));
+            let rounds_before = rounds;
             match self.round(&table, &mut committer, context, totals).await {
                 Ok(()) if totals.report.commits == commits => break,
                 Ok(()) => rounds += 1,
@@ -119,6 +120,10 @@ impl OptimizeWork {
             table = committer.latest(&table).await?;
             if table.metadata.schema() != self.target.table.metadata.schema() {
                 return CommitConflict::because("another writer changed the table's columns");
+            }
+            // Beside a stream of equality deletes, every round would find all its files worth rewriting again.
+            if rounds > rounds_before && !table.equality_deletes_after(read_at.unwrap_or(i64::MAX)).await?.is_empty() {
+                break;
             }
         }
         Ok(())
@@ -204,7 +209,9 @@ impl OptimizeWork {
 
         let added = written.added.iter().map(|file| file.path.clone()).collect_vec();
         let removal = Removal::Files(old.iter().map(|file| file.key()).collect());
-        let snapshot = NewSnapshot { keeps_rows: true, ..NewSnapshot::new(written.added, removal) };
+        // A transaction's own snapshots get their numbers only when it commits.
+        let read_at = sequence_number_of(table).filter(|_| self.target.transaction.is_none());
+        let snapshot = NewSnapshot { keeps_rows: true, read_at, ..NewSnapshot::new(written.added, removal) };
         let copies_row_ids = table.metadata.format_version >= 3;
         committer
             .commit(table, vec![FileChange { copies_row_ids, ..FileChange::new(snapshot, new_files) }.into()])
@@ -242,6 +249,10 @@ impl OptimizeWork {
         }
         Ok(written)
     }
+}
+
+fn sequence_number_of(table: &TableVersion) -> Option<i64> {
+    table.metadata.snapshot()?.sequence_number
 }
 
 impl fmt::Display for OptimizeWork {

@@ -15,7 +15,7 @@ use crate::iceberg::{DataFile, LiveFile};
 use crate::ops::reread::{Rereader, positions_in};
 use crate::ops::write::{RollingWriter, WriteTarget, read_ahead};
 use crate::ops::written::Written;
-use crate::runtime::{Progress, in_turns, writer_count};
+use crate::runtime::{Progress, Window, in_turns, writer_count};
 use crate::scan::{IcebergScanExec, TableReader};
 use crate::storage::NewFiles;
 
@@ -82,8 +82,23 @@ pub(super) async fn write_packs(
         context: Arc::clone(context),
         new_files: Arc::clone(new_files),
     });
-    let (work, mut all) = (packs.into_iter().map(|pack| Arc::clone(&packer).write(pack)), Written::default());
-    in_turns(work.collect(), writer_count(context)).await?.into_iter().for_each(|written| all.extend(written));
+    let (mut written, mut all) = (vec![], Written::default());
+    if target.table.is_remote() {
+        let (mut window, writers) = (Window::new(context, 1, true), writer_count(context));
+        // As many as there are writers run whatever their size.
+        let most_bytes = window.most_bytes / writers;
+        for pack in packs {
+            let bytes =
+                pack.iter().map(|live| packer.old.bytes_to_copy(live).min(most_bytes)).sum::<usize>().min(most_bytes);
+            written.extend(window.make_room(bytes).await?);
+            window.start(bytes, Arc::clone(&packer).write(pack));
+        }
+        written.extend(window.finish().await?);
+    } else {
+        let work = packs.into_iter().map(|pack| Arc::clone(&packer).write(pack));
+        written = in_turns(work.collect(), writer_count(context)).await?;
+    }
+    written.into_iter().for_each(|written| all.extend(written));
     Ok(all)
 }
 
@@ -103,9 +118,18 @@ impl Packer {
         writer.start(DataFile { partition: files[0].file.partition.clone(), ..self.template.clone() }).await?;
         let mut chunks_copied = 0;
         let runs = files.chunk_by(|a, b| !has_large_groups(&self.target, a) && !has_large_groups(&self.target, b));
+        let mut fetches = Window::new(&self.context, writer_count(&self.context), table.is_remote());
+        let to_fetch =
+            files.iter().filter(|live| table.is_remote() && has_large_groups(&self.target, live)).collect_vec();
+        let mut to_fetch = to_fetch.into_iter().peekable();
         for run in runs.collect_vec() {
+            while let Some(live) = to_fetch.next_if(|live| fetches.has_room(live.file.size as usize)) {
+                let file = self.old.reader.open(live, live.file.size as usize <= fetches.most_bytes)?;
+                fetches.start(live.file.size as usize, file.fetched());
+            }
             match run {
                 [file] if has_large_groups(&self.target, file) => {
+                    let _held = fetches.next().await?;
                     chunks_copied += self.append(file, &mut writer).await?
                 }
                 _ => self.encode(run, &mut writer).await?,
@@ -132,7 +156,8 @@ impl Packer {
     async fn append(&self, live: &LiveFile, writer: &mut RollingWriter) -> Result<usize> {
         let (file, deleted, mut chunks) = (&live.file, self.old.reader.deleted_positions(live).await?, 0);
         // The new file has a page index for every chunk.
-        let old = self.target.format.open_old(self.target.table.object(&file.path)?, file).await.ok().filter(|old| {
+        let object = self.old.reader.open(live, false)?.object.clone();
+        let old = self.target.format.open_old(object, file).await.ok().filter(|old| {
             old.has_page_index() && old.row_groups().last().is_some_and(|last| last.end == file.record_count)
         });
         let all_rows = 0..file.record_count;

@@ -93,6 +93,7 @@ impl RowLevel {
         let rows_in_files: u64 = files.iter().map(|file| file.file.record_count).sum();
         Progress::of(context).update(|report| report.rows_to_write += rows_in_files);
         let workers = writer_count(context).min(files.len() + changes.inserts.len()).max(1);
+        let own_share = files.len().div_ceil(workers);
         let fields = self.target.format.schema.fields.clone();
         let old = Rereader::new(reader, fields, MetricBuilder::new(metrics).global_counter(SCATTERED_READS));
         let schema = Arc::clone(&old.schema);
@@ -110,7 +111,8 @@ impl RowLevel {
             chunks_found_unchanged: MetricBuilder::new(metrics).global_counter("chunks_found_unchanged"),
         });
 
-        let partitions = (0..workers).map(|_| Arc::new(Worker(Arc::clone(&editor))) as _).collect();
+        let partitions =
+            (0..workers).map(|_| Arc::new(Worker { editor: Arc::clone(&editor), workers, own_share }) as _).collect();
         let new_rows = Arc::new(StreamingTableExec::try_new(schema, partitions, None, [], false, None)?);
         Ok(Edits { new_rows, editor, changes })
     }
@@ -141,17 +143,22 @@ impl fmt::Display for RowLevel {
 }
 
 /// Edits files, and gives the rows that need a new place.
-struct Worker(Arc<Editor>);
+#[derive(Clone)]
+struct Worker {
+    editor: Arc<Editor>,
+    workers: usize,
+    own_share: usize,
+}
 
 impl PartitionStream for Worker {
     fn schema(&self) -> &SchemaRef {
-        &self.0.old.schema
+        &self.editor.old.schema
     }
 
     fn execute(&self, _context: Arc<TaskContext>) -> SendableRecordBatchStream {
         let mut stream = RecordBatchReceiverStreamBuilder::new(Arc::clone(self.schema()), 2);
-        let (editor, new_rows) = (Arc::clone(&self.0), stream.tx());
-        stream.spawn(async move { editor.work(new_rows).await });
+        let (Self { editor, workers, own_share }, new_rows) = (self.clone(), stream.tx());
+        stream.spawn(editor.work(new_rows, workers, own_share));
         stream.build()
     }
 }

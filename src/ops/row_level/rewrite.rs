@@ -74,7 +74,8 @@ impl<'a> Rewrite<'a> {
         writer.start(template).await?;
 
         // A page index that does not parse is no reason to refuse the statement.
-        let old = target.format.open_old(target.table.object(&file.path)?, file).await.ok();
+        let old =
+            target.format.open_old(self.editor.old.reader.open(self.file, false)?.object.clone(), file).await.ok();
         let patcher = Patcher::new(statement, std::mem::take(&mut self.patches), context);
         let survey = Survey { editor: self.editor, file: self.file, patcher };
         let sections = match &old {

@@ -16,7 +16,7 @@ use crate::iceberg::{FileKind, Garbage, Inventory, TableMetadata, TableVersion, 
 use crate::ops::one_shot::{OneShot, counts_batch};
 use crate::ops::operation::{Operation, Target};
 use crate::ops::report::ReportSlot;
-use crate::runtime::{CommitConflict, after};
+use crate::runtime::{CommitConflict, Progress, after, message_of};
 use crate::storage::{absolute_location, delete_all};
 use crate::transaction::Change;
 
@@ -70,6 +70,12 @@ impl OneShot for VacuumWork {
         _: &ExecutionPlanMetricsSet,
     ) -> Result<RecordBatch> {
         let (now, inventory) = (now_ms(), Inventory::of(&self.target.table).await?);
+        if let (Err(error), Some(_)) = (inventory.check_listed(), self.options.orphan_age_ms) {
+            if self.options.insists_on_orphans {
+                return Err(error);
+            }
+            Progress::note(&context, message_of(&error));
+        }
         if self.options.is_dry_run {
             return self.dry_run(&inventory, now, &context).await;
         }

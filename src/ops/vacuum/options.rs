@@ -16,6 +16,8 @@ pub(crate) struct Vacuum {
     pub(crate) expiry: Option<Expiry>,
     /// `None` keeps every orphan.
     pub(crate) orphan_age_ms: Option<i64>,
+    /// Whether orphans were asked for by name, so that it is an error if they cannot be found.
+    pub(crate) insists_on_orphans: bool,
     /// Only the files in this folder are deleted.
     pub(crate) folder: Option<String>,
     pub(crate) is_dry_run: bool,
@@ -53,6 +55,7 @@ impl Default for Vacuum {
         Self {
             expiry: Some(Expiry::default()),
             orphan_age_ms: Some(DEFAULT_ORPHAN_AGE_MS),
+            insists_on_orphans: false,
             folder: None,
             is_dry_run: false,
         }

@@ -12,8 +12,8 @@ use uuid::Uuid;
 
 use crate::iceberg::{DataFile, DataFileWriter, Field, FieldId, FileFormat, TableVersion};
 use crate::parquet::OldFile;
-use crate::runtime::{Share, data_size, require, reserve, unreadable, writer_count};
-use crate::storage::NewFiles;
+use crate::runtime::{Share, Window, data_size, require, reserve, unreadable, writer_count};
+use crate::storage::{NewFiles, Upload};
 
 /// Larger row groups would leave a scan too few to share out.
 const MOST_ROWS_PER_GROUP: usize = 1 << 20;
@@ -40,6 +40,8 @@ pub(crate) struct RollingWriter {
     memory: MemoryReservation,
     most_memory: usize,
     finished: Vec<DataFile>,
+    /// Of a remote table's finished files.
+    uploads: Option<Window<()>>,
     /// The columns that the open row group will get by copying.
     skipped: Vec<FieldId>,
     pub(crate) has_page_index: bool,
@@ -66,6 +68,7 @@ impl RollingWriter {
             memory: reserve(context, "writing a Parquet file"),
             most_memory: Share::Encoding.bytes(context, writer_count(context)),
             finished: vec![],
+            uploads: table.is_remote().then(|| Window::new(context, writer_count(context), true)),
             skipped: vec![],
             has_page_index: true,
         }
@@ -129,6 +132,9 @@ impl RollingWriter {
 
     pub(crate) async fn finish(mut self) -> Result<Vec<DataFile>> {
         self.start(DataFile::default()).await?;
+        if let Some(uploads) = &mut self.uploads {
+            uploads.finish().await?;
+        }
         Ok(self.finished)
     }
 
@@ -139,13 +145,13 @@ impl RollingWriter {
             closed => {
                 let path =
                     format!("{}/{}{}.parquet", self.table.metadata.data_folder(), self.template.path, Uuid::new_v4());
-                let object = self.new_files.add(self.table.object(&path)?);
+                let upload = Upload::new(self.new_files.add(self.table.object(&path)?), self.most_memory / 2);
                 let sample = if first[0].num_rows() >= 4096 {
                     first[0].clone()
                 } else {
                     concat_batches(first[0].schema_ref(), first)?
                 };
-                closed.insert((DataFileWriter::new(&self.format, object, &sample)?, path))
+                closed.insert((DataFileWriter::new(&self.format, upload, &sample)?, path))
             }
         };
         writer.parquet.skipped.clone_from(&self.skipped);
@@ -189,8 +195,19 @@ impl RollingWriter {
 
     async fn close_file(&mut self) -> Result<()> {
         if let Some((writer, path)) = self.open.take() {
-            self.finished.push(writer.finish(DataFile { path, ..self.template.clone() }).await?);
+            let (file, mut upload) = writer.close(DataFile { path, ..self.template.clone() }).await?;
             self.memory.free();
+            match &mut self.uploads {
+                None => upload.finish().await?,
+                Some(uploads) => {
+                    let bytes = upload.bytes_under_way().min(file.size as usize);
+                    uploads.make_room(bytes).await?;
+                    uploads.start(bytes, async move { upload.finish().await });
+                    // The request must leave before this thread turns to the next file.
+                    tokio::task::yield_now().await;
+                }
+            }
+            self.finished.push(file);
         }
         Ok(())
     }

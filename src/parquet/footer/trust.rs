@@ -1,7 +1,7 @@
 //! What a reader may take from a footer that anyone may have written.
 
 use datafusion::common::{Result, exec_err};
-use datafusion::parquet::basic::Type as PhysicalType;
+use datafusion::parquet::basic::{LogicalType, Type as PhysicalType};
 use datafusion::parquet::file::metadata::ParquetMetaData;
 
 /// The reader trusts these numbers, and panics on some wrong ones.
@@ -25,7 +25,9 @@ pub(crate) fn check_places(footer: &ParquetMetaData, file_size: u64) -> Result<(
 /// DataFusion reads a missing null count as zero, and trusts bounds from before Parquet defined their order.
 pub(crate) fn has_sound_statistics(footer: &ParquetMetaData, leaf: usize) -> bool {
     let mut statistics = footer.row_groups().iter().filter_map(|group| group.column(leaf).statistics());
-    footer.file_metadata().schema_descr().column(leaf).physical_type() != PhysicalType::INT96
+    let column = footer.file_metadata().schema_descr().column(leaf);
+    column.physical_type() != PhysicalType::INT96
+        && !matches!(column.logical_type_ref(), Some(LogicalType::Geometry(_) | LogicalType::Geography(_)))
         && statistics.all(|own| {
             own.null_count_opt().is_some() && (!own.is_min_max_deprecated() || own.min_bytes_opt().is_none())
         })

@@ -143,6 +143,7 @@ async fn remove_orphans(call: &Invocation<'_>) -> Result<Rows> {
     let options = Vacuum {
         expiry: None,
         orphan_age_ms: age_ms(call).or(Some(DEFAULT_ORPHAN_AGE_MS)),
+        insists_on_orphans: true,
         folder: call.arguments.text("location"),
         is_dry_run: call.arguments.flag("dry_run"),
     };

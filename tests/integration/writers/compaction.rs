@@ -104,12 +104,14 @@ async fn it_loses_no_equality_delete() -> Result<()> {
     bucket.delete(&format!("{NAME}/metadata/version-hint.text")).await;
     assert_ne!(bucket.writer_of(NAME).await.run(DIGEST).await, expected);
 
-    let held = bucket.writer_of(NAME).await.hold("OPTIMIZE t FULL", Request::is_commit).await;
+    let held = bucket.writer_of(NAME).await.with_reruns(0).await.hold("OPTIMIZE t FULL", Request::is_commit).await;
     for version in 4..=8 {
         bucket.write(&path(version), spark.read(&path(version)).await).await;
     }
     held.finish().await?;
     let reader = bucket.writer_of(NAME).await;
+    assert_eq!(reader.run(DIGEST).await, expected);
+    reader.run("OPTIMIZE t").await;
     assert_eq!(reader.run(DIGEST).await, expected);
     assert_eq!(reader.run(r#"SELECT content FROM "t$files""#).await, "0, 0, 0");
     Ok(())

@@ -89,7 +89,8 @@ async fn a_commit_for_which_no_token_can_be_had_has_certainly_failed() {
     };
     let (server, bucket) = guarded(3600, refuse).await;
     let before = bucket.paths().await;
-    let message = assert_error(server.client(&bucket, &CREDENTIAL).await.attempt(DELETE).await, "oauth/tokens");
+    let properties = [CREDENTIAL[0], ("rest.client.max-retries", "1")];
+    let message = assert_error(server.client(&bucket, &properties).await.attempt(DELETE).await, "oauth/tokens");
     assert!(!message.contains("unknown"), "{message}");
     settle().await;
     assert_eq!(bucket.paths().await, before);

@@ -1,0 +1,38 @@
+//! Opening each table once while a statement is planned, since each time takes a request or more.
+
+use std::sync::{Arc, Weak};
+
+use datafusion::catalog::{CatalogProvider, CatalogProviderList};
+use datafusion::execution::SessionState;
+
+use super::catalog_provider::{IcebergCatalog, OpenedTables};
+
+/// `state` is the statement's own copy. It remembers the tables for as long as the result is held.
+pub(crate) fn remember_tables(state: &mut SessionState) -> Arc<OpenedTables> {
+    let (opened, catalogs) = (Arc::default(), Arc::clone(state.catalog_list()));
+    state.register_catalog_list(Arc::new(Remembering { catalogs, opened: Arc::downgrade(&opened) }));
+    opened
+}
+
+#[derive(Debug)]
+struct Remembering {
+    catalogs: Arc<dyn CatalogProviderList>,
+    opened: Weak<OpenedTables>,
+}
+
+impl CatalogProviderList for Remembering {
+    fn register_catalog(&self, name: String, catalog: Arc<dyn CatalogProvider>) -> Option<Arc<dyn CatalogProvider>> {
+        self.catalogs.register_catalog(name, catalog)
+    }
+
+    fn catalog_names(&self) -> Vec<String> {
+        self.catalogs.catalog_names()
+    }
+
+    fn catalog(&self, name: &str) -> Option<Arc<dyn CatalogProvider>> {
+        let catalog = self.catalogs.catalog(name)?;
+        let Some(mut own) = catalog.downcast_ref::<IcebergCatalog>().cloned() else { return Some(catalog) };
+        own.opened = self.opened.clone();
+        Some(Arc::new(own))
+    }
+}
