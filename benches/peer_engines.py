@@ -261,10 +261,10 @@ class DuckDb(Engine):
                 self.connection = common.connect_duckdb("httpfs", "avro", "iceberg")
                 if common.latency():
                     # With its cache, only the first statement would fetch anything.
-                    self.connection.execute(
-                        f"""SET enable_external_file_cache = false; CREATE SECRET (TYPE s3, KEY_ID 'test', SECRET 'test',
-                            ENDPOINT '{os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")}', URL_STYLE 'path', USE_SSL false)"""
-                    )
+                    self.connection.execute("SET enable_external_file_cache = false")
+                    host = os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")
+                    store = f"ENDPOINT '{host}', URL_STYLE 'path', USE_SSL false"
+                    self.connection.execute(f"CREATE SECRET (TYPE s3, KEY_ID 'test', SECRET 'test', {store})")
                 self.connection.execute(
                     f"""ATTACH 'w' (TYPE iceberg, ENDPOINT '{server.stdout.readline().strip()}',
                         AUTHORIZATION_TYPE 'none', ACCESS_DELEGATION_MODE 'none'); USE w.public"""

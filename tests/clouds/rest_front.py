@@ -96,9 +96,9 @@ class RestFront:
         except CommitFailedException as failure:
             return error(409, str(failure))
         if base is None:
-            nothing = {"schemas": [], "partition_specs": [], "sort_orders": [], "last_column_id": -1, "location": ""}
-            ids = dict.fromkeys(["current_schema_id", "default_spec_id", "default_sort_order_id"], -1)
-            base = TableMetadataV2.model_construct(**nothing, **ids)
+            nothing: dict[str, Any] = {"schemas": [], "partition_specs": [], "sort_orders": [], "location": ""}
+            ids = dict.fromkeys(["last_column_id", "current_schema_id", "default_spec_id", "default_sort_order_id"], -1)
+            base = TableMetadataV2.model_construct(**nothing | ids)
         self.store(name, update_table_metadata(base, request.updates, enforce_validation=True))
         return self.loaded(self.tables[name], self.pointer(name))
 

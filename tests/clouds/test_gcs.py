@@ -1,4 +1,4 @@
-"""Google Cloud Storage, on an emulator that reads and writes through the XML API, and lists and deletes only in JSON."""
+"""Google Cloud Storage, on an emulator whose XML API only reads and writes."""
 
 import json
 import time

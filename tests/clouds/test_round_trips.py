@@ -10,7 +10,8 @@ FILES, ROWS = 200, 2000
 TWO_CORES = {"DATAFUSION_EXECUTION_TARGET_PARTITIONS": "2"}
 SCAN = "SELECT sum(id) AS ids, count(*) FILTER (WHERE name = 'x') AS changed FROM t"
 AS_S3 = {"authorization": "AWS4-HMAC-SHA256 Credential=a/20260101/us-east-1/s3/aws4_request"}
-MERGE = "MERGE INTO t USING (SELECT value * 10 + 3 AS id FROM range(200)) s ON t.id = s.id WHEN MATCHED THEN UPDATE SET name = 'x'"
+MERGE = """MERGE INTO t USING (SELECT value * 10 + 3 AS id FROM range(200)) s ON t.id = s.id
+    WHEN MATCHED THEN UPDATE SET name = 'x'"""
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ from engines import COW, MOR, properties
 
 # DuckDB shreds the first file's variants, which mostly have one form, and not those of the second.
 VARIANTS = [
-    """CASE WHEN id % 7 = 0 THEN NULL WHEN id % 7 = 1 THEN 'text'::VARIANT WHEN id % 7 = 2 THEN {'a': 'x', 'c': 1.5}::VARIANT
+    """CASE WHEN id % 7 = 0 THEN NULL WHEN id % 7 = 1 THEN 'text'::VARIANT
+        WHEN id % 7 = 2 THEN {'a': 'x', 'c': 1.5}::VARIANT
         ELSE {'a': id, 'b': [id, NULL], 'day': DATE '2026-01-31'}::VARIANT END""",
     "CASE WHEN id % 3 = 0 THEN NULL ELSE [id::VARIANT, 'x'::VARIANT]::VARIANT END",
 ]
@@ -23,6 +24,20 @@ def edit_metadata(lake, edit):
     file.write_text(json.dumps(metadata))
 
 
+def add_unseen(lake, path):
+    """Adds a file of the same size that has only the table's columns, and then puts the real one in its place."""
+    content, rows = path.read_bytes(), pq.read_table(path, columns=["id", "n"])
+    length = 200
+    for _ in range(3):
+        with pq.ParquetWriter(path, rows.schema, store_schema=False) as writer:
+            writer.write_table(rows)
+            writer.add_key_value_metadata({"padding": "x" * length})
+        length += len(content) - path.stat().st_size
+    assert path.stat().st_size == len(content)
+    lake.run(f"CALL system.add_files('t', '{path}')")
+    path.write_bytes(content)
+
+
 def create(lake, mode, shape="geometry"):
     """Serac creates no such column, so the files come first, and then the columns that they have."""
     lake.run(f"CREATE TABLE t (id BIGINT, n BIGINT) {properties(3, mode)}")
@@ -32,7 +47,7 @@ def create(lake, mode, shape="geometry"):
         )
         options = "FIELD_IDS {id: 1, n: 2, v: 3, g: 4}, GEOPARQUET_VERSION 'none', COMPRESSION zstd"
         lake.duck.execute(f"COPY ({rows}) TO '{lake.folder}/{part}.parquet' ({options})")
-        lake.run(f"CALL system.add_files('t', '{lake.folder}/{part}.parquet')")
+        add_unseen(lake, lake.folder / f"{part}.parquet")
     assert "typed_value" in str(pq.ParquetFile(lake.folder / "0.parquet").schema)
 
     def add_columns(metadata):
@@ -59,7 +74,9 @@ def live_files(lake):
 @pytest.mark.parametrize("mode", [COW, MOR])
 def test_other_columns_can_be_changed(lake, mode):
     values = create(lake, mode)
-    assert lake.run("SELECT count(*) AS n, count(v) AS v, count(g) AS g FROM t") == [{"n": 100, "v": 75, "g": 80}]
+    # DuckDB writes NULL as a variant that holds a null.
+    counts = "SELECT count(*) AS n, count(v) AS v, count(g) AS g FROM t"
+    assert lake.run(counts) == [{"n": 100, "v": 100, "g": 80}]
     lake.run(
         "DELETE FROM t WHERE id % 10 = 3",
         "UPDATE t SET n = 1 WHERE id % 4 = 0",
@@ -71,6 +88,7 @@ def test_other_columns_can_be_changed(lake, mode):
     for statement in ("OPTIMIZE t", "UPDATE t SET n = 3", "ALTER TABLE t CLUSTER BY (n, id); OPTIMIZE t FULL"):
         lake.run(statement)
         assert values_in(lake, f"read_parquet({live_files(lake)})") == expected, statement
+    assert lake.run(counts) == [{"n": 92, "v": 91, "g": 71}]
     assert values_in(lake, f"iceberg_scan('{lake.location}')") == expected
 
 
