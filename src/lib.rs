@@ -1,6 +1,13 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(
-    not(all(feature = "aws", feature = "ballista", feature = "glue", feature = "rest", feature = "shell", feature = "sql-catalog")),
+    not(all(
+        feature = "aws",
+        feature = "ballista",
+        feature = "glue",
+        feature = "rest",
+        feature = "shell",
+        feature = "sql-catalog"
+    )),
     allow(dead_code, unused_imports, reason = "the build with every feature is the one that finds unused code")
 )]
 

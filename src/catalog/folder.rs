@@ -17,9 +17,11 @@ use super::last_commit::LastCommit;
 use super::metadata_file::{METADATA_ENDINGS, MetadataFile};
 use super::pinned::Pinned;
 use crate::iceberg::{TableMetadata, TableVersion, remember_metadata};
-use crate::runtime::{ErrorKind, after, outcome_unknown};
+use crate::runtime::{ErrorKind, after, outcome_unknown, pause};
 use crate::storage::{Object, Storage, Tag, absolute_location, delete_all, same_location};
 
+const DELETE_RETRIES: u32 = 10;
+const DELETE_PAUSES_MS: (u64, u64) = (100, 10_000);
 const HINT_FILE: &str = "version-hint.text";
 pub(crate) fn table_at(storage: Storage, location: &str) -> Result<Arc<dyn TableHome>> {
     let location = absolute_location(location)?;
@@ -175,9 +177,9 @@ impl TableFolder {
             let Some((newest, older)) = versions.split_last() else { break };
             // Oldest first, so that a crash cannot bring an old version back.
             for version in older {
-                self.object(&version.name)?.delete().await?;
+                self.delete_version(version).await?;
             }
-            self.object(&newest.name)?.delete().await.map_err(outcome_unknown("the table"))?;
+            self.delete_version(newest).await.map_err(outcome_unknown("the table"))?;
             // A writer may have committed since the listing. A new table would start at 1.
             let left = self.versions().await.map_err(after("the table was dropped"))?;
             if left.first().is_none_or(|first| first.number <= newest.number) {
@@ -197,6 +199,30 @@ impl TableFolder {
             }
         }
         Ok(())
+    }
+
+    /// It looks before each new try, since a new table may have taken the name.
+    async fn delete_version(&self, version: &MetadataFile) -> Result<()> {
+        let (file, mut failures) = (self.object(&version.name)?, 0..DELETE_RETRIES);
+        if !file.is_remote() {
+            return file.delete().await;
+        }
+        let content = async || match file.read().await {
+            Err(error) if ErrorKind::of(&error) == ErrorKind::NotFound => Ok(None),
+            content => content.map(Some),
+        };
+        let Some(own) = content().await? else { return Ok(()) };
+        loop {
+            match (file.delete().await, failures.next()) {
+                (Err(error), Some(before)) if ErrorKind::of(&error) == ErrorKind::Unavailable => {
+                    pause(before, DELETE_PAUSES_MS).await
+                }
+                (outcome, _) => return outcome,
+            }
+            if content().await?.as_ref() != Some(&own) {
+                return Ok(());
+            }
+        }
     }
 
     /// Whether a file that was just created is part of the table's history. It is not if another

@@ -84,8 +84,9 @@ impl Inventory {
         let objects =
             named.filter_map(|location| table.object(location).ok()).filter(|file| file.is_inside(&self.root));
         let find = |file: Object| async move {
-            match file.store.head(&file.path).await {
-                Err(object_store::Error::NotFound { .. }) => Ok(None),
+            match file.store.head(&file.path).await.map_err(Into::into) {
+                // To those who may not list, S3 denies that a key is missing.
+                Err(error) if matches!(ErrorKind::of(&error), ErrorKind::NotFound | ErrorKind::Denied) => Ok(None),
                 found => found.map(Some),
             }
         };

@@ -161,7 +161,7 @@ fn id_of(field: &ParquetType) -> Option<i32> {
     field.get_basic_info().has_id().then(|| field.get_basic_info().id())
 }
 
-/// Names may differ, since no page holds them.
+/// Names may differ, since no page holds them, except where they are all that tells a field from its siblings.
 fn is_stored_alike(old: &ParquetType, new: &ParquetType) -> bool {
     let [was, is] = [old, new].map(|field| {
         let info = field.get_basic_info();
@@ -169,7 +169,10 @@ fn is_stored_alike(old: &ParquetType, new: &ParquetType) -> bool {
     });
     let is_same_inside = match (old, new) {
         (ParquetType::GroupType { fields: old, .. }, ParquetType::GroupType { fields: new, .. }) => {
-            old.len() == new.len() && old.iter().zip(new).all(|(old, new)| is_stored_alike(old, new))
+            let is_same = |was: &ParquetType, is: &ParquetType| {
+                (old.len() == 1 || id_of(was).is_some() || was.name() == is.name()) && is_stored_alike(was, is)
+            };
+            old.len() == new.len() && old.iter().zip(new).all(|(was, is)| is_same(was, is))
         }
         (
             ParquetType::PrimitiveType { physical_type, type_length, .. },

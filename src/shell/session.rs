@@ -100,10 +100,9 @@ impl Shell {
         self.is_interrupted.store(false, Ordering::Relaxed);
     }
 
-    /// Dropping a statement removes the files that it wrote. A commit is let finish, so that its
-    /// outcome is known.
+    /// Dropping a statement removes the files that it wrote.
     fn stop_if_interrupted(&self) -> Result<()> {
-        if self.is_interrupted.load(Ordering::Relaxed) && !self.progress.report().is_committing {
+        if self.is_interrupted.load(Ordering::Relaxed) {
             return exec_err!("the statement was interrupted");
         }
         Ok(())
@@ -119,11 +118,22 @@ impl Shell {
         let mut run = pin!(async {
             self.format.print(self.context.serac_sql(sql).await?.execute_stream().await?, &status).await
         });
+        let mut is_let_finish = false;
         let rows = loop {
             if let Ok(rows) = tokio::time::timeout(TICK, &mut run).await {
+                self.is_interrupted.fetch_or(is_let_finish, Ordering::Relaxed);
                 break rows?;
             }
-            self.stop_if_interrupted()?;
+            if !self.progress.report().is_committing {
+                self.is_interrupted.fetch_or(is_let_finish, Ordering::Relaxed);
+                self.stop_if_interrupted()?;
+            } else if self.is_interrupted.swap(false, Ordering::Relaxed) {
+                if std::mem::replace(&mut is_let_finish, true) {
+                    return exec_err!("the statement was interrupted in its commit, and may have taken effect");
+                }
+                status.hide();
+                say("Waiting for the commit. Press Ctrl-C again to stop without knowing its outcome.");
+            }
             status.show(&self.progress.report(), started.elapsed());
         };
         status.hide();

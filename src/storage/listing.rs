@@ -109,10 +109,12 @@ pub(crate) async fn listed(
 /// Makes a location's store known to DataFusion's own readers and writers.
 pub(crate) fn share_store(runtime: &Arc<RuntimeEnv>, location: &str) -> Result<Object> {
     let object = Storage::of(runtime).object(location)?;
-    let url: &url::Url = object.store_url.as_ref();
+    let mut url = AsRef::<url::Url>::as_ref(&object.store_url).clone();
+    // DataFusion looks for it under the scheme as it is spelled, such as `s3a`.
+    let _ = location.split_once("://").map(|(scheme, _)| url.set_scheme(scheme));
     // The registry would take all the containers of an Azure account for one.
-    if url.username().is_empty() && runtime.object_store(&object.store_url).is_err() {
-        runtime.register_object_store(url, Arc::clone(&object.store));
+    if url.username().is_empty() && runtime.object_store_registry.get_store(&url).is_err() {
+        runtime.register_object_store(&url, Arc::clone(&object.store));
     }
     Ok(object)
 }

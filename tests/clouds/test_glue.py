@@ -179,3 +179,30 @@ def test_names_and_places(aws, glue):
     assert {request.json()["CatalogId"] for request in aws.requests if request.action} == {"123456789012"}
     del glue.properties["warehouse"]
     assert "'warehouse'" in glue.refusal("CREATE TABLE u (id INT)")
+
+
+def test_a_repeated_update_spares_a_new_table_of_that_name(aws, glue):
+    glue.run(CREATE)
+    seen = count()
+
+    def answer(request):
+        if request.action != "UpdateTable" or next(seen) > 0:
+            return aws.serve(request)
+        glue.run("DROP TABLE t PURGE", f"CREATE TABLE t AS {numbers(5, 7)}")
+        return as_json(400, {"__type": "ThrottlingException"})
+
+    aws.answer = answer
+    assert "conflict" in glue.refusal("INSERT INTO t VALUES (9, '')")
+    assert glue.ids() == [5, 6]
+
+
+def test_a_rename_whose_reply_is_lost_is_finished(aws, glue, pyiceberg):
+    glue.run(CREATE)
+
+    def answer(request):
+        served = aws.serve(request)
+        return None if request.action == "UpdateTable" else served
+
+    aws.answer = answer
+    glue.run("ALTER TABLE t RENAME TO u", f"CREATE TABLE t AS {numbers(5, 6)}")
+    assert (glue.ids("u"), glue.ids("t")) == ([0, 1, 2], [5])

@@ -161,3 +161,42 @@ def test_two_slashes_are_part_of_a_key(aws, directory, serve):
         assert (
             request.method != "POST" or request.headers["content-md5"] == b64encode(md5(request.body).digest()).decode()
         )
+
+
+@pytest.mark.parametrize("is_done", [False, True])
+def test_a_drop_is_repeated_only_on_its_own_table(aws, directory, is_done):
+    directory.run(CREATE)
+    seen = []
+
+    def answer(request):
+        if b"v1.metadata" not in request.body or "delete" not in request.query or seen:
+            return aws.serve(request)
+        seen.append(request)
+        if is_done:
+            aws.serve(request)
+            directory.run(f"CREATE TABLE t AS {numbers(5, 7)}")
+        return s3_error(503, "SlowDown")
+
+    aws.answer = answer
+    directory.run("DROP TABLE t PURGE")
+    assert seen and (directory.ids() == [5, 6] if is_done else aws.objects() == [])
+
+
+def test_new_files_get_what_the_properties_say(aws, directory):
+    directory.properties |= {"s3.write.storage-class": "STANDARD_IA", "s3.write.tags.team": "a b"}
+    directory.properties |= {"s3.acl": "bucket-owner-full-control", "s3.requester-pays": "true"}
+    aws.requests.clear()
+    directory.run(CREATE)
+    assert {request.headers["x-amz-request-payer"] for request in aws.requests} == {"requester"}
+    assert {put.headers["x-amz-acl"] for put in aws.requests if put.method == "PUT"} == {"bucket-owner-full-control"}
+    file = {"Bucket": aws.bucket, "Key": next(key for key in aws.objects() if key.endswith(".parquet"))}
+    assert aws.client("s3").head_object(**file)["StorageClass"] == "STANDARD_IA"
+    assert aws.client("s3").get_object_tagging(**file)["TagSet"] == [{"Key": "team", "Value": "a b"}]
+
+
+def test_no_file_is_deleted_where_that_is_turned_off(aws, directory):
+    directory.run(CREATE, "DELETE FROM t")
+    directory.properties["s3.delete-enabled"] = "false"
+    before = set(aws.objects())
+    assert "'s3.delete-enabled'" in directory.refusal("VACUUM t RETAIN 0 HOURS")
+    assert before <= set(aws.objects())

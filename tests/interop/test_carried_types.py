@@ -1,6 +1,8 @@
 """Variants and shapes, as DuckDB writes them, go through Serac's rewrites unchanged."""
 
 import json
+import re
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -131,3 +133,25 @@ def test_one_column_in_source_ids(lake):
     lake.run("INSERT INTO t VALUES (5), (35)")
     lake.expect([(n,) for n in [*range(30), 5, 35]], readers=("serac", "duckdb"))
     assert len(live_files(lake)) == 5
+
+
+@pytest.mark.parametrize("statement", ["UPDATE t SET n = 1", "OPTIMIZE t"])
+def test_the_parts_of_a_variant_are_known_by_their_names(lake, statement):
+    lake.run(f"CREATE TABLE t (id BIGINT, n BIGINT) {properties(3, COW)}")
+
+    def add_column(metadata):
+        metadata["schemas"][0]["fields"].append({"id": 3, "name": "v", "type": "variant", "required": False})
+        metadata["last-column-id"] = 3
+
+    edit_metadata(lake, add_column)
+    # The parts are written swapped, and then so are their names. So many rows make a chunk that may be copied.
+    swapped = "named_struct('metadata', X'1161626364', 'value', X'010000')"
+    lake.run(f"INSERT INTO t SELECT value, 0, {swapped} FROM range(140000)")
+    [path] = map(Path, live_files(lake))
+    content = path.read_bytes()
+    start = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    names = {b"\x08metadata": b"\x05value", b"\x05value": b"\x08metadata"}
+    path.write_bytes(content[:start] + re.sub(b"|".join(names), lambda name: names[name[0]], content[start:]))
+    lake.run("INSERT INTO t (id, n) VALUES (-1, 0)", statement)
+    assert path not in map(Path, live_files(lake))
+    assert lake.run("SELECT DISTINCT encode(v.value, 'hex') AS v FROM t WHERE id >= 0") == [{"v": "1161626364"}]

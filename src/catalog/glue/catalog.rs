@@ -46,11 +46,19 @@ impl GlueCatalog {
     }
 
     /// Glue also finds a name in another letter case, which to SQL is another name.
-    async fn entry(&self, table: &TableName) -> Result<Option<Entry>> {
+    async fn any_entry(&self, table: &TableName) -> Result<Option<Entry>> {
         let found = self.get("GetTable", json!({"DatabaseName": table.namespace, "Name": table.name}), "Table").await?;
-        match found.map(Entry).filter(|entry| entry.name() == table.name) {
-            Some(entry) if entry.metadata_file().is_none() => ErrorKind::Unsupported
-                .fail(format!("\"{}\".\"{}\" in Glue is not an Iceberg table", table.namespace, table.name)),
+        Ok(found.map(Entry).filter(|entry| entry.name() == table.name))
+    }
+
+    async fn entry(&self, table: &TableName) -> Result<Option<Entry>> {
+        let refuse =
+            |what| ErrorKind::Unsupported.fail(format!("\"{}\".\"{}\" in Glue is {what}", table.namespace, table.name));
+        match self.any_entry(table).await? {
+            Some(entry) if entry.is_retired() => {
+                refuse("the old name of a renamed table; if it stays, delete that entry in Glue")
+            }
+            Some(entry) if entry.metadata_file().is_none() => refuse("not an Iceberg table"),
             entry => Ok(entry),
         }
     }
@@ -68,11 +76,15 @@ impl GlueCatalog {
         self.client.call("CreateTable", json!({"DatabaseName": table.namespace, "TableInput": input})).await
     }
 
-    async fn update(&self, table: &TableName, version: &str, input: Value) -> Result<Value, Failure> {
+    async fn update(&self, table: &TableName, entry: &Entry, input: Value) -> Result<CommitOutcome> {
+        let version = match version_of(entry) {
+            Ok(version) => version,
+            Err(error) => return Ok(CommitOutcome::Refused(error)),
+        };
         let body = json!({
             "DatabaseName": table.namespace, "TableInput": input, "VersionId": version, "SkipArchive": self.skips_archive,
         });
-        self.client.call("UpdateTable", body).await
+        outcome(self.client.update(body, entry).await)
     }
 
     async fn delete(&self, table: &TableName) -> Result<()> {
@@ -178,10 +190,7 @@ impl Catalog for GlueCatalog {
             (_, Ok(_)) => return Ok(CommitOutcome::Lost),
             (_, Err(error)) => return Ok(CommitOutcome::Refused(error)),
         };
-        match version_of(&entry) {
-            Ok(version) => outcome(self.update(table, version, entry.pointing(&table.name, file, metadata)).await),
-            Err(error) => Ok(CommitOutcome::Refused(error)),
-        }
+        self.update(table, &entry, entry.pointing(&table.name, file, metadata)).await
     }
 
     async fn register_table(&self, table: &TableName, metadata_file: &str) -> Result<()> {
@@ -200,12 +209,21 @@ impl Catalog for GlueCatalog {
     async fn rename_table(&self, from: &TableName, to: &TableName) -> Result<()> {
         check_name(&to.name)?;
         let entry = self.existing(from).await?;
-        let version = version_of(&entry)?;
+        version_of(&entry)?;
         self.create(to, entry.input(&to.name)).await?;
         let both = format!("the table is now in Glue as both \"{}\" and \"{}\"", from.name, to.name);
-        match outcome(self.update(from, version, entry.retired()).await).map_err(after(&both))? {
+        let retired = match self.update(from, &entry, entry.retired()).await {
+            Err(_) if matches!(self.any_entry(from).await, Ok(Some(old)) if old.is_retired()) => {
+                CommitOutcome::Committed
+            }
+            retired => retired.map_err(after(&both))?,
+        };
+        match retired {
             CommitOutcome::Committed => self.delete(from).await.map_err(after("the table was renamed")),
             refusal => {
+                if self.existing(to).await.map_err(after(&both))?.metadata_file() != entry.metadata_file() {
+                    return Err(after(&both)(ErrorKind::Conflict.error("other writers have changed both")));
+                }
                 self.delete(to).await.map_err(after(&both))?;
                 match refusal {
                     CommitOutcome::Refused(error) => Err(error),

@@ -7,8 +7,9 @@ use datafusion::common::{DataFusionError, Result, plan_err};
 use http::header::CONTENT_TYPE;
 use object_store::ClientOptions;
 use object_store::client::{HttpErrorKind, HttpRequest};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::entry::Entry;
 use crate::runtime::{ErrorKind, message_of};
 use crate::storage::{AwsSigner, Http, Properties, Reply, is_plain_url};
 
@@ -54,13 +55,23 @@ impl Client {
         }
     }
 
-    /// A change is sent again only if it certainly had no effect, or names the version that it replaces.
-    pub(super) async fn call(&self, action: &str, mut body: Value) -> Result<Value, Failure> {
+    /// A change is sent again only if it certainly had no effect.
+    pub(super) async fn call(&self, action: &str, body: Value) -> Result<Value, Failure> {
+        self.call_while(action, body, None).await
+    }
+
+    /// Updates a table that is `entry`. It is sent again only while that holds: a table that was dropped and created
+    /// again counts its versions anew, so Glue would take the old number.
+    pub(super) async fn update(&self, body: Value, entry: &Entry) -> Result<Value, Failure> {
+        self.call_while("UpdateTable", body, Some(entry)).await
+    }
+
+    async fn call_while(&self, action: &str, mut body: Value, entry: Option<&Entry>) -> Result<Value, Failure> {
         if let Some(id) = &self.catalog_id {
             body["CatalogId"] = id.as_str().into();
         }
         let is_read = action.starts_with("Get");
-        let is_repeatable = is_read || body.get("VersionId").is_some();
+        let is_repeatable = is_read || entry.is_some();
         let (mut tries, mut was_in_doubt, mut renewals) = (self.http.tries(), false, 0..2);
         loop {
             let (mut failure, reply, has_new_keys) = match self.call_once(action, &body).await {
@@ -71,6 +82,15 @@ impl Client {
             let may_repeat = failure.kind == ErrorKind::Unavailable && (is_repeatable || !failure.is_in_doubt);
             if !((has_new_keys && renewals.next().is_some()) || (may_repeat && tries.wait(reply.as_ref()).await)) {
                 failure.message += &tries.summary(reply.as_ref());
+                return Err(Failure { is_in_doubt: was_in_doubt, ..failure });
+            }
+            if let Some(entry) = entry {
+                let look = self.call("GetTable", json!({"DatabaseName": body["DatabaseName"], "Name": entry.name()}));
+                let failure = match Box::pin(look).await.map(|mut found| Entry(found["Table"].take())) {
+                    Ok(now) if now.metadata_file() == entry.metadata_file() => continue,
+                    Ok(_) => self.failure(action, ErrorKind::Conflict, "the table has changed meanwhile"),
+                    Err(failure) => failure,
+                };
                 return Err(Failure { is_in_doubt: was_in_doubt, ..failure });
             }
         }

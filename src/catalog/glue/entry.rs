@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::iceberg::{Field, TableMetadata, Type};
 
 const TABLE_TYPE: &str = "table_type";
+const RETIRED: &str = "RENAMED";
 const METADATA_LOCATION: &str = "metadata_location";
 /// The parts of an entry that an update must send again, or lose.
 const KEPT_PARTS: [&str; 7] =
@@ -43,8 +44,12 @@ impl Entry {
     /// The entry as no engine takes it for a table, and so none commits to it.
     pub(super) fn retired(&self) -> Value {
         let mut input = self.input(self.name());
-        input["Parameters"][TABLE_TYPE] = "RENAMED".into();
+        input["Parameters"][TABLE_TYPE] = RETIRED.into();
         input
+    }
+
+    pub(super) fn is_retired(&self) -> bool {
+        self.0["Parameters"][TABLE_TYPE] == RETIRED
     }
 
     /// The entry with a new metadata file.

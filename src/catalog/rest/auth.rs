@@ -8,6 +8,7 @@ use tokio::sync::Mutex;
 use url::form_urlencoded;
 
 use super::failure::Failure;
+use crate::runtime::choose;
 use crate::storage::{AwsSigner, Properties};
 
 /// A token is renewed after this share of its life.
@@ -31,7 +32,11 @@ pub(super) struct Grant {
 }
 
 impl Tokens {
-    pub(super) fn new(properties: &Properties, base: &str) -> Self {
+    pub(super) fn new(properties: &Properties, base: &str) -> Result<Self> {
+        let kind = properties.first(["rest.auth.type", "auth.type"]).unwrap_or("oauth2");
+        if choose("rest.auth.type", kind, &["oauth2", "sigv4", "none", "noop"])?.starts_with("no") {
+            return Ok(Self { source: None, token: Mutex::new(None) });
+        }
         let source = properties.get("credential").map(|credential| {
             let (id, secret) = credential.split_once(':').map_or((None, credential), |(id, secret)| (Some(id), secret));
             let form = form_urlencoded::Serializer::new(String::new())
@@ -44,7 +49,7 @@ impl Tokens {
             (properties.get("oauth2-server-uri").map_or(format!("{base}/oauth/tokens"), String::from), form)
         });
         let token = properties.get("token").map(|text| Token { text: text.trim().into(), renew_at: None });
-        Self { source, token: Mutex::new(token) }
+        Ok(Self { source, token: Mutex::new(token) })
     }
 
     /// `request` sends a form to a URL.

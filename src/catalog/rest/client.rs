@@ -66,7 +66,7 @@ impl Client {
         let headers =
             headers_of(properties.iter().filter_map(|(key, value)| Some((key.strip_prefix("header.")?, value))))?;
         let http = Http::new(&ClientOptions::new(), properties.number("rest.client.max-retries")?)?;
-        let (tokens, signer) = (Tokens::new(&properties, &base), signer(&properties)?);
+        let (tokens, signer) = (Tokens::new(&properties, &base)?, signer(&properties)?);
         let offer = AtomicUsize::new(if headers.contains_key(DELEGATION) { OFFERS.len() - 1 } else { 0 });
         Ok(Self { base, properties, http, headers, tokens, signer, offer })
     }

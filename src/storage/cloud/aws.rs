@@ -84,7 +84,10 @@ pub(super) fn domain_of(region: &str) -> &'static str {
 
 /// `region` is where a role is asked for.
 pub(super) fn lease(access: &Access, groups: Groups, region: &str) -> Result<Lease<AwsCredential>> {
-    access.properties.refuse(&["client.credentials-provider"])?;
+    const PROVIDER: &str = "client.credentials-provider";
+    if !access.properties.get(PROVIDER).is_some_and(|class| class.ends_with(".DefaultCredentialsProvider")) {
+        access.properties.refuse(&[PROVIDER])?;
+    }
     Settings(&access.properties, groups).keys()?;
     let region = region.to_owned();
     Ok(Lease::new(access, move |access| {

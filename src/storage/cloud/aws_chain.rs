@@ -90,7 +90,8 @@ pub(super) async fn find(profile: Option<&str>, region: &str) -> Result<Found> {
         Ok(keys) => Ok(found(&keys, origin_of(&keys, &profile))),
         Err(CredentialsError::CredentialsNotLoaded(_)) if chosen.is_none() => ErrorKind::Denied.fail(format!(
             "found no AWS credentials in the catalog's properties, AWS_ACCESS_KEY_ID, {profile}, \
-             AWS_WEB_IDENTITY_TOKEN_FILE, the container's role or the instance's"
+             AWS_WEB_IDENTITY_TOKEN_FILE, the container's role or the instance's; the keys 's3.*' serve only a \
+             catalog's own tables, and Glue takes 'client.*'"
         )),
         Err(error) => {
             let has_web_identity = chosen.is_none() && std::env::var_os("AWS_WEB_IDENTITY_TOKEN_FILE").is_some();

@@ -19,6 +19,7 @@ use super::aws::{self, Groups, PAYLOAD_HASH, Settings, UNSIGNED_PAYLOAD, domain_
 use super::double_slashes::deletes_many;
 use super::http::{Reply, is_plain_url};
 use super::transport::{Cloud, Connector, element};
+use crate::runtime::ErrorKind;
 use crate::storage::access::{Access, Vendor};
 use crate::storage::properties::Properties;
 
@@ -58,6 +59,9 @@ pub(super) fn connect(url: &Url, access: Access) -> Result<Arc<dyn ObjectStore>>
     let is_express = is_set(Key::S3Express);
 
     if let Some(proxy) = properties.get("s3.proxy-uri") {
+        if !Url::parse(proxy).is_ok_and(|url| url.has_host()) {
+            return plan_err!("'s3.proxy-uri' must be a URL, such as http://proxy:3128");
+        }
         builder = builder.with_config(Key::Client(ClientConfigKey::ProxyUrl), proxy);
     }
     if !is_express {
@@ -75,7 +79,15 @@ pub(super) fn connect(url: &Url, access: Access) -> Result<Arc<dyn ObjectStore>>
             token: None,
         })),
     });
-    let cloud = S3 { region: Mutex::new(region.clone()), first_region: region, is_express, signer };
+    let cloud = S3 {
+        region: Mutex::new(region.clone()),
+        first_region: region,
+        is_express,
+        signer,
+        new_file_headers: new_file_headers(properties)?,
+        pays: properties.flag("s3.requester-pays")?.unwrap_or(false),
+        may_delete: properties.flag("s3.delete-enabled")?.unwrap_or(true),
+    };
     let connector = Connector { cloud: cloud.into(), lease, retries: properties.number("s3.retry.num-retries")? };
     Ok(Arc::new(builder.with_http_connector(connector).build()?))
 }
@@ -96,6 +108,21 @@ fn with_encryption(mut builder: AmazonS3Builder, properties: &Properties) -> Res
         }
     }
     Ok(builder)
+}
+
+fn new_file_headers(properties: &Properties) -> Result<Vec<(&'static str, HeaderValue)>> {
+    let tags = properties.iter().filter_map(|(key, value)| Some((key.strip_prefix("s3.write.tags.")?, value)));
+    let tags = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(tags).finish();
+    let headers = [
+        ("x-amz-acl", properties.get("s3.acl")),
+        ("x-amz-storage-class", properties.get("s3.write.storage-class")),
+        ("x-amz-tagging", Some(tags.as_str()).filter(|tags| !tags.is_empty())),
+    ];
+    let header = |name, value: &str| match value.parse() {
+        Ok(value) if HeaderValue::to_str(&value).is_ok() => Ok((name, value)),
+        _ => plan_err!("'{value}' cannot be sent to S3 as {name}"),
+    };
+    headers.into_iter().filter_map(|(name, value)| Some(header(name, value?))).collect()
 }
 
 /// AWS prefers the bucket's name in the host, and most clones need it in the path.
@@ -122,6 +149,28 @@ struct S3 {
     /// Such a bucket has sessions of its own, which `object_store` signs with.
     is_express: bool,
     signer: Option<Arc<dyn Vendor>>,
+    new_file_headers: Vec<(&'static str, HeaderValue)>,
+    /// Whether the bucket's owner has readers pay for their requests.
+    pays: bool,
+    may_delete: bool,
+}
+
+impl S3 {
+    fn follow_properties(&self, request: &mut HttpRequest) -> Result<()> {
+        let (method, query) = (request.method(), request.uri().query().unwrap_or_default());
+        if !self.may_delete && (deletes_many(request) || (method == Method::DELETE && query.is_empty())) {
+            return ErrorKind::Denied.fail("no file may be deleted, since the property 's3.delete-enabled' is false");
+        }
+        if (method == Method::PUT && query.is_empty()) || (method == Method::POST && query.starts_with("uploads")) {
+            for (name, value) in &self.new_file_headers {
+                request.headers_mut().insert(*name, value.clone());
+            }
+        }
+        if self.pays {
+            request.headers_mut().insert("x-amz-request-payer", HeaderValue::from_static("requester"));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone)]
@@ -138,6 +187,7 @@ impl Cloud for S3 {
     type Credential = AwsCredential;
 
     async fn sign(&self, request: &mut HttpRequest, keys: Option<&AwsCredential>) -> Result<()> {
+        self.follow_properties(request)?;
         let region = self.region.lock().clone();
         if region != self.first_region {
             let host = |region| format!("s3.{region}.{}", domain_of(region));

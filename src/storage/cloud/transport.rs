@@ -84,13 +84,14 @@ impl<C: Cloud> HttpService for Transport<C> {
 }
 
 impl<C: Cloud> Transport<C> {
-    /// Each request of a store may be repeated. A put-if-absent then finds its own file, which its caller expects.
+    /// Nearly every request may be repeated. A put-if-absent then finds its own file, which its caller expects.
     async fn send(&self, mut request: HttpRequest) -> Result<Reply> {
         double_slashes::restore(&mut request)?;
         let is_deletion = request.extensions().get::<Deletion>().is_some();
         if is_deletion {
             *request.method_mut() = Method::DELETE;
         }
+        let may_repeat = !deletes_a_version(&request);
         let (mut tries, mut renewals, mut lessons) = (self.http.tries(), 0..MOST_RENEWALS, 0..2);
         loop {
             let grant = match &self.lease {
@@ -101,7 +102,7 @@ impl<C: Cloud> Transport<C> {
             self.cloud.sign(&mut signed, grant.as_ref().map(|grant| &*grant.credential)).await?;
             let mut reply = match self.http.exchange(signed.clone()).await {
                 Ok(reply) => reply,
-                Err(_) if tries.wait(None).await => continue,
+                Err(_) if may_repeat && tries.wait(None).await => continue,
                 Err(error) => {
                     return ErrorKind::Unavailable.fail(format!("{}{}", Http::cause_of(&error), tries.summary(None)));
                 }
@@ -109,7 +110,7 @@ impl<C: Cloud> Transport<C> {
             let status = reply.status();
             let is_busy = matches!(status.as_u16(), 408 | 429 | 500 | 502..=504);
             if (self.cloud.learns_from(&signed, &reply) && lessons.next().is_some())
-                || ((is_busy || self.cloud.asks_again(&signed, &reply)) && tries.wait(Some(&reply)).await)
+                || (may_repeat && (is_busy || self.cloud.asks_again(&signed, &reply)) && tries.wait(Some(&reply)).await)
             {
                 continue;
             }
@@ -138,6 +139,16 @@ impl<C: Cloud> Transport<C> {
             return kind.fail(format!("{explanation}{}", tries.summary(Some(&reply))));
         }
     }
+}
+
+/// Whether it deletes one `vN.metadata.json`. A table that is created anew may have that name by the second try.
+fn deletes_a_version(request: &HttpRequest) -> bool {
+    let keys = request.body().as_bytes().filter(|_| double_slashes::deletes_many(request));
+    let keys = keys.and_then(|keys| str::from_utf8(keys).ok()).filter(|keys| keys.matches("<Key>").count() == 1);
+    let path =
+        (request.method() == Method::DELETE).then(|| request.uri().path().replace("%2F", "/").replace("%2E", "."));
+    let key = path.as_deref().or(keys.and_then(|keys| element(keys, "Key")));
+    key.and_then(|key| key.rsplit_once("/metadata/v")).is_some_and(|(_, name)| name.contains(".metadata.json"))
 }
 
 /// The rest of an error's body may quote the request, with its token.
