@@ -29,6 +29,7 @@ class Column:
     def __init__(self, values: pa.ChunkedArray) -> None:
         distinct = pc.unique(values).drop_null().sort()
         self.distinct = distinct.to_numpy(zero_copy_only=False)
+        self.values = distinct.to_pylist()
         self.codes: Integers = pc.index_in(values, distinct).fill_null(NULL).to_numpy().astype(np.int64)
         self.counts = np.bincount(self.codes[self.codes != NULL])
         self.rows_up_to = np.cumsum(self.counts)

@@ -44,8 +44,8 @@ pub use catalog::{Catalog, CommitOutcome, Location, TableCommit, TableName};
 pub use iceberg::{AsOf, Term};
 pub use layout::{RangeRepartitionExec, curve};
 pub use ops::{
-    AddFilesReport, EraseReport, OptimizeReport, RewriteDeletesReport, RewriteManifestsReport, UnusedFile,
-    VacuumReport, WriteReport,
+    AddFilesReport, EraseReport, LearningReport, OptimizeReport, PickedFile, RewriteDeletesReport,
+    RewriteManifestsReport, RewriteReason, UnusedFile, VacuumReport, WriteReport,
 };
 pub use runtime::{CommitConflict, ErrorKind, Progress, ProgressReport, RowLevelOperationMode, StatisticsType};
 pub use sql::split_statements;

@@ -20,7 +20,7 @@ use crate::transaction::SessionTransaction;
 pub trait SeracContext {
     /// Runs one statement: any that [`SessionContext::sql`] runs, or one of Serac's.
     ///
-    /// DDL, CALL, BEGIN, COMMIT and ROLLBACK run at once. Anything else runs each time its result is collected.
+    /// DDL, CALL, BEGIN, COMMIT, ROLLBACK and the upkeep of a whole schema run at once. Anything else runs each time its result is collected.
     fn serac_sql<'a>(&'a self, sql: &'a str) -> BoxFuture<'a, Result<DataFrame>>;
 
     /// Like [`Self::serac_sql`], within `options`. OPTIMIZE, VACUUM and ERASE count as DML, and CALL as DML and DDL.

@@ -4,16 +4,19 @@ use std::time::Duration;
 
 use datafusion::common::Result;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, ident};
+use datafusion::prelude::DataFrame;
 
 use super::macros::{awaitable, setup};
 use super::names::{ColumnPath, paths};
 use super::row_level::{and, over};
 use super::table::Table;
+use crate::iceberg::{Field, Type, reserved};
 use crate::ops::{
-    OperationNode, Optimize, OptimizeReport, RewriteDeletesReport, RewriteManifestsReport, UnusedFile, Vacuum,
-    VacuumReport, rewrite_manifests, rewrite_position_deletes,
+    LearningReport, OperationNode, Optimize, OptimizeReport, PickedFile, RewriteDeletesReport, RewriteManifestsReport,
+    UnusedFile, Vacuum, VacuumReport, learn, rewrite_manifests, rewrite_position_deletes,
 };
+use crate::planner::has_subquery;
 use crate::scan::IcebergProvider;
 
 /// Builds an OPTIMIZE. See [`Table::optimize`].
@@ -45,6 +48,24 @@ impl Table {
     /// ```
     pub fn optimize(&self) -> OptimizeBuilder {
         OptimizeBuilder { table: self.clone(), options: Optimize::default(), condition: None }
+    }
+
+    /// Clusters later writes, and OPTIMIZE, for the queries of a log, as `CLUSTER BY AUTO` does. The rows of `log` have a
+    /// query's text, and perhaps its weight.
+    ///
+    /// ```
+    #[doc = setup!()]
+    /// let log = dataframe!("query_text" => ["SELECT * FROM orders WHERE price > 5", "SELECT 1"])?;
+    /// let report = orders.cluster_for_queries(log).await?;
+    /// assert_eq!((report.texts_used, report.texts_unused, report.columns), (1, 1, vec!["price".into()]));
+    /// # Ok(()) }
+    /// ```
+    pub async fn cluster_for_queries(&self, log: DataFrame) -> Result<LearningReport> {
+        let work = async {
+            let (table, log) = (self.provider().await?, log.execute_stream().await?);
+            learn(&self.state()?, &self.name, &table, log, self.transaction_state()).await
+        };
+        self.statement(Box::pin(work)).await
     }
 
     /// Expires old snapshots, and deletes the files that no remaining one needs. It cannot be part of a transaction.
@@ -100,15 +121,28 @@ impl OptimizeBuilder {
 
     /// Clusters by these columns this once, whatever the table says, as `ZORDER BY` does.
     pub fn cluster_by(mut self, columns: impl IntoIterator<Item = impl Into<ColumnPath>>) -> Self {
-        self.options.columns = paths(columns);
+        self.options = self.options.clustered_by(paths(columns));
         self
     }
 
+    /// Changes nothing, and lists the files that it would rewrite first.
+    pub async fn dry_run(mut self) -> Result<Vec<PickedFile>> {
+        self.options.is_dry_run = true;
+        self.table.run(None, &|table| self.plan(table)).await
+    }
+
     fn plan(&self, table: &IcebergProvider) -> Result<LogicalPlan> {
+        let node = |files| OperationNode::new(self.options.clone(), self.table.name.clone(), table, files);
         let rows = self.table.scan_of(table)?.build()?;
-        let files =
-            self.condition.as_ref().map(|condition| over(condition, &[&rows]).map(unnormalize_col)).transpose()?;
-        Ok(OperationNode::new(self.options.clone(), self.table.name.clone(), table, None)?.confined_to(files).into())
+        match self.condition.as_ref().map(|condition| over(condition, &[&rows])).transpose()? {
+            // Bounds cannot answer a subquery, so the rows are searched for their files.
+            Some(condition) if has_subquery(&condition) => {
+                let file = Field::required(reserved::FILE, "$file", Type::String);
+                let rows = self.table.scan_of(&table.with_columns([file]))?.filter(condition)?;
+                Ok(node(Some(rows.project([ident("$file")])?.distinct()?.build()?))?.into())
+            }
+            condition => Ok(node(None)?.confined_to(condition.map(unnormalize_col)).into()),
+        }
     }
 
     async fn run(self) -> Result<OptimizeReport> {

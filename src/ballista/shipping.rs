@@ -14,7 +14,7 @@ use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::iceberg::{FieldId, Snapshot, TableMetadata, TableVersion};
+use crate::iceberg::{Snapshot, TableMetadata, TableVersion};
 use crate::ops::WriteTarget;
 use crate::runtime::{ErrorKind, compact};
 use crate::storage::Storage;
@@ -63,22 +63,21 @@ pub(super) fn arrived_table(metadata: TableMetadata, context: &TaskContext) -> A
 pub(super) struct ShippedTarget {
     table: Box<TableMetadata>,
     with_lineage: bool,
-    clustering: Vec<FieldId>,
+    is_dividing: bool,
 }
 
 impl ShippedTarget {
     pub(super) fn of(target: &WriteTarget) -> Self {
-        let keys = target.order.iter().filter(|_| target.sort_order_id.is_none());
         Self {
             table: shipped_metadata(&target.table.metadata),
             with_lineage: target.format.schema.fields.len() > target.table.metadata.schema().fields.len(),
-            clustering: keys.map(|key| key.path.field.id).collect(),
+            is_dividing: target.is_dividing,
         }
     }
 
     pub(super) fn arrived(self, context: &TaskContext) -> Result<WriteTarget> {
-        let clustering = self.clustering.iter().filter_map(|id| self.table.schema().path_of(*id)).collect();
-        WriteTarget::new(&arrived_table(*self.table, context), self.with_lineage, clustering)
+        let target = WriteTarget::new(&arrived_table(*self.table, context), self.with_lineage)?;
+        Ok(if self.is_dividing { target.dividing() } else { target })
     }
 }
 

@@ -1,9 +1,11 @@
 //! The SQL functions, a file for each.
 
 mod arguments;
+mod clustering_advice;
 mod clustering_report;
 mod column_chunks;
 mod column_statistics;
+mod computed;
 mod exact_cast;
 mod file_report;
 mod gathering;
@@ -21,11 +23,12 @@ mod repartition_by_range;
 mod row_groups;
 mod source;
 mod table_changes;
+mod table_health;
 mod verify_statistics;
 
 use std::sync::Arc;
 
-use datafusion::catalog::TableFunction;
+use datafusion::catalog::{TableFunction, TableFunctionImpl};
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 
 pub(crate) use self::arguments::{ANY_ARGUMENTS, on_arrays, only_for_plans};
@@ -73,9 +76,14 @@ pub(crate) fn window_functions() -> Vec<Arc<WindowUDF>> {
 pub(crate) fn table_functions() -> Vec<TableFunction> {
     let reports = [&column_statistics::REPORT, &row_groups::REPORT, &column_chunks::REPORT, &verify_statistics::REPORT];
     let mut functions = reports.map(|report| TableFunction::new(report.name.into(), Arc::new(*report))).to_vec();
-    functions.push(TableFunction::new("clustering_report".into(), Arc::new(clustering_report::ClusteringReport)));
-    functions
-        .push(TableFunction::new("repartition_by_range".into(), Arc::new(repartition_by_range::RepartitionByRange)));
-    functions.push(TableFunction::new("table_changes".into(), Arc::new(table_changes::TableChangesFunction)));
+    let others: [(&str, Arc<dyn TableFunctionImpl>); 6] = [
+        ("clustering_advice", Arc::new(clustering_advice::ClusteringAdvice)),
+        ("clustering_queries", Arc::new(clustering_advice::ClusteringQueries)),
+        ("clustering_report", Arc::new(clustering_report::ClusteringReport)),
+        ("repartition_by_range", Arc::new(repartition_by_range::RepartitionByRange)),
+        ("table_changes", Arc::new(table_changes::TableChangesFunction)),
+        ("table_health", Arc::new(table_health::TableHealth)),
+    ];
+    functions.extend(others.map(|(name, function)| TableFunction::new(name.into(), function)));
     functions
 }

@@ -47,6 +47,13 @@ pub(super) async fn find_table(state: &SessionState, name: &str) -> Result<Optio
     Ok(branch_named(state, &TableReference::parse_str(name)).await?.map(|table| Arc::new(table) as _))
 }
 
+pub(super) async fn current_version(state: &SessionState, name: &str) -> Result<Arc<TableVersion>> {
+    match find_table(state, name).await?.as_ref().and_then(|table| table.downcast_ref::<IcebergProvider>()) {
+        Some(table) => in_session(table, state.config_options()).current().await,
+        None => plan_err!("'{name}' is not an Iceberg table"),
+    }
+}
+
 /// Reads a name as Spark's `table.branch_name`, whose table stands where a schema would.
 pub(crate) async fn branch_named(state: &SessionState, name: &TableReference) -> Result<Option<IcebergProvider>> {
     let (Some(branch), Some(owner)) = (name.table().strip_prefix("branch_"), name.schema()) else { return Ok(None) };

@@ -139,7 +139,9 @@ impl TableMetadata {
         for (key, value) in properties {
             match key.as_str() {
                 FORMAT_VERSION => self.upgrade(parse_format_version(&value)?)?,
-                CLUSTER_FIELD_IDS => return plan_err!("'{key}' cannot be set as a property; use CLUSTER BY"),
+                CLUSTER_FIELD_IDS | properties::CLUSTER_QUERIES | properties::CLUSTER_CUTS => {
+                    return plan_err!("'{key}' cannot be set as a property; use CLUSTER BY");
+                }
                 properties::ENCRYPTION_KEY_ID => {
                     return plan_err!("'{key}' cannot be set: Serac does not support encryption");
                 }
@@ -199,6 +201,7 @@ impl TableMetadata {
 
     pub(super) fn set_clustering(&mut self, columns: &[Vec<String>]) -> Result<()> {
         let paths = self.schema().find_clustering(columns)?;
+        self.forget_learned();
         match paths.iter().map(|path| path.field.id).join(",") {
             none if none.is_empty() => self.properties.remove(CLUSTER_FIELD_IDS),
             ids => self.properties.insert(CLUSTER_FIELD_IDS.into(), ids),
@@ -289,6 +292,11 @@ impl Schema {
         }
         if let Some(twice) = columns.iter().duplicates().next() {
             return plan_err!("clustering column \"{}\" appears twice", twice.join("."));
+        }
+        if matches!(columns, [only] if only[..] == ["auto"] && self.find(only).is_err()) {
+            return plan_err!(
+                "AUTO needs a log to learn from: ALTER TABLE … CLUSTER BY AUTO FROM (SELECT query_text FROM …)"
+            );
         }
         columns.iter().map(|names| self.find_key(names)).collect()
     }

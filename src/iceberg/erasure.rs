@@ -6,7 +6,7 @@ use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::garbage::{named_files, statistics_files};
+use super::garbage::{Inventory, named_files, statistics_files};
 use super::metadata::{Snapshot, TableMetadata};
 use super::predicate::Predicate;
 use super::properties::{ERASE_FENCE, UNSWEPT};
@@ -20,7 +20,7 @@ pub(crate) struct Unswept {
     /// With all that they lead to.
     manifest_lists: BTreeSet<String>,
     statistics: BTreeSet<String>,
-    /// Whether earlier metadata files have partition values, as Java's summaries may.
+    /// Whether earlier metadata files have values: those of cuts, or of partitions in Java's summaries.
     has_old_metadata: bool,
 }
 
@@ -42,6 +42,8 @@ impl TableMetadata {
             unswept.manifest_lists.extend(snapshot.manifest_list.clone());
             unswept.has_old_metadata |= snapshot.summary.keys().any(|key| key.starts_with("partitions."));
         }
+        unswept.has_old_metadata |= self.has_had_values();
+        next.forget_values();
         let staying: HashSet<_> = statistics_files(&next).collect();
         unswept.statistics.extend(statistics_files(self).filter(|location| !staying.contains(location)));
         next.properties.insert(UNSWEPT.into(), json!(unswept).to_string());
@@ -81,6 +83,10 @@ impl TableVersion {
         let mut leaves = unswept.statistics.clone();
         let log = self.metadata.metadata_log.iter().filter(|_| unswept.has_old_metadata);
         leaves.extend(log.map(|entry| entry.metadata_file.clone()));
+        if unswept.has_old_metadata {
+            let unlogged = Inventory::of(self).await?.superseded_metadata(self, i64::MAX).await?;
+            leaves.extend(unlogged.iter().map(|file| file.object.location()));
+        }
         leaves.extend(orphans.iter().map(Object::location));
         let mut manifests = BTreeSet::new();
         for list in &unswept.manifest_lists {

@@ -7,6 +7,7 @@ use datafusion::common::{Result, plan_err};
 use super::properties::COLUMN_PREFIXES;
 use super::schema::{Schema, assign_ids};
 use super::*;
+use crate::layout::Cut;
 
 /// Columns are named by their paths.
 #[derive(Clone, Debug)]
@@ -14,9 +15,24 @@ pub(crate) enum Alteration {
     SetProperties(BTreeMap<String, String>),
     UnsetProperties(Vec<String>),
     ClusterBy(Vec<Vec<String>>),
+    ClusterForQueries(Box<Learned>),
+    /// With the snapshot that they were sampled from. If that has gone, ERASE may have taken rows with their values.
+    SetCuts {
+        cuts: Cut,
+        columns: Vec<FieldPath>,
+        sampled: Option<i64>,
+    },
     OrderBy(Vec<SortKey>),
-    AddColumn { parent: Vec<String>, field: Field, position: Option<ColumnPosition>, if_not_exists: bool },
-    DropColumn { names: Vec<String>, if_exists: bool },
+    AddColumn {
+        parent: Vec<String>,
+        field: Field,
+        position: Option<ColumnPosition>,
+        if_not_exists: bool,
+    },
+    DropColumn {
+        names: Vec<String>,
+        if_exists: bool,
+    },
     RenameColumn(Vec<String>, String),
     MoveColumn(Vec<String>, ColumnPosition),
     SetType(Vec<String>, Type),
@@ -27,11 +43,21 @@ pub(crate) enum Alteration {
     AddPartitionField(Term, Option<String>),
     DropPartitionField(Term),
     CreateReference(NewReference),
-    DropReference { kind: &'static str, name: String, if_exists: bool },
-    FastForward { branch: String, to: String },
+    DropReference {
+        kind: &'static str,
+        name: String,
+        if_exists: bool,
+    },
+    FastForward {
+        branch: String,
+        to: String,
+    },
     RollBack(AsOf),
     SetCurrent(AsOf),
-    Restore { version: AsOf, spec_of_files: Option<i32> },
+    Restore {
+        version: AsOf,
+        spec_of_files: Option<i32>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -68,10 +94,17 @@ impl TableMetadata {
         match alteration {
             Alteration::SetProperties(properties) => self.set_properties(properties),
             Alteration::UnsetProperties(keys) => {
-                self.properties.retain(|key, _| !keys.contains(key));
+                self.properties.retain(|key, _| !keys.contains(key) || key == properties::HAD_VALUES);
                 Ok(())
             }
             Alteration::ClusterBy(columns) => self.set_clustering(&columns),
+            Alteration::ClusterForQueries(learned) => self.set_learned(&learned),
+            Alteration::SetCuts { cuts, columns, sampled } => {
+                if sampled.is_some_and(|id| self.snapshot_by_id(id).is_some()) {
+                    self.set_cuts(&cuts, &columns);
+                }
+                Ok(())
+            }
             Alteration::OrderBy(keys) => self.set_sort_order(&keys),
             Alteration::AddColumn { parent, field, if_not_exists: true, .. }
                 if self.schema().find(&[&parent[..], std::slice::from_ref(&field.name)].concat()).is_ok() =>
@@ -137,7 +170,7 @@ impl TableMetadata {
         let uses = [
             ("partitioned", self.spec().fields.iter().any(|field| ids.contains(&field.source_id))),
             ("sorted", self.sort_fields().iter().any(|field| ids.contains(&field.source_id))),
-            ("clustered", self.clustering()?.iter().any(|path| ids.contains(&path.field.id))),
+            ("clustered", !self.has_learned() && self.clustering()?.iter().any(|path| ids.contains(&path.field.id))),
             ("identified", self.schema().identifier_field_ids.iter().any(|id| ids.contains(id))),
         ];
         if let Some((how, _)) = uses.iter().find(|(_, is_used)| *is_used) {

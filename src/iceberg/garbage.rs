@@ -138,13 +138,35 @@ impl Inventory {
             log::warn!("no orphan files are removed, since {stranger:?} belongs to another table");
             orphans.clear();
         }
-        let garbage = |file: &ObjectMeta| Garbage {
-            object: self.object(file),
-            size: file.size,
-            modified_ms: file.last_modified.timestamp_millis(),
-            kind: expired.paths.get(&file.location).copied().unwrap_or(FileKind::Orphan),
+        let garbage = |file: &ObjectMeta| {
+            self.as_garbage(file, expired.paths.get(&file.location).copied().unwrap_or(FileKind::Orphan))
         };
         Ok(named.into_iter().chain(orphans).map(garbage).collect())
+    }
+
+    /// The metadata files of earlier versions that the table's log no longer names, written before `until_ms`. Unlike
+    /// other orphans, none can be part of a running commit, which has a higher number.
+    pub(crate) async fn superseded_metadata(&self, table: &TableVersion, until_ms: i64) -> Result<Vec<Garbage>> {
+        let number = |name: &str| {
+            let digits = name.trim_start_matches('v').split(['.', '-']).next();
+            digits.filter(|_| name.contains(".metadata.json"))?.parse::<u64>().ok()
+        };
+        let Some(location) = &table.metadata_location else { return Ok(vec![]) };
+        let (current, logged) = (table.object(location)?.path, self.locate(table, metadata_files(table).collect())?);
+        let newest = current.filename().and_then(number);
+        let is_superseded = |file: &&ObjectMeta| {
+            file.location.parent() == current.parent()
+                && file.location.filename().and_then(number).is_some_and(|own| Some(own) < newest)
+                && file.last_modified.timestamp_millis() <= until_ms
+                && !logged.may_be(&file.location)
+        };
+        let files = self.files.iter().filter(is_superseded).collect_vec();
+        let is_shared = self.other_table(table, &files).await?.is_some();
+        Ok(files.into_iter().filter(|_| !is_shared).map(|file| self.as_garbage(file, FileKind::Metadata)).collect())
+    }
+
+    fn as_garbage(&self, file: &ObjectMeta, kind: FileKind) -> Garbage {
+        Garbage { object: self.object(file), size: file.size, modified_ms: file.last_modified.timestamp_millis(), kind }
     }
 
     /// A metadata file that shows that the location is shared.

@@ -29,16 +29,21 @@ pub(super) const COLUMN_PREFIXES: [&str; 5] = [
 pub(crate) const ROW_LEVEL_MODE: &str = "serac.row-level.mode";
 const REWRITE_THRESHOLD: &str = "serac.row-level.rewrite-threshold";
 pub(crate) const CLUSTER_FIELD_IDS: &str = "serac.cluster.field-ids";
-const CLUSTER_CURVE: &str = "serac.cluster.curve";
-const CLUSTER_RANGES: &str = "serac.cluster.num-ranges";
-pub(super) const OWN_KEYS: [&str; 5] =
-    [ROW_LEVEL_MODE, REWRITE_THRESHOLD, CLUSTER_FIELD_IDS, CLUSTER_CURVE, CLUSTER_RANGES];
+pub(super) const CLUSTER_CURVE: &str = "serac.cluster.curve";
+pub(super) const CLUSTER_RANGES: &str = "serac.cluster.num-ranges";
+const STEP_SIZE: &str = "serac.optimize.step-size-bytes";
+pub(super) const OWN_KEYS: [&str; 6] =
+    [ROW_LEVEL_MODE, REWRITE_THRESHOLD, CLUSTER_FIELD_IDS, CLUSTER_CURVE, CLUSTER_RANGES, STEP_SIZE];
 
 pub(super) const WRITER_VERSIONS: &str = "serac.writer-versions";
 pub(super) const UNSWEPT: &str = "serac.erase.unswept";
 pub(super) const ERASE_FENCE: &str = "serac.erase.fence";
+pub(super) const CLUSTER_QUERIES: &str = "serac.cluster.queries";
+pub(super) const CLUSTER_CUTS: &str = "serac.cluster.cuts";
+pub(super) const HAD_VALUES: &str = "serac.cluster.had-values";
 /// Statements keep these, and no user sets them.
-pub(super) const BOOKKEEPING_KEYS: [&str; 3] = [WRITER_VERSIONS, UNSWEPT, ERASE_FENCE];
+pub(super) const BOOKKEEPING_KEYS: [&str; 6] =
+    [WRITER_VERSIONS, UNSWEPT, ERASE_FENCE, CLUSTER_QUERIES, CLUSTER_CUTS, HAD_VALUES];
 
 /// `docs/row-level.md` derives it.
 const DEFAULT_REWRITE_THRESHOLD: f64 = 0.7;
@@ -140,7 +145,7 @@ impl TableMetadata {
     }
 
     /// For how many milliseconds snapshots are kept, how many at least, and for how long tags.
-    pub(super) fn retention(&self) -> Result<(i64, i64, i64)> {
+    pub(crate) fn retention(&self) -> Result<(i64, i64, i64)> {
         const FIVE_DAYS_MS: i64 = 5 * 24 * 3600 * 1000;
         Ok((
             self.number("history.expire.max-snapshot-age-ms", FIVE_DAYS_MS, 0..=i64::MAX)?,
@@ -150,7 +155,7 @@ impl TableMetadata {
     }
 
     /// How many small manifests are merged, if any are, and the size of a full one.
-    pub(super) fn manifest_merging(&self) -> Result<(Option<usize>, u64)> {
+    pub(crate) fn manifest_merging(&self) -> Result<(Option<usize>, u64)> {
         let count = self.number("commit.manifest.min-count-to-merge", 100, 0..=i32::MAX as usize)?.max(2);
         let size = self.number("commit.manifest.target-size-bytes", 8 << 20, 1..=i64::MAX as u64)?;
         Ok((self.flag("commit.manifest-merge.enabled", true)?.then_some(count), size))
@@ -185,6 +190,11 @@ impl TableMetadata {
         let is_valid =
             columns.len() <= MAX_DIMENSIONS && columns.iter().all(|path| path.field.field_type.is_primitive());
         if is_valid { Ok(columns) } else { Err(invalid()) }
+    }
+
+    /// The bytes that one step of an OPTIMIZE rewrites of one partition, at most.
+    pub(crate) fn step_size(&self) -> Result<u64> {
+        self.number(STEP_SIZE, 16 << 30, 1..=i64::MAX as u64)
     }
 
     pub(crate) fn curve(&self) -> Result<Curve> {

@@ -2,12 +2,15 @@
 
 use std::collections::HashMap;
 
+use datafusion::common::{Result, ScalarValue};
+
 use super::data_file::DataFile;
 use super::manifest_list::ManifestFile;
 use super::metadata::{PartitionField, TableMetadata};
 use super::predicate::{Outcomes, Predicate};
-use super::schema::{FieldId, Type};
+use super::schema::{FieldId, FieldPath, Type};
 use super::value_range::ValueRange;
+use crate::layout::{Edge, ValueSet};
 
 /// Evaluates predicates over a table's metadata.
 pub(crate) struct Pruner<'a> {
@@ -51,6 +54,19 @@ impl<'a> Pruner<'a> {
             }
         }
         range
+    }
+
+    /// The values that a file may have in each of these columns, NaN aside.
+    pub(crate) fn bounds(&self, columns: &[FieldPath], file: &DataFile) -> Result<Vec<ValueSet>> {
+        let of_column = |path: &FieldPath| {
+            let (range, field) = (self.range_in_file(path.field.id, file), path.field.to_arrow());
+            let null = ScalarValue::try_from(field.data_type())?;
+            let [lower, upper] = [range.lower, range.upper].map(|bound| bound?.to_scalar(field.data_type()).ok());
+            let start = lower.map_or(Edge::after(null.clone()), Edge::before);
+            let values = range.may_have_value.then(|| ValueSet::between(start, upper.map(Edge::after)));
+            Ok(ValueSet::of(range.may_be_null.then_some(null)).combined(&values.unwrap_or_default(), |a, b| a || b))
+        };
+        columns.iter().map(of_column).collect()
     }
 
     fn partition_fields(&self, spec_id: i32) -> impl Iterator<Item = &PartitionField> {

@@ -53,7 +53,9 @@ impl TableMetadata {
         }
         if let Some(id) = id_of(SORT_ORDER_ID).filter(|id| past.sort_orders.iter().any(|order| order.order_id == *id)) {
             self.default_sort_order_id = id;
-            self.properties.remove(CLUSTER_FIELD_IDS);
+            if self.properties.remove(CLUSTER_FIELD_IDS).as_ref() != recorded(CLUSTER_FIELD_IDS) {
+                self.forget_learned();
+            }
             self.properties.extend(recorded(CLUSTER_FIELD_IDS).map(|ids| (CLUSTER_FIELD_IDS.into(), ids.clone())));
         }
         self.drop_layout_of_absent_columns()

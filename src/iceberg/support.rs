@@ -57,6 +57,8 @@ impl TableMetadata {
         self.rewrite_threshold()?;
         self.curve()?;
         self.curve_ranges()?;
+        self.check_no_curve_beside_queries()?;
+        self.step_size()?;
         self.name_mapping()?;
         FileFormat::for_data(self, false, &self.clustering()?).map(drop)
     }

@@ -1,12 +1,14 @@
-//! A table's definition as the SQL that would create it.
+//! A table's definition, and conditions on it, as SQL.
 
 use std::collections::BTreeMap;
 
 use datafusion::arrow::datatypes::DataType;
 use itertools::Itertools;
+use serde_json::Value;
 
-use super::datum::default_value;
+use super::datum::{Datum, default_json, default_value};
 use super::metadata::{Direction, NullOrder, TableMetadata};
+use super::predicate::Predicate;
 use super::properties::{BOOKKEEPING_KEYS, CLUSTER_FIELD_IDS, FORMAT_VERSION, NAME_MAPPING};
 use super::schema::{Field, FieldId, Type};
 use super::transform::Transform;
@@ -41,6 +43,53 @@ impl TableMetadata {
         });
         clause(&format!("; ALTER TABLE {name} WRITE ORDERED BY"), sort_keys.collect());
         sql
+    }
+
+    /// A condition that is true of every row of which `predicate` is, or with `is_negated` false. `None` says nothing.
+    pub(crate) fn condition(&self, predicate: &Predicate, is_negated: bool) -> Option<String> {
+        let name = |id: &FieldId| self.schema().path_of(*id).map(|_| self.term(*id, &Transform::Identity));
+        let literal = |id: &FieldId, value: &Datum| {
+            let of = self.schema().path_of(*id)?.field.field_type;
+            Some(match (value, default_json(&value.to_scalar(&of.to_arrow()).ok()?, &of).ok()??) {
+                (Datum::Decimal(_), Value::String(number)) => number,
+                (_, Value::String(digits)) if matches!(of, Type::Binary | Type::Fixed(_)) => format!("X'{digits}'"),
+                (_, Value::String(own)) => text(&own),
+                (_, other) => other.to_string(),
+            })
+        };
+        let sign = |signs: [&'static str; 2]| signs[usize::from(is_negated)];
+        let compare =
+            |id: &FieldId, signs, value: &Datum| Some(format!("{} {} {}", name(id)?, sign(signs), literal(id, value)?));
+        match predicate {
+            Predicate::Opaque => None,
+            Predicate::Constant(value) => (*value != Some(!is_negated)).then(|| "false".into()),
+            Predicate::Not(inner) => self.condition(inner, !is_negated),
+            Predicate::And(terms) | Predicate::Or(terms) => {
+                let terms = terms.iter().map(|term| self.condition(term, is_negated));
+                match matches!(predicate, Predicate::And(_)) != is_negated {
+                    true => Some(terms.flatten().join(" AND ")).filter(|all| !all.is_empty()),
+                    false => match terms.collect::<Option<Vec<_>>>()?.as_slice() {
+                        [] => Some("false".into()),
+                        [only] => Some(only.clone()),
+                        several => Some(format!("({})", several.join(" OR "))),
+                    },
+                }
+            }
+            Predicate::IsNull(id) => Some(format!("{} {}", name(id)?, sign(["IS NULL", "IS NOT NULL"]))),
+            // The end of a prefix is no text.
+            Predicate::Less(id, Datum::Bytes(bytes))
+                if let Some(Ok(prefix)) = bytes.strip_suffix(&[0xff]).map(str::from_utf8) =>
+            {
+                (!is_negated).then(|| compare(id, ["<"; 2], &Datum::Bytes(format!("{prefix}{}", char::MAX).into())))?
+            }
+            Predicate::Less(id, value) => compare(id, ["<", ">="], value),
+            Predicate::Greater(id, value) => compare(id, [">", "<="], value),
+            Predicate::In(id, values) if let [value] = values.as_slice() => compare(id, ["=", "<>"], value),
+            Predicate::In(id, values) => {
+                let values = values.iter().map(|value| literal(id, value)).collect::<Option<Vec<_>>>()?;
+                Some(format!("{} {} ({})", name(id)?, sign(["IN", "NOT IN"]), values.join(", ")))
+            }
+        }
     }
 
     fn term(&self, source: FieldId, transform: &Transform) -> String {

@@ -87,7 +87,7 @@ fn rerun(state: SessionState, statement: Arc<LogicalPlan>) -> Rerun {
 pub(crate) fn files_where(condition: Expr, table: &IcebergProvider, session: &dyn Session) -> Result<Predicate> {
     let schema = Arc::new(DFSchema::try_from(table.schema())?);
     if has_subquery(&condition) {
-        return plan_err!("the WHERE of OPTIMIZE picks files by their bounds, so it takes no subquery");
+        return plan_err!("this condition picks files by their bounds, so it takes no subquery; that of OPTIMIZE does");
     }
     if !matches!(condition.get_type(&schema)?, DataType::Boolean | DataType::Null) {
         return plan_err!("the WHERE of OPTIMIZE must be a boolean, and {condition} is not");

@@ -162,7 +162,7 @@ fn without_backtrace(message: &str) -> &str {
 /// What an error says, to be quoted in another.
 pub(crate) fn message_of(error: &DataFusionError) -> String {
     match error {
-        DataFusionError::Execution(message) => without_backtrace(message).into(),
+        DataFusionError::Plan(message) | DataFusionError::Execution(message) => without_backtrace(message).into(),
         DataFusionError::External(cause) => cause.to_string(),
         other => other.strip_backtrace(),
     }

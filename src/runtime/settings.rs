@@ -32,6 +32,7 @@ pub(crate) struct SeracOptions {
     pub(crate) conflict_reruns: u32,
     pub(crate) guard_foreign_dml: bool,
     pub(crate) branch: Option<String>,
+    pub(crate) query_log: Option<String>,
     pub(crate) writer_id: Option<String>,
     pub(crate) writer_version: Option<i64>,
     /// No setting. Each statement's copy of the settings shares it with the session.
@@ -50,6 +51,7 @@ impl Default for SeracOptions {
             conflict_reruns: 10,
             guard_foreign_dml: true,
             branch: None,
+            query_log: None,
             writer_id: None,
             writer_version: None,
             used_versions: UsedVersions::default(),
@@ -107,6 +109,10 @@ impl ExtensionOptions for SeracOptions {
                 _ => return plan_err!("serac.conflict_reruns takes 0 to 1000, not '{value}'"),
             },
             "branch" => self.branch = (!value.is_empty()).then(|| value.into()),
+            "query_log" if value.contains("://") => {
+                return plan_err!("serac.query_log takes a local path, not '{value}'");
+            }
+            "query_log" => self.query_log = (!value.is_empty()).then(|| value.into()),
             "writer_id" if value.len() > MAX_WRITER_ID_BYTES => {
                 return plan_err!("serac.writer_id may have at most {MAX_WRITER_ID_BYTES} bytes");
             }
@@ -180,6 +186,11 @@ impl ExtensionOptions for SeracOptions {
                 "branch",
                 self.branch.clone().unwrap_or_default(),
                 "The branch that every table is read from and written to; empty for main",
+            ),
+            entry(
+                "query_log",
+                self.query_log.clone().unwrap_or_default(),
+                "The file that gets a line for each scan, with its table and filter",
             ),
             entry(
                 "writer_id",

@@ -12,6 +12,7 @@ mod open_files;
 mod parquet_file;
 mod predicate;
 mod provider;
+mod query_log;
 mod read_ahead;
 mod reader;
 mod reads;

@@ -61,6 +61,9 @@ pub(super) enum Command {
         /// The two columns to draw; by default the first two clustering columns
         #[arg(long, value_delimiter = ',')]
         columns: Vec<String>,
+        /// A table or file with queries to draw; by default those that the table is clustered for
+        #[arg(long, value_name = "LOG")]
+        queries: Option<String>,
         /// The SVG file to write
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,

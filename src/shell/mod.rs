@@ -75,10 +75,10 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
         Some(Command::Executor(executor)) => {
             Ok(executor.run(arguments.memory_limit.or_else(session::default_memory_limit)).await?)
         }
-        Some(Command::Plot { table, columns, output }) => {
+        Some(Command::Plot { table, columns, queries, output }) => {
             let shell = shell()?;
             shell.finish(shell.run_scripts(&arguments.scripts).await).await?;
-            Ok(plot::plot(&shell.context, table, columns, output).await?)
+            Ok(plot::plot(&shell.context, table, columns, queries.as_deref(), output).await?)
         }
         Some(Command::Test { files }) => test_files::run(&arguments, files).await,
         Some(Command::Completions { shell }) => {

@@ -14,6 +14,7 @@ mod syntax;
 mod time_travel;
 mod transactions;
 mod types;
+mod upkeep;
 mod walk;
 mod words;
 mod write_forms;

@@ -16,7 +16,7 @@ use itertools::Itertools;
 use super::syntax::{check_lengths, disguise_distinct, mend, respell_leading_subqueries};
 use super::words::{is_word, normalize};
 use crate::iceberg::{Term, Transform};
-use crate::planner::EVERY_COLUMN;
+use crate::planner::{EVERY_COLUMN, IcebergCatalog};
 
 pub(super) fn dialect(state: &SessionState) -> Result<Box<dyn Dialect>> {
     let name = &state.config_options().sql_parser.dialect;
@@ -188,6 +188,23 @@ impl<'a> SqlParser<'a> {
         let mut name = self.inner.parser.parse_object_name(false)?;
         join_namespace(self.state, &mut name);
         object_name_to_table_reference(name, self.state.config_options().sql_parser.enable_ident_normalization)
+    }
+
+    /// The catalog and the namespace, as a schema and a table. `None` in another kind of catalog.
+    pub(super) fn own_namespace(&mut self) -> Result<Option<TableReference>> {
+        let mut levels = self.column_path()?;
+        let default = &self.state.config_options().catalog.default_catalog;
+        let catalog = if levels.len() > 1 { levels.remove(0) } else { default.clone() };
+        let is_own = self.state.catalog_list().catalog(&catalog).is_some_and(|catalog| catalog.is::<IcebergCatalog>());
+        Ok(is_own.then(|| TableReference::partial(catalog, levels.join("."))))
+    }
+
+    /// `[TABLE] name`
+    pub(super) fn table_after_keyword(&mut self) -> Result<TableReference> {
+        if matches!(self.inner.parser.peek_nth_token_ref(1).token, Token::Word(_)) {
+            self.takes("TABLE");
+        }
+        self.table_name()
     }
 
     pub(super) fn column_path(&mut self) -> Result<Vec<String>> {

@@ -4,7 +4,6 @@ use std::future::poll_fn;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
-use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, Result, TableReference, not_impl_err};
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::datasource::provider_as_source;
@@ -12,7 +11,6 @@ use datafusion::execution::context::SQLOptions;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::functions::core::coalesce;
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{
     Analyze, DdlStatement, Deallocate, DropTable, Explain, LogicalPlan, LogicalPlanBuilder, PlanType,
     Statement as PlanStatement, ToStringifiedPlan,
@@ -25,10 +23,11 @@ use super::standard::plan_standard;
 use super::statement;
 use super::statement::Statement;
 use super::transactions::Control;
+use super::upkeep::{Tended, cluster_for_queries, plan_query};
 use crate::ops::OperationNode;
 use crate::planner::{
-    CHOSEN_UTC, NewTable, WithoutInferredKeys, any_node, carried, iceberg_table, lenient_coalesce, long_number,
-    see_catalogs_through, showing_operations, watched,
+    CHOSEN_UTC, NewTable, WithoutInferredKeys, any_node, carried, lenient_coalesce, long_number, see_catalogs_through,
+    showing_operations, watched,
 };
 use crate::runtime::ErrorKind;
 use crate::scan::IcebergProvider;
@@ -80,15 +79,7 @@ async fn plan_or_run(
 ) -> Result<DataFrame> {
     let plan = match statement {
         Statement::Standard(statement, form) => Box::pin(plan_standard(state.clone(), *statement, form, false)).await?,
-        Statement::Optimize(name, optimize, condition) => {
-            let table = iceberg_table(&state, &name).await?;
-            let schema = DFSchema::try_from_qualified_schema(TableReference::bare(&*table.name), &table.schema())?;
-            let condition = condition.map(|sql| state.create_logical_expr_from_sql_expr(*sql, &schema)).transpose()?;
-            OperationNode::new(optimize, name, &table, None)?.confined_to(condition.map(unnormalize_col)).into()
-        }
-        Statement::Vacuum(name, vacuum) => {
-            OperationNode::new(vacuum, name.clone(), &iceberg_table(&state, &name).await?, None)?.into()
-        }
+        Statement::Upkeep((Tended::Table(name), upkeep)) => Box::pin(upkeep.plan(&state, name)).await?,
         Statement::CreateTable(mut create) => {
             check_ddl_allowed(options, &create.creation.name)?;
             let is_rehearsal =
@@ -100,7 +91,7 @@ async fn plan_or_run(
                 (None, None) => return nothing(context),
             }
         }
-        Statement::Ddl(..) | Statement::Control(_) | Statement::Call(_) if explain.is_some() => {
+        _ if explain.is_some() => {
             return not_impl_err!("this statement has no plan to explain");
         }
         Statement::Control(control) => {
@@ -111,16 +102,21 @@ async fn plan_or_run(
         }
         Statement::Call(call) => {
             // It may change a table's rows, and what a catalog holds.
-            let name = TableReference::bare("procedure");
-            let (rows, target) =
-                (LogicalPlanBuilder::empty(false).build()?, Arc::new(EmptyTable::new(Schema::empty().into())));
-            check_allowed(
-                options,
-                &LogicalPlanBuilder::insert_into(rows, name.clone(), provider_as_source(target), InsertOp::Append)?
-                    .build()?,
-            )?;
-            check_ddl_allowed(options, &name)?;
+            check_dml_allowed(options).and(check_ddl_allowed(options, &TableReference::bare("procedure")))?;
             return context.read_batch(Box::pin(call.run(&state)).await?);
+        }
+        Statement::Upkeep((Tended::Schema(schema), upkeep)) => {
+            check_dml_allowed(options)?;
+            return context.read_batch(Box::pin(upkeep.run_on_schema(&state, &schema)).await?);
+        }
+        Statement::ClusterForQueries(name, log, if_exists) => {
+            check_ddl_allowed(options, &name)?;
+            if if_exists && !context.table_exist(name.clone())? {
+                return nothing(context);
+            }
+            let log = plan_query(&state, log).await?;
+            check_allowed(options, &log)?;
+            return context.read_batch(Box::pin(cluster_for_queries(&state, &name, &log)).await?);
         }
         Statement::Ddl(name, ddl) => {
             check_ddl_allowed(options, &name)?;
@@ -175,6 +171,12 @@ fn check_ddl_allowed(options: SQLOptions, name: &TableReference) -> Result<()> {
     let drop = DropTable { name: name.clone(), if_exists: false, schema: DFSchema::empty().into() };
     let verdict = options.verify_plan(&LogicalPlan::Ddl(DdlStatement::DropTable(drop)));
     verdict.or_else(|_| ErrorKind::Denied.fail("DDL not supported: the SQL options forbid it"))
+}
+
+fn check_dml_allowed(options: SQLOptions) -> Result<()> {
+    let (rows, target) = (LogicalPlanBuilder::empty(false).build()?, Arc::new(EmptyTable::new(Schema::empty().into())));
+    let insert = LogicalPlanBuilder::insert_into(rows, "procedure", provider_as_source(target), InsertOp::Append)?;
+    check_allowed(options, &insert.build()?)
 }
 
 fn nothing(context: &SessionContext) -> Result<DataFrame> {

@@ -4,7 +4,7 @@ use datafusion::common::config::ExtensionOptions;
 use datafusion::common::{Result, TableReference, plan_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement as DataFusionStatement;
-use datafusion::sql::sqlparser::ast::ExprWithAlias;
+use datafusion::sql::sqlparser::ast::Query;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::create::CreateTable;
@@ -13,10 +13,9 @@ use super::parser::{SqlParser, dialect, split_explain, tokenize};
 use super::procedures::Call;
 use super::time_travel::mark_versions;
 use super::transactions::Control;
+use super::upkeep::{Tended, Upkeep};
 use super::write_forms::respell;
-use crate::iceberg::Expiry;
-use crate::ops::{DEFAULT_ORPHAN_AGE_MS, Optimize, Vacuum};
-use crate::planner::{IcebergCatalog, WriteForm};
+use crate::planner::WriteForm;
 use crate::runtime::SeracOptions;
 
 pub(super) enum Statement {
@@ -25,9 +24,9 @@ pub(super) enum Statement {
     Control(Control),
     Call(Call),
     CreateTable(Box<CreateTable>),
-    /// With its `WHERE`.
-    Optimize(TableReference, Optimize, Option<Box<ExprWithAlias>>),
-    Vacuum(TableReference, Vacuum),
+    Upkeep((Tended, Upkeep)),
+    /// With the query of its log, and whether it says `IF EXISTS`.
+    ClusterForQueries(TableReference, Box<Query>, bool),
     Ddl(TableReference, Ddl),
 }
 
@@ -51,7 +50,7 @@ impl SqlParser<'_> {
     /// `None` for a statement that DataFusion should parse.
     fn statement(mut self) -> Result<Option<Statement>> {
         let statement = if self.takes("OPTIMIZE") {
-            self.optimize()?
+            Statement::Upkeep(self.optimize()?)
         } else if let Some(control) = self.transaction_control()? {
             Statement::Control(control)
         } else if self.takes("CALL") {
@@ -63,6 +62,9 @@ impl SqlParser<'_> {
             let (if_exists, name) = (self.takes("IF EXISTS"), self.table_name()?);
             match self.takes("RENAME TO") {
                 true => Statement::Ddl(name, Ddl::Rename { to: self.table_name()?, if_exists }),
+                false if self.takes("CLUSTER BY AUTO FROM") => {
+                    Statement::ClusterForQueries(name, self.query_log()?, if_exists)
+                }
                 false => Statement::Ddl(name, Ddl::Alter { alterations: self.alterations()?, if_exists }),
             }
         } else if self.takes("RESET serac") {
@@ -77,7 +79,7 @@ impl SqlParser<'_> {
                 WriteForm::default(),
             )
         } else if self.takes("VACUUM") {
-            self.vacuum()?
+            Statement::Upkeep(self.vacuum()?)
         } else if self.takes("RESTORE") {
             let name = self.table_after_keyword()?;
             self.takes("TO");
@@ -113,38 +115,5 @@ impl SqlParser<'_> {
         self.expect("WITH")?;
         let properties = self.properties()?.into_iter().collect();
         self.end().map(|()| Statement::Ddl(name, Ddl::CreateCatalog { properties, if_not_exists }))
-    }
-
-    /// The catalog and the namespace, as a schema and a table. `None` in another kind of catalog.
-    fn own_namespace(&mut self) -> Result<Option<TableReference>> {
-        let mut levels = self.column_path()?;
-        let default = &self.state.config_options().catalog.default_catalog;
-        let catalog = if levels.len() > 1 { levels.remove(0) } else { default.clone() };
-        let is_own = self.state.catalog_list().catalog(&catalog).is_some_and(|catalog| catalog.is::<IcebergCatalog>());
-        Ok(is_own.then(|| TableReference::partial(catalog, levels.join("."))))
-    }
-
-    /// `[TABLE] name`
-    fn table_after_keyword(&mut self) -> Result<TableReference> {
-        if matches!(self.inner.parser.peek_nth_token_ref(1).token, Token::Word(_)) {
-            self.takes("TABLE");
-        }
-        self.table_name()
-    }
-
-    fn optimize(&mut self) -> Result<Statement> {
-        let (table, is_full) = (self.table_after_keyword()?, self.takes("FULL"));
-        let condition = self.takes("WHERE").then(|| self.expression(0).map(Box::new)).transpose()?;
-        let columns = if self.takes("ZORDER BY") { self.list(Self::column_path)? } else { vec![] };
-        Ok(Statement::Optimize(table, Optimize { is_full, columns, ..Optimize::default() }, condition))
-    }
-
-    fn vacuum(&mut self) -> Result<Statement> {
-        let table = self.table_after_keyword()?;
-        let retain_ms = self.takes("RETAIN").then(|| self.duration_ms()).transpose()?;
-        let insists_on_orphans = self.takes("ORPHANS OLDER THAN");
-        let orphan_age_ms = Some(if insists_on_orphans { self.duration_ms()? } else { DEFAULT_ORPHAN_AGE_MS });
-        let (expiry, is_dry_run) = (Some(Expiry { retain_ms, ..Expiry::default() }), self.takes("DRY RUN"));
-        Ok(Statement::Vacuum(table, Vacuum { expiry, orphan_age_ms, insists_on_orphans, folder: None, is_dry_run }))
     }
 }

@@ -10,6 +10,9 @@ use serde_json::Value;
 use super::properties::{Properties, names_credential};
 use crate::runtime::ErrorKind;
 
+/// How the names of Serac's own stores end. One may come back from the session's registry.
+pub(super) const OWN_STORE: &str = " through Serac";
+
 /// Properties that come with a table, each for the locations that start with its prefix.
 pub(crate) type Vended = Vec<(String, Properties)>;
 

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use uuid::Uuid;
 
-use super::access::{Access, Layers, Resolved, Vended, Vendor};
+use super::access::{Access, Layers, OWN_STORE, Resolved, Vended, Vendor};
 use super::cache::ContentCache;
 use super::location::{EMPTY_PART, key_of, split_location};
 use super::new_files::{NewFiles, delete_all};
@@ -136,9 +136,6 @@ impl fmt::Debug for Storage {
         f.debug_struct("Storage").finish_non_exhaustive()
     }
 }
-
-/// How the names of Serac's own stores end. One may come back from the session's registry.
-pub(super) const OWN_STORE: &str = " through Serac";
 
 #[cfg_attr(not(feature = "cloud"), allow(unused_variables))]
 fn connect(url: &ObjectStoreUrl, access: Access) -> Result<Arc<dyn ObjectStore>> {

@@ -263,6 +263,27 @@ fn plot_draws_a_box_for_each_file_and_keeps_names_as_text() {
     }
     assert!(["t: 2 files", ">a&amp;b<", ">&lt;6<"].iter().all(|text| svg.contains(text)), "{svg}");
     assert!(shell.error(&["plot", "t", "--columns", "n", "-o", "t.svg"]).contains("needs two columns"));
+    assert!(shell.error(&["plot", "t", "-o", "t.png"]).contains("must end in .svg"));
+}
+
+#[test]
+fn plot_has_axes_that_are_even_in_rows_and_draws_the_logged_queries() {
+    let shell = Shell::new();
+    // Three quarters of the rows have one value of n.
+    let create = "CREATE TABLE t AS SELECT 0::BIGINT AS n, value % 100 AS m FROM range(300)";
+    shell.succeed(&["-c", create, "-c", "INSERT INTO t SELECT value + 1, value FROM range(100)"]);
+    let queries =
+        "SET serac.query_log = 'scans.jsonl'; SELECT count(*) FROM t WHERE n > 50 AND m < 25; SELECT 1 FROM t";
+    shell.succeed(&["-c", queries]);
+    let log = fs::read_to_string(shell.0.path().join("scans.jsonl")).expect("a log");
+    let lines = log.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).expect("JSON"));
+    let lines: Vec<_> = lines.map(|line| format!("{} {}", line["table"], line["filter"])).collect();
+    assert_eq!(lines, [r#""t" "n > 50 AND m < 25""#, r#""t" "true""#]);
+    shell.succeed(&["plot", "t", "--columns", "n,m", "--queries", "scans.jsonl", "-o", "t.svg"]);
+    let svg = fs::read_to_string(shell.0.path().join("t.svg")).expect("a picture");
+    let first_file = r#"x="120.0" y="40.0" width="360.0" height="480.0" fill="hsl"#;
+    let query = r#"x="540.0" y="400.0" width="60.0" height="120.0" fill="none""#;
+    assert!(svg.contains(first_file) && svg.contains(query), "{svg}");
 }
 
 #[test]

@@ -12,12 +12,15 @@ use datafusion::common::Result;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::cells::Cells;
-use super::ranks::Ranks;
-use super::spec::{LayoutSpec, Order};
+use super::spec::Order;
+use crate::layout::cells::{Cells, Ranks};
 use crate::layout::curve::{Curve, Hilbert, interleave_bits};
 use crate::layout::keys::RowFormat;
+use crate::layout::queries::Space;
 use crate::layout::ranges::RangeIds;
+
+/// Inside a cell for queries, rows follow the curve through so many of the most useful columns.
+const ORDERING_COLUMNS: usize = 3;
 
 /// A sample of the key columns.
 pub(super) struct KeySample {
@@ -35,22 +38,25 @@ pub(super) struct Keying {
     pub(super) curve: FittedCurve,
     /// In order of the encoded partitions. Any other partition is one cell.
     pub(super) cells: Vec<(Box<[u8]>, Cells)>,
+    /// Those that any of the cells are split by.
+    pub(super) split_columns: Vec<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum FittedCurve {
     None,
-    Balanced(Vec<Ranks>),
+    /// With the number of columns, from the first, that order the rows inside a cell.
+    Cells(Vec<Ranks>, usize),
     /// With the bits of a Hilbert curve. `None` for Z-order.
     OfRangeIds(Vec<RangeIds>, Option<u32>),
 }
 
 impl Keying {
-    pub(super) fn new(spec: &LayoutSpec, sample: &KeySample, expected_files: usize) -> Result<Self> {
-        let (partitions, columns) = sample.columns.split_at(spec.partitioning.len());
+    pub(super) fn new(order: &Order, sample: &KeySample, expected_files: usize) -> Result<Self> {
+        let (partitions, columns) = sample.columns.split_at(sample.columns.len() - order.keys().len());
         let ascending = |of: DataType| (of, SortOptions::default());
         let field = |column: &ArrayRef| ascending(column.data_type().clone());
-        let (curve, order_fields) = match &spec.order {
+        let (curve, order_fields) = match order {
             Order::Sorted(keys) => {
                 let fields =
                     columns.iter().zip(keys).map(|(column, (_, options))| (column.data_type().clone(), *options));
@@ -59,7 +65,11 @@ impl Keying {
             Order::Curve { curve: Curve::BalancedHilbert, .. } => {
                 let resolution = expected_files.saturating_mul(32).clamp(1024, 30_000);
                 let ranks = columns.iter().map(|column| Ranks::new(column, resolution)).try_collect()?;
-                (FittedCurve::Balanced(ranks), vec![ascending(DataType::UInt64)])
+                (FittedCurve::Cells(ranks, columns.len()), vec![ascending(DataType::UInt64)])
+            }
+            Order::ForQueries { workload, cuts, .. } => {
+                let ranks = Space::new(columns, workload, cuts.as_deref())?.ranks;
+                (FittedCurve::Cells(ranks, columns.len().min(ORDERING_COLUMNS)), vec![ascending(DataType::UInt64)])
             }
             Order::Curve { curve, ranges, .. } => {
                 let ids = columns.iter().map(|column| RangeIds::from_values(column, *ranges as usize)).try_collect()?;
@@ -75,6 +85,7 @@ impl Keying {
             format: RowFormat::new(fields.chain([ascending(DataType::UInt64)]))?,
             curve,
             cells: vec![],
+            split_columns: vec![],
         })
     }
 
@@ -83,8 +94,11 @@ impl Keying {
         let mut cells = vec![0; ordinals.len()];
         let order: Vec<ArrayRef> = match &self.curve {
             FittedCurve::None => columns.to_vec(),
-            FittedCurve::Balanced(ranks) => {
-                let slots = slots(ranks, columns)?;
+            FittedCurve::Cells(ranks, ordering) => {
+                let is_used = |column: usize| column < *ordering || self.split_columns.contains(&column);
+                let slots =
+                    (0..ranks.len()).map(|at| if is_used(at) { ranks[at].slots(&columns[at]) } else { Ok(vec![]) });
+                let slots: Vec<_> = slots.try_collect()?;
                 let partitions = self.partitions(partitions, ordinals.len())?;
                 let mut start = 0;
                 for (count, partition) in (0..cells.len()).map(|row| partitions.get(row)).dedup_with_count() {
@@ -95,12 +109,15 @@ impl Keying {
                     }
                     start += count;
                 }
-                let bits = Cells::coordinate_bits(ranks.len());
-                let coordinates = ranks
+                let bits = Cells::coordinate_bits(*ordering);
+                let coordinates = ranks[..*ordering]
                     .iter()
                     .zip(&slots)
                     .map(|(ranks, slots)| slots.iter().map(|slot| ranks.coordinate(*slot, bits)).collect_vec());
-                let indexes = Hilbert::new(bits, ranks.len())?.index(&slices(&coordinates.collect_vec()))?;
+                let indexes = match ordering {
+                    1 => slots[0].iter().map(|slot| u64::from(*slot)).collect(),
+                    _ => Hilbert::new(bits, *ordering)?.index(&slices(&coordinates.collect_vec()))?,
+                };
                 vec![Arc::new(UInt64Array::from(indexes))]
             }
             FittedCurve::OfRangeIds(ranges, bits) => {

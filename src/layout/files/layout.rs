@@ -8,9 +8,11 @@ use datafusion::common::Result;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::cells::Cells;
 use super::keying::{FittedCurve, KeySample, Keying, slots};
+use super::spec::Order;
+use crate::layout::cells::Cells;
 use crate::layout::keys::{Boundaries, sorted_keys};
+use crate::layout::queries::{CellBuilder, Space};
 
 /// How far, as a share of a file, a cut may move to keep equal keys together.
 const CUT_TOLERANCE: f64 = 0.1;
@@ -49,7 +51,13 @@ pub(crate) struct Routed {
 }
 
 impl Layout {
-    pub(super) fn new(mut keying: Keying, sample: &KeySample, sizes: &Sizes, outputs: usize) -> Result<Self> {
+    pub(super) fn new(
+        order: &Order,
+        mut keying: Keying,
+        sample: &KeySample,
+        sizes: &Sizes,
+        outputs: usize,
+    ) -> Result<Self> {
         let points = sample.ordinals.len();
         let points_per_row = points as f64 / sample.input_rows.max(1) as f64;
         let file_count = |points: usize| {
@@ -59,14 +67,27 @@ impl Layout {
         let (partition_columns, columns) = sample.columns.split_at(keying.partition_columns);
         let partitions = keying.partitions(partition_columns, points)?;
         let groups = partitions.groups(points);
-        let has_cells = matches!(keying.curve, FittedCurve::Balanced(_));
-        if let FittedCurve::Balanced(ranks) = &keying.curve {
-            let slots = slots(ranks, columns)?;
-            for (partition, rows) in groups.iter().filter(|(_, rows)| file_count(rows.len()) > 1) {
-                let cells = Cells::new(ranks, &slots, sample.ordinals.values(), rows, file_count(rows.len()))?;
-                keying.cells.push(((*partition).into(), cells));
+        let has_cells = matches!(keying.curve, FittedCurve::Cells(..));
+        let (ordinals, divided) =
+            (sample.ordinals.values(), groups.iter().filter(|(_, rows)| file_count(rows.len()) > 1));
+        match (&keying.curve, order) {
+            _ if divided.clone().next().is_none() => {}
+            (_, Order::ForQueries { workload, cuts, .. }) => {
+                let space = Space::new(columns, workload, cuts.as_deref())?;
+                let builder = CellBuilder::new(&space, workload, columns, ordinals)?;
+                let cells = |rows: &Vec<usize>| builder.cells(rows, file_count(rows.len()));
+                keying.cells = divided.map(|(partition, rows)| ((*partition).into(), cells(rows))).collect();
             }
+            (FittedCurve::Cells(ranks, _), _) => {
+                let slots = slots(ranks, columns)?;
+                for (partition, rows) in divided {
+                    let cells = Cells::balanced(ranks, &slots, ordinals, rows, file_count(rows.len()))?;
+                    keying.cells.push(((*partition).into(), cells));
+                }
+            }
+            _ => {}
         }
+        keying.split_columns = keying.cells.iter().flat_map(|(_, cells)| cells.columns()).unique().collect();
 
         let keys = keying.keys(&sample.columns, &sample.ordinals)?;
         let mut planner = PiecePlanner {
@@ -108,6 +129,16 @@ impl Layout {
         let (ranges, files): (Vec<_>, Vec<_>) = pieces.map(|piece| (piece.range, piece.file)).unzip();
         Ok(Routed { ranges, files: files.into(), keys: keys.try_into_binary()? })
     }
+}
+
+/// The file of each row of a sample, if its table were written as about `files` files. `key_columns` are the partition
+/// values, then the columns of the order.
+pub(crate) fn planned_files(order: &Order, key_columns: &[ArrayRef], files: f64) -> Result<Vec<u32>> {
+    let rows = key_columns[0].len() as u64;
+    let sample = KeySample { columns: key_columns.into(), ordinals: (0..rows).collect(), input_rows: rows };
+    let sizes = Sizes { file: rows as f64 / files, range: rows as f64 };
+    let layout = Layout::new(order, Keying::new(order, &sample, files as usize)?, &sample, &sizes, 1)?;
+    Ok(layout.route(key_columns, &sample.ordinals)?.files.values().to_vec())
 }
 
 fn without_ordinal(key: &[u8]) -> &[u8] {

@@ -28,6 +28,11 @@ impl RowSample {
         self.bytes
     }
 
+    /// As far as its bytes allow.
+    pub(super) fn make_room_for(&mut self, rows: usize) {
+        self.most_rows = self.most_rows.max(rows);
+    }
+
     /// `ordinals` tell the rows of the whole input apart.
     pub(crate) fn offer(&mut self, batch: &RecordBatch, ordinals: &UInt64Array) -> Result<()> {
         self.add(batch, ordinals)?;

@@ -15,6 +15,9 @@ use super::spec::{FileCount, LayoutSpec};
 use crate::runtime::{Share, data_size, require, reserve};
 
 const KEY_SAMPLE_ROWS: usize = 500_000;
+/// Beyond that, the sample grows to at least half so many keys for each file.
+const KEYS_PER_FILE: usize = 1024;
+const MOST_KEY_SAMPLE_BYTES: usize = 1 << 30;
 /// So many keys place the cuts of a file, or of some ranges, to about 2%.
 const KEYS_PER_PART: usize = 4096;
 const RANGES_PER_PART: usize = 8;
@@ -39,15 +42,20 @@ pub(crate) struct Samples {
 impl Samples {
     /// For one of an input's `parts`, of which `workers` share this memory pool.
     pub(crate) fn new(context: &TaskContext, parts: usize, workers: usize) -> Self {
-        let most_bytes = Share::Samples.bytes(context, workers).min(MOST_SAMPLE_BYTES) * workers.max(1) / parts.max(1);
-        let sample = |rows: usize| RowSample::new(rows.div_ceil(parts.max(1)), most_bytes);
-        let (keys, rows) = (sample(KEY_SAMPLE_ROWS), sample(ROW_SAMPLE_ROWS));
+        let sample = |rows: usize, most_bytes: usize| {
+            let most_bytes = Share::Samples.bytes(context, workers).min(most_bytes) * workers.max(1) / parts.max(1);
+            RowSample::new(rows.div_ceil(parts.max(1)), most_bytes)
+        };
+        let (keys, rows) = (sample(KEY_SAMPLE_ROWS, MOST_KEY_SAMPLE_BYTES), sample(ROW_SAMPLE_ROWS, MOST_SAMPLE_BYTES));
         Self { keys, rows, input_rows: 0, input_bytes: 0, memory: reserve(context, "sampling rows") }
     }
 
     pub(crate) fn observe(&mut self, spec: &LayoutSpec, batch: &RecordBatch, ordinals: &UInt64Array) -> Result<()> {
         self.input_rows += batch.num_rows() as u64;
         self.input_bytes += data_size(batch) as u64;
+        if let FileCount::OfSize { .. } = spec.files {
+            self.keys.make_room_for(spec.files.expected(self.input_bytes).saturating_mul(KEYS_PER_FILE));
+        }
         self.keys.offer(&key_batch(spec, batch)?, ordinals)?;
         if matches!(spec.files, FileCount::OfSize { .. }) {
             self.rows.offer(batch, ordinals)?;
@@ -72,10 +80,7 @@ impl Samples {
         outputs: usize,
     ) -> Result<Layout> {
         let Self { mut keys, rows, input_rows, input_bytes, memory: _memory } = self;
-        let expected_files = match &spec.files {
-            FileCount::Exactly(count) => *count,
-            FileCount::OfSize { target, .. } => (input_bytes / 3 / target) as usize,
-        };
+        let expected_files = spec.files.expected(input_bytes);
         // One thread chooses the cuts. Partitions keep the whole sample, since some of them may be small.
         if spec.partitioning.is_empty() && matches!(spec.files, FileCount::OfSize { .. }) {
             let parts = expected_files.max(input_bytes as usize / range_bytes.max(1) / RANGES_PER_PART);
@@ -86,7 +91,7 @@ impl Samples {
         let key_bytes = data_size(&keys) as f64 / keys.num_rows().max(1) as f64;
         let sample = KeySample { columns: keys.columns().into(), ordinals, input_rows };
 
-        let keying = Keying::new(spec, &sample, expected_files)?;
+        let keying = Keying::new(&spec.order, &sample, expected_files)?;
         let (rows, row_ordinals) = rows.finish(schema)?;
         let file_rows = match &spec.files {
             FileCount::Exactly(count) => input_rows as f64 / *count as f64,
@@ -96,7 +101,7 @@ impl Samples {
             }
         };
         let sizes = Sizes { file: file_rows, range: range_bytes as f64 / (row_bytes + key_bytes + KEY_OVERHEAD) };
-        Layout::new(keying, &sample, &sizes, outputs)
+        Layout::new(&spec.order, keying, &sample, &sizes, outputs)
     }
 }
 

@@ -10,6 +10,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
 
 use crate::layout::curve::Curve;
+use crate::layout::queries::{Cut, Workload};
 
 #[derive(Clone)]
 pub(crate) struct LayoutSpec {
@@ -36,6 +37,12 @@ pub(crate) enum Order {
         columns: Vec<Key>,
         ranges: u32,
     },
+    /// Cells that these queries skip. They follow the cuts as far as those suit the rows.
+    ForQueries {
+        columns: Vec<Key>,
+        workload: Arc<Workload>,
+        cuts: Option<Arc<Cut>>,
+    },
 }
 
 #[derive(Clone)]
@@ -46,6 +53,16 @@ pub(crate) enum FileCount {
         target: u64,
         encoded_size: OfRows<usize>,
     },
+}
+
+impl FileCount {
+    /// A first guess, from the rows' size in memory.
+    pub(super) fn expected(&self, input_bytes: u64) -> usize {
+        match self {
+            Self::Exactly(count) => *count,
+            Self::OfSize { target, .. } => (input_bytes / 3 / target) as usize,
+        }
+    }
 }
 
 impl Key {
@@ -68,7 +85,7 @@ impl Order {
     pub(crate) fn keys(&self) -> Vec<&Key> {
         match self {
             Self::Sorted(keys) => keys.iter().map(|(key, _)| key).collect(),
-            Self::Curve { columns, .. } => columns.iter().collect(),
+            Self::Curve { columns, .. } | Self::ForQueries { columns, .. } => columns.iter().collect(),
         }
     }
 }
@@ -98,6 +115,7 @@ impl fmt::Display for LayoutSpec {
             Order::Curve { curve, columns, .. } => {
                 write!(f, "clustered_by=[{}], curve={curve}", columns.iter().join(", "))
             }
+            Order::ForQueries { columns, .. } => write!(f, "clustered_by=[{}], curve=auto", columns.iter().join(", ")),
         }
     }
 }

@@ -160,7 +160,11 @@ impl EraseWork {
         let doomed = &holders.snapshots | &(&holders.doubtful_snapshots - &named);
         let orphans = Orphans::find(&self.target).await?;
         if doomed.is_empty() && orphans.deletable.is_empty() {
-            return Ok((vec![], orphans));
+            // A query of the log may name what no row has.
+            let forget = Change::edit(|metadata| {
+                metadata.erased(&metadata.snapshots.iter().map(|snapshot| snapshot.snapshot_id).collect(), None)
+            });
+            return Ok((table.metadata.has_had_values().then_some(forget).into_iter().collect(), orphans));
         }
         report.snapshots_expired = doomed.len() as u64;
         self.target.home.check_store().await?;
@@ -187,7 +191,7 @@ impl EraseWork {
             table.files(&Predicate::TRUE).await?.into_iter().filter(|live| holders.must_rewrite(live)).collect_vec();
         let reader = Arc::new(TableReader::new(table, context, files.iter())?);
         let has_lineage = table.metadata.format_version >= 3;
-        let target = WriteTarget::new(table, has_lineage, table.metadata.clustering()?)?;
+        let target = WriteTarget::new(table, has_lineage)?;
         let fields: Arc<[Field]> = target.format.schema.fields.clone().into();
         let (mut parts, mut rows_due) = (vec![vec![]; writer_count(context).min(files.len()).max(1)], 0);
         for (file, part) in files.iter().zip((0..parts.len()).cycle()) {

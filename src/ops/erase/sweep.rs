@@ -60,7 +60,10 @@ async fn is_own(Garbage { object, size, .. }: &Garbage) -> Result<bool> {
     }
     Ok(match Footer::read(object, *size).await {
         Ok(footer) => footer.created_by.starts_with(env!("CARGO_PKG_NAME")),
-        Err(_) => name.starts_with("layout-") || name.get(..36).is_some_and(|start| Uuid::try_parse(start).is_ok()),
+        Err(_) => {
+            ["layout-", "divided-"].iter().any(|start| name.starts_with(start))
+                || name.get(..36).is_some_and(|start| Uuid::try_parse(start).is_ok())
+        }
     })
 }
 

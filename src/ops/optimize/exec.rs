@@ -1,74 +1,60 @@
-//! The operator behind OPTIMIZE.
+//! The operator behind OPTIMIZE: it picks files, has them rewritten, and picks again.
 
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::TaskContext;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::{ExecutionPlan, collect};
 use itertools::Itertools;
 
-use super::packing::{take_packs, write_packs};
-use super::selection::{Criteria, SMALL_FILE, select};
+use super::gain::paying;
+use super::options::Optimize;
+use super::report::{OptimizeReport, PickedFile, listing, result_schema};
+use super::selection::{RewriteReason, has_many_manifests, misplaced, partitions, select};
+use super::steps::{Steps, sequence_number_of};
 use crate::catalog::or_conflict;
-use crate::iceberg::{Alteration, FieldPath, LiveFile, NewSnapshot, Removal, TableVersion};
-use crate::ops::cluster::cluster_of;
-use crate::ops::one_shot::{OneShot, counts_batch, counts_schema};
-use crate::ops::operation::Target;
+use crate::iceberg::{FieldPath, LiveFile, NewSnapshot, TableVersion, Tidying};
+use crate::ops::one_shot::{OneShot, counts_batch};
+use crate::ops::operation::{Operation, Target};
 use crate::ops::report::ReportSlot;
-use crate::ops::write::{Write, WriteTarget, run_of};
-use crate::ops::written::{Written, receive};
-use crate::runtime::{CommitConflict, after, fitted_to, report_metric, writer_count};
-use crate::scan::{IcebergScanExec, count_live_rows};
-use crate::storage::NewFiles;
-use crate::transaction::{Committer, FileChange};
+use crate::ops::write::{WriteTarget, is_divided, run_of};
+use crate::runtime::{CommitConflict, after, fitted_to, report_metric};
+use crate::transaction::FileChange;
 
-/// A step rewrites at least this many files' worth, and a run has at most so many steps.
-const FILES_PER_STEP: u64 = 8;
-const MOST_STEPS: u64 = 20;
 /// A rewrite can make its files worth merging with others, so selection is repeated.
 const MOST_ROUNDS: usize = 8;
 
+impl Operation for Optimize {
+    fn name(&self) -> &'static str {
+        "Optimize"
+    }
+
+    fn result_schema(&self) -> SchemaRef {
+        result_schema(self.is_dry_run)
+    }
+
+    /// `rows` may be the paths of the files to consider.
+    fn plan(
+        &self,
+        target: Target,
+        rows: Arc<dyn ExecutionPlan>,
+        _context: &TaskContext,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let clustering = target.table.metadata.altered(&self.as_if)?.clustering()?;
+        let inputs = (!rows.schema().fields().is_empty()).then_some(rows).into_iter().collect();
+        Ok(OptimizeWork { target, options: self.clone(), clustering }.over(inputs))
+    }
+}
+
 pub(crate) struct OptimizeWork {
-    pub(super) target: Target,
-    pub(super) clustering: Vec<FieldPath>,
-    pub(super) is_full: bool,
-    pub(super) as_if: Vec<Alteration>,
-    pub(super) criteria: Criteria,
-}
-
-/// What an OPTIMIZE has done.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct OptimizeReport {
-    /// The data files that were in the table before, and no longer are.
-    pub files_removed: u64,
-    /// The data files that have taken their place.
-    pub files_added: u64,
-    /// The rows that were written.
-    pub rows_rewritten: u64,
-    /// The size of the files that were read and replaced.
-    pub bytes_rewritten: u64,
-    /// The snapshots that it made, one for each step.
-    pub commits: usize,
-}
-
-pub(super) fn result_schema() -> SchemaRef {
-    counts_schema(&["files_removed", "files_added", "rows_rewritten", "bytes_rewritten"])
-}
-
-#[derive(Default)]
-struct Totals {
-    /// The statement's own files that are still in the table.
-    written: HashSet<String>,
-    report: OptimizeReport,
-    spilled_bytes: usize,
-    chunks_copied: usize,
+    target: Target,
+    options: Optimize,
+    clustering: Vec<FieldPath>,
 }
 
 impl OneShot for OptimizeWork {
@@ -77,27 +63,37 @@ impl OneShot for OptimizeWork {
     }
 
     fn schema(&self) -> SchemaRef {
-        result_schema()
+        result_schema(self.options.is_dry_run)
     }
 
+    /// An input has the paths of the files to consider.
     async fn run(
         &self,
-        _inputs: &[Arc<dyn ExecutionPlan>],
+        inputs: &[Arc<dyn ExecutionPlan>],
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<RecordBatch> {
         let context = fitted_to(context, &self.target.table.metadata.schema().to_arrow());
-        let mut totals = Totals::default();
-        match (self.target.watch(self.rounds(&context, &mut totals)).await, totals.report.commits) {
+        let mut named = None;
+        for input in inputs {
+            let batches = self.target.watch(collect(Arc::clone(input), Arc::clone(&context))).await?;
+            let paths = batches.iter().flat_map(|batch| batch.column(0).as_string_view().iter().flatten());
+            named = Some(paths.map(String::from).collect());
+        }
+        let mut steps = Steps::new(&self.target, &self.options, &context);
+        if self.options.is_dry_run {
+            return self.dry_run(&steps, named.as_ref()).await;
+        }
+        match (self.target.watch(self.rounds(&mut steps, named.as_ref())).await, steps.report.commits) {
             (Err(error), 1..) if self.target.transaction.is_none() => {
                 return Err(after("some steps of OPTIMIZE were committed")(error));
             }
             (outcome, _) => outcome?,
         }
-        report_metric(metrics, "commits", totals.report.commits);
-        report_metric(metrics, "column_chunks_copied", totals.chunks_copied);
-        report_metric(metrics, "bytes_spilled", totals.spilled_bytes);
-        let report = OptimizeReport { files_added: totals.written.len() as u64, ..totals.report };
+        report_metric(metrics, "commits", steps.report.commits);
+        report_metric(metrics, "column_chunks_copied", steps.chunks_copied);
+        report_metric(metrics, "bytes_spilled", steps.spilled_bytes);
+        let report = OptimizeReport { files_added: steps.written.len() as u64, ..steps.report };
         let counts = [report.files_removed, report.files_added, report.rows_rewritten, report.bytes_rewritten];
         ReportSlot::fill(&context, report);
         counts_batch(self.schema(), &counts)
@@ -105,164 +101,100 @@ impl OneShot for OptimizeWork {
 }
 
 impl OptimizeWork {
-    async fn rounds(&self, context: &Arc<TaskContext>, totals: &mut Totals) -> Result<()> {
-        let mut table = Arc::clone(&self.target.table);
-        let (mut committer, mut rounds) = (self.target.committer(context), 0);
+    async fn dry_run(&self, steps: &Steps<'_>, named: Option<&HashSet<String>>) -> Result<RecordBatch> {
+        let groups = self.pick(&steps.target_in(&self.target.table)?, steps, named).await?;
+        let picked = |(live, reason): (LiveFile, _)| PickedFile {
+            location: live.file.path.clone(),
+            bytes: live.file.size,
+            reason,
+        };
+        let files =
+            groups.into_iter().flatten().map(picked).sorted_by(|a, b| a.location.cmp(&b.location)).collect_vec();
+        let rows = listing(&files);
+        ReportSlot::fill(steps.context, files);
+        rows
+    }
+
+    async fn rounds(&self, steps: &mut Steps<'_>, named: Option<&HashSet<String>>) -> Result<()> {
+        let (mut table, mut rounds) = (Arc::clone(&self.target.table), 0);
         while rounds < MOST_ROUNDS {
-            let (commits, read_at) = (totals.report.commits, sequence_number_of(&table));
+            let (commits, read_at) = (steps.report.commits, sequence_number_of(&table));
             let rounds_before = rounds;
-            match self.round(&table, &mut committer, context, totals).await {
-                Ok(()) if totals.report.commits == commits => break,
+            match self.round(&table, steps, named).await {
+                Ok(()) if steps.report.commits == commits => break,
                 Ok(()) => rounds += 1,
-                Err(error) if committer.may_rerun(&table, &error).await => {}
+                Err(error) if steps.committer.may_rerun(&table, &error).await => {}
                 Err(error) => return Err(error),
             }
-            table = committer.latest(&table).await?;
-            if table.metadata.schema() != self.target.table.metadata.schema() {
-                return CommitConflict::because("another writer changed the table's columns");
-            }
+            table = steps.latest(&table).await?;
             // Beside a stream of equality deletes, every round would find all its files worth rewriting again.
             if rounds > rounds_before && !table.equality_deletes_after(read_at.unwrap_or(i64::MAX)).await?.is_empty() {
                 break;
             }
         }
-        Ok(())
+        self.merge_manifests(&table, steps).await
     }
 
     async fn round(
         &self,
         table: &Arc<TableVersion>,
-        committer: &mut Committer,
-        context: &Arc<TaskContext>,
-        totals: &mut Totals,
+        steps: &mut Steps<'_>,
+        named: Option<&HashSet<String>>,
     ) -> Result<()> {
-        let table = &if self.as_if.is_empty() {
-            Arc::clone(table)
-        } else {
-            table.seen_as(table.metadata.altered(&self.as_if)?)
-        };
-        let target = WriteTarget::new(table, table.metadata.format_version >= 3, self.clustering.clone())?;
-        let size = table.metadata.target_file_size()?;
-        let files = or_conflict(self.target.home.as_ref(), table, table.files(&self.target.files).await).await?;
-        // Small files of older specs are packed across their partitions, into today's.
-        let spec = table.metadata.spec();
-        let partitions = files.into_iter().into_group_map_by(|LiveFile { file, .. }| {
-            match file.spec_id != spec.spec_id && (file.size as f64) < SMALL_FILE * size as f64 {
-                true => spec.is_unpartitioned().then(|| (spec.spec_id, vec![None; spec.fields.len()])),
-                false => Some((file.spec_id, file.partition.clone())),
-            }
-        });
+        let target = steps.target_in(table)?;
+        let groups = self.pick(&target, steps, named).await?;
+        let groups = groups.into_iter().map(|files| files.into_iter().map(|(file, _)| file).collect());
+        steps.rewrite_all(&target, groups.collect()).await
+    }
+
+    /// The files to rewrite in each partition.
+    async fn pick(
+        &self,
+        target: &WriteTarget,
+        steps: &Steps<'_>,
+        named: Option<&HashSet<String>>,
+    ) -> Result<Vec<Vec<(LiveFile, RewriteReason)>>> {
+        let (table, home) = (&target.table, self.target.home.as_ref());
+        let is_ours = |file: &LiveFile| steps.written.contains(&file.file.path) && !is_divided(&file.file);
+        let mut files = or_conflict(home, table, table.files(&self.target.files).await).await?;
+        files.retain(|file| named.is_none_or(|named| named.contains(&file.file.path)) || is_ours(file));
         let mut groups = Vec::new();
-        for files in partitions.into_values().sorted_by_key(|files| files[0].id) {
-            let is_ours = |file: &LiveFile| totals.written.contains(&file.file.path);
-            let picked = if self.is_full && !files.iter().any(is_ours) {
-                files
-            } else {
-                select(&target, size, &self.criteria, &files)
+        for files in partitions(&table.metadata, files)? {
+            if self.options.is_full && !files.iter().any(is_ours) {
+                groups.push(files.into_iter().map(|file| (file, RewriteReason::Full)).collect());
+                continue;
+            }
+            let misplaced = match &target.learned {
+                // The regions of one rewrite need no trial.
+                Some(_) if files.iter().all(is_ours) => vec![],
+                Some(learned) => or_conflict(home, table, paying(target, learned, &files, steps.context).await).await?,
+                None => misplaced(target, &files),
             };
-            let is_one_run_of_ours =
-                picked.iter().all(is_ours) && picked.iter().map(|file| run_of(&file.file)).all_equal();
+            let picked = select(target, &self.options.criteria, &files, &misplaced)?;
+            let is_one_run_of_ours = picked.iter().all(|(file, _)| is_ours(file))
+                && picked.iter().map(|(file, _)| run_of(&file.file)).all_equal();
             groups.extend((!is_one_run_of_ours).then_some(picked));
         }
-
-        let bytes = |files: &[LiveFile]| files.iter().map(|file| file.file.size).sum::<u64>();
-        let step_bytes =
-            size.saturating_mul(FILES_PER_STEP).max(groups.iter().map(|group| bytes(group)).sum::<u64>() / MOST_STEPS);
-        // Files that are only packed need not be rewritten together.
-        if target.layout.order.keys().is_empty() {
-            groups = groups.into_iter().flatten().map(|file| vec![file]).collect();
-        }
-        let mut step = Vec::new();
-        let (mut bytes_in_step, mut bytes_left) = (0, groups.iter().map(|group| bytes(group)).sum::<u64>());
-        for group in groups {
-            (bytes_in_step, bytes_left) = (bytes_in_step + bytes(&group), bytes_left - bytes(&group));
-            step.extend(group);
-            if bytes_left == 0 || (bytes_in_step >= step_bytes && bytes_left >= size) {
-                self.rewrite(&target, std::mem::take(&mut step), committer, context, totals).await?;
-                bytes_in_step = 0;
-            }
-        }
-        Ok(())
+        Ok(groups)
     }
 
-    async fn rewrite(
-        &self,
-        target: &WriteTarget,
-        files: Vec<LiveFile>,
-        committer: &mut Committer,
-        context: &Arc<TaskContext>,
-        totals: &mut Totals,
-    ) -> Result<()> {
-        let (table, new_files) = (&target.table, Arc::new(NewFiles::default()));
-        let old = files.iter().map(|file| Arc::clone(&file.file)).collect_vec();
-        let rows_due =
-            or_conflict(self.target.home.as_ref(), table, count_live_rows(table, &files, context).await).await?;
-        self.target.home.check_store().await?;
-        let written = self.write(target, files, context, &new_files, totals).await;
-        let mut written = Written { rows_due, ..or_conflict(self.target.home.as_ref(), table, written).await? };
-        written.check_no_row_is_lost()?;
-        // An order that is used this once has no id in the table.
-        for file in &mut written.added {
-            file.sort_order_id
-                .take_if(|id| table.whole().metadata.sort_orders.iter().all(|order| order.order_id != *id));
+    async fn merge_manifests(&self, table: &Arc<TableVersion>, steps: &mut Steps<'_>) -> Result<()> {
+        if self.options.keeps_manifests || !has_many_manifests(table).await? {
+            return Ok(());
         }
-
-        let added = written.added.iter().map(|file| file.path.clone()).collect_vec();
-        let removal = Removal::Files(old.iter().map(|file| file.key()).collect());
-        // A transaction's own snapshots get their numbers only when it commits.
-        let read_at = sequence_number_of(table).filter(|_| self.target.transaction.is_none());
-        let snapshot = NewSnapshot { keeps_rows: true, read_at, ..NewSnapshot::new(written.added, removal) };
-        let copies_row_ids = table.metadata.format_version >= 3;
-        committer
-            .commit(table, vec![FileChange { copies_row_ids, ..FileChange::new(snapshot, new_files) }.into()])
-            .await?;
-        committer.go_on();
-        totals.report.commits += 1;
-        totals.report.rows_rewritten += written.rows_inserted;
-        totals.report.bytes_rewritten += old.iter().map(|file| file.size).sum::<u64>();
-        totals.report.files_removed += old.iter().filter(|file| !totals.written.remove(&file.path)).count() as u64;
-        totals.written.extend(added);
-        Ok(())
-    }
-
-    async fn write(
-        &self,
-        target: &WriteTarget,
-        mut files: Vec<LiveFile>,
-        context: &Arc<TaskContext>,
-        new_files: &Arc<NewFiles>,
-        totals: &mut Totals,
-    ) -> Result<Written> {
-        let may_copy = !self.is_full && cluster_of::<Write>(context).is_none();
-        let packs = if may_copy { take_packs(target, &mut files)? } else { vec![] };
-        let mut written = write_packs(target, packs, context, new_files).await?;
-        totals.chunks_copied += written.chunks_copied;
-        if !files.is_empty() {
-            let (fields, workers) = (target.format.schema.fields.clone(), writer_count(context));
-            let scan = IcebergScanExec::new(&self.target.name, Arc::clone(&target.table), files, fields, workers);
-            let plan = target.plan_arranged(Arc::new(scan), Some(workers))?;
-            written.extend(receive(&plan, context, &target.table, new_files).await?);
-            plan.apply(|node| {
-                totals.spilled_bytes += node.metrics().and_then(|metrics| metrics.spilled_bytes()).unwrap_or(0);
-                Ok(TreeNodeRecursion::Continue)
-            })?;
+        let tidying = Tidying::Rewrite(table.metadata.default_spec_id);
+        let snapshot = NewSnapshot { keeps_rows: true, tidying, ..NewSnapshot::appending(vec![]) };
+        match steps.committer.commit(table, vec![FileChange::new(snapshot, Arc::default()).into()]).await {
+            // The next OPTIMIZE will do it.
+            Err(error) if CommitConflict::find(&error).is_some() && self.target.transaction.is_none() => Ok(()),
+            outcome => outcome.map(|_| steps.report.commits += 1),
         }
-        Ok(written)
     }
-}
-
-fn sequence_number_of(table: &TableVersion) -> Option<i64> {
-    table.metadata.snapshot()?.sequence_number
 }
 
 impl fmt::Display for OptimizeWork {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            f,
-            "table={}, full={}, clustered_by=[{}]",
-            self.target.name,
-            self.is_full,
-            self.clustering.iter().map(FieldPath::name).join(", ")
-        )
+        let columns = self.clustering.iter().map(FieldPath::name).join(", ");
+        write!(f, "table={}{}, clustered_by=[{columns}]", self.target.name, self.options)
     }
 }

@@ -1,10 +1,13 @@
 //! Which files an OPTIMIZE without FULL rewrites.
 
+use std::fmt;
+
+use datafusion::common::Result;
 use itertools::Itertools;
 
-use crate::iceberg::{Axis, DataFile, LiveFile, Pruner};
+use crate::iceberg::{Axis, DataFile, LiveFile, Pruner, TableMetadata, TableVersion};
 use crate::layout::Order;
-use crate::ops::write::{TableKey, WriteTarget, run_of};
+use crate::ops::write::{TableKey, WriteTarget, is_divided, run_of};
 
 /// Shares of the target size.
 pub(super) const SMALL_FILE: f64 = 0.5;
@@ -16,6 +19,7 @@ const MOST_DELETED_SHARE: f64 = 0.1;
 const MOST_OVERLAP: f64 = 0.4;
 /// A file that was not clustered by Serac may be this much wider than a cube of its volume.
 const MOST_ELONGATION: f64 = 1.4;
+const MOST_SPARE_MANIFESTS: usize = 10;
 
 /// What a caller has chosen in place of the figures above.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,35 +33,96 @@ pub(crate) struct Criteria {
     pub(crate) small_files: Option<usize>,
 }
 
-/// The files of one partition that are worth rewriting together.
-pub(super) fn select(target: &WriteTarget, target_size: u64, criteria: &Criteria, files: &[LiveFile]) -> Vec<LiveFile> {
+/// Why a file is rewritten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RewriteReason {
+    /// `FULL` was asked for.
+    Full,
+    /// It overlaps others, or queries would skip more after a rewrite.
+    Layout,
+    /// Many of its rows are deleted, or its deletes are costly to apply.
+    Deletes,
+    /// It is far above the target size.
+    Oversized,
+    /// It can be packed with others.
+    Small,
+}
+
+impl fmt::Display for RewriteReason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// Small files of older specs are packed across their partitions, into today's.
+pub(super) fn partitions(table: &TableMetadata, files: Vec<LiveFile>) -> Result<Vec<Vec<LiveFile>>> {
+    let (spec, size) = (table.spec(), table.target_file_size()?);
+    let partitions = files.into_iter().into_group_map_by(|LiveFile { file, .. }| {
+        match file.spec_id != spec.spec_id && (file.size as f64) < SMALL_FILE * size as f64 {
+            true => spec.is_unpartitioned().then(|| (spec.spec_id, vec![None; spec.fields.len()])),
+            false => Some((file.spec_id, file.partition.clone())),
+        }
+    });
+    Ok(partitions.into_values().sorted_by_key(|files| files[0].id).collect())
+}
+
+fn runs<'a>(target: &WriteTarget, files: &'a [LiveFile]) -> Vec<Option<&'a str>> {
+    let prefix = target.name_prefix();
+    files.iter().map(|file| run_of(&file.file).filter(|run| run.starts_with(&prefix))).collect()
+}
+
+/// The places of the files of one partition that are out of the table's order or curve.
+pub(super) fn misplaced(target: &WriteTarget, files: &[LiveFile]) -> Vec<usize> {
+    let (runs, boxes) = (runs(target, files), Boxes::new(target, files));
+    let overlapping = boxes.overlapping(&runs);
+    (0..files.len()).filter(|file| overlapping[*file] || (runs[*file].is_none() && boxes.is_elongated(*file))).collect()
+}
+
+/// The files of one partition that are worth rewriting together with the `misplaced` ones.
+pub(super) fn select(
+    target: &WriteTarget,
+    criteria: &Criteria,
+    files: &[LiveFile],
+    misplaced: &[usize],
+) -> Result<Vec<(LiveFile, RewriteReason)>> {
+    let (target_size, runs) = (target.table.metadata.target_file_size()?, runs(target, files));
     let share = |bytes: Option<u64>, usual: f64| bytes.map_or(usual, |bytes| bytes as f64 / target_size as f64);
     let (small_file, oversized_file) =
         (share(criteria.small_bytes, SMALL_FILE), share(criteria.oversized_bytes, OVERSIZED_FILE));
-    let prefix = target.name_prefix();
-    let runs = files.iter().map(|file| run_of(&file.file).filter(|run| run.starts_with(&prefix))).collect_vec();
     let size = |index: usize| files[index].file.size as f64 / target_size as f64;
-    let boxes = Boxes::new(target, files);
-    let mut picked = boxes.overlapping(&runs);
-    for (index, file) in files.iter().enumerate() {
-        let has_shared_deletes = file.deletes.iter().any(|delete| delete.file.only_target().is_none());
-        picked[index] |= has_shared_deletes
+    let reason = |(index, file): (usize, &LiveFile)| {
+        let has_costly_deletes = file.deletes.iter().any(|delete| delete.file.only_target().is_none())
             || file.known_deleted_rows() as f64
                 >= criteria.deleted_share.unwrap_or(MOST_DELETED_SHARE) * file.file.record_count as f64
             || criteria.delete_files.is_some_and(|count| file.deletes.len() >= count)
-            || (size(index) < small_file && !file.deletes.is_empty())
-            || (runs[index].is_none() && (size(index) > oversized_file || boxes.is_elongated(index)));
-    }
+            || (size(index) < small_file && !file.deletes.is_empty());
+        match () {
+            () if has_costly_deletes => Some(RewriteReason::Deletes),
+            () if runs[index].is_none() && size(index) > oversized_file => Some(RewriteReason::Oversized),
+            () if misplaced.binary_search(&index).is_ok() || is_divided(&file.file) => Some(RewriteReason::Layout),
+            () => None,
+        }
+    };
+    let mut reasons = files.iter().enumerate().map(reason).collect_vec();
 
     // The files of one run were sized together, so packing them again would give the same files.
     let small = (0..files.len()).filter(|index| size(*index) < small_file).collect_vec();
     let is_one_run = small.iter().map(|index| runs[*index]).all_equal_value().is_ok_and(|run| run.is_some());
     let are_tiny = small.iter().map(|index| size(*index)).sum::<f64>() < TINY_FILE * small.len() as f64;
-    if picked.contains(&true) || (small.len() >= criteria.small_files.unwrap_or(0).max(2) && (!is_one_run || are_tiny))
+    if reasons.iter().any(Option::is_some)
+        || (small.len() >= criteria.small_files.unwrap_or(0).max(2) && (!is_one_run || are_tiny))
     {
-        small.iter().for_each(|index| picked[*index] = true);
+        small.iter().for_each(|index| _ = reasons[*index].get_or_insert(RewriteReason::Small));
     }
-    files.iter().zip(picked).filter(|(_, picked)| *picked).map(|(file, _)| file.clone()).collect()
+    Ok(files.iter().zip(reasons).filter_map(|(file, reason)| Some((file.clone(), reason?))).collect())
+}
+
+/// Whether the table has so many manifests that OPTIMIZE merges them.
+pub(super) async fn has_many_manifests(table: &TableVersion) -> Result<bool> {
+    let groups = table.worth_rewriting(table.manifests().await?, table.metadata.default_spec_id)?;
+    let spare = groups.iter().map(|(manifests, needed)| manifests.len().saturating_sub(*needed));
+    Ok(table.metadata.manifest_merging()?.0.is_some() && spare.sum::<usize>() >= MOST_SPARE_MANIFESTS)
 }
 
 /// The files' bounding boxes, in rank space.

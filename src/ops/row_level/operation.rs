@@ -44,7 +44,7 @@ impl Operation for RowLevelOperation {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let metadata = &target.table.metadata;
         let (mode, mode_source) = self.choose_mode(metadata, &SeracOptions::of(context.session_config().options()))?;
-        let new_rows = WriteTarget::new(&target.table, metadata.format_version >= 3, metadata.clustering()?)?;
+        let new_rows = WriteTarget::new(&target.table, metadata.format_version >= 3)?;
         let edit = RowLevel { target: new_rows, mode, mode_source, rows: self.rows.clone() }.over(vec![rows]);
         Ok(WriteStatement::new(self, WriteKind::RowLevel(self.kind, mode), target)
             .leaving_unused(self.unused_columns.clone())

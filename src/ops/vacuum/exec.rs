@@ -135,6 +135,11 @@ impl VacuumWork {
     ) -> Result<Vec<Garbage>> {
         let orphans_until_ms = self.options.orphan_age_ms.map_or(i64::MIN, |age| now_ms.saturating_sub(age));
         let mut garbage = inventory.garbage(table, before, orphans_until_ms).await?;
+        if let (Some(expiry), Some(_)) = (&self.options.expiry, self.options.orphan_age_ms) {
+            let until_ms = now_ms.saturating_sub(expiry.retain_ms.unwrap_or(table.metadata.retention()?.0));
+            garbage.extend(inventory.superseded_metadata(table, until_ms).await?);
+            garbage = garbage.into_iter().unique_by(|file| file.object.path.clone()).collect();
+        }
         if let Some(folder) = &self.options.folder {
             let folder = table.object(&absolute_location(folder)?)?;
             let object = |location: &str| table.object(&absolute_location(location)?);

@@ -8,4 +8,4 @@ mod target;
 pub(crate) use self::exec::{Input, SMALL_INPUT_BYTES, Write, read_ahead, write_arranged};
 pub(crate) use self::operation::Insert;
 pub(crate) use self::rolling_writer::RollingWriter;
-pub(crate) use self::target::{TableKey, WriteTarget, run_of};
+pub(crate) use self::target::{TableKey, WriteTarget, is_divided, run_of};

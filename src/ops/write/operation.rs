@@ -51,7 +51,7 @@ impl Operation for Insert {
             Self::Overwrite { .. } => WriteKind::Overwrite,
             Self::Truncate => return Ok(WriteStatement::new(self, WriteKind::Truncate, target).over(vec![])),
         };
-        let write = WriteTarget::new(&target.table, false, target.table.metadata.clustering()?)?.plan(rows, context)?;
+        let write = WriteTarget::new(&target.table, false)?.plan(rows, context)?;
         Ok(WriteStatement::new(self, kind, target).over(vec![write]))
     }
 }

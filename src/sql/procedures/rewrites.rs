@@ -109,7 +109,7 @@ async fn data_files(call: &Invocation<'_>) -> Result<Rows> {
         table = table.on_branch(&branch);
     }
     let mut options = Options(call.arguments.map("options"));
-    let optimize = with_options(arrangement(call, &table)?, &mut options)?;
+    let optimize = Optimize { keeps_manifests: true, ..with_options(arrangement(call, &table)?, &mut options)? };
     let is_one_commit = options.flag("partial-progress.enabled")? == Some(false) && call.transaction().is_none();
     options.refuse_the_rest()?;
 
@@ -143,7 +143,7 @@ fn arrangement(call: &Invocation, table: &IcebergProvider) -> Result<Optimize> {
 
 fn sort_order(parser: &mut SqlParser) -> Result<Optimize> {
     if parser.inner.parser.peek_nth_token_ref(1).token == Token::LParen && parser.takes("ZORDER") {
-        return Ok(Optimize { columns: parser.list(SqlParser::column_path)?, ..Optimize::default() });
+        return Ok(Optimize::default().clustered_by(parser.list(SqlParser::column_path)?));
     }
     let as_if =
         vec![Alteration::ClusterBy(vec![]), Alteration::OrderBy(parser.separated(Token::Comma, SqlParser::sort_key)?)];

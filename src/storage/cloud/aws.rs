@@ -1,7 +1,6 @@
 //! Which of AWS's credentials a service is asked with, and SigV4.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use datafusion::common::{Result, plan_err};
 use http::header::AUTHORIZATION;
@@ -10,7 +9,7 @@ use object_store::client::HttpRequest;
 
 #[cfg(feature = "aws")]
 use super::aws_chain;
-use super::lease::{Grant, Lease};
+use super::lease::{Found, Grant, Lease};
 use crate::storage::access::Access;
 use crate::storage::properties::Properties;
 
@@ -23,9 +22,6 @@ pub(super) type Groups = &'static [&'static str];
 /// The properties of the first of some groups to have each.
 #[derive(Clone, Copy)]
 pub(super) struct Settings<'a>(pub(super) &'a Properties, pub(super) Groups);
-
-/// Keys, with the time at which they expire and where they come from.
-pub(super) type Found = (AwsCredential, Option<SystemTime>, String);
 
 impl<'a> Settings<'a> {
     pub(super) fn get(self, name: &str) -> Option<&'a str> {
@@ -138,7 +134,7 @@ async fn find(settings: Settings<'_>, own: Option<Found>, _region: &str) -> Resu
     let grant = Grant::borrowed(store.credentials().as_ref(), name, settings.0, |_| vec![]).await?;
     let AwsCredential { key_id, secret_key, token } = &*grant.credential;
     let keys = AwsCredential { key_id: key_id.clone(), secret_key: secret_key.clone(), token: token.clone() };
-    Ok((keys, Some(SystemTime::now() + std::time::Duration::from_secs(60)), origin.into()))
+    Ok((keys, Some(std::time::SystemTime::now() + std::time::Duration::from_secs(60)), origin.into()))
 }
 
 fn in_variables() -> Option<Found> {

@@ -22,7 +22,7 @@ use datafusion::common::Result;
 use itertools::Itertools;
 use object_store::aws::AwsCredential;
 
-use super::aws::Found;
+use super::lease::Found;
 use crate::runtime::{ErrorKind, block_on};
 
 /// It is never asked: it only keeps the loader from looking for a region on the network.

@@ -16,6 +16,9 @@ use crate::runtime::{ErrorKind, message_of, on_network};
 use crate::storage::access::Access;
 use crate::storage::properties::Properties;
 
+/// AWS's keys, with the time at which they expire and where they come from.
+pub(super) type Found = (object_store::aws::AwsCredential, Option<SystemTime>, String);
+
 /// A credential is renewed when this much of its life is left, or a third.
 const LONGEST_MARGIN: Duration = Duration::from_secs(300);
 /// For a source that gives the same dying credential again.

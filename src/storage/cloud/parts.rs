@@ -14,8 +14,8 @@ use object_store::{
 };
 
 use super::http::LongestBody;
+use crate::storage::access::OWN_STORE;
 use crate::storage::reads::{Reads, check_length};
-use crate::storage::stores::OWN_STORE;
 
 const PART_BYTES: u64 = 8 << 20;
 /// Up to this, one request is about as quick, and saves a copy.

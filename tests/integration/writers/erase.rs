@@ -50,7 +50,7 @@ fn decoded(path: &str, bytes: &Bytes) -> Vec<u8> {
     pretty_format_batches(&batches).expect(path).to_string().into()
 }
 
-async fn files_with(bucket: &Bucket, secret: &str) -> Vec<String> {
+pub(super) async fn files_with(bucket: &Bucket, secret: &str) -> Vec<String> {
     let has = |bytes: &[u8]| bytes.windows(secret.len()).any(|part| part == secret.as_bytes());
     let files = bucket.contents().await.into_iter();
     files

@@ -4,6 +4,7 @@ mod branches;
 mod bucket;
 mod compaction;
 mod corruption;
+mod cuts;
 mod damage;
 mod directory;
 mod drop_table;

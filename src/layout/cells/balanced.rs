@@ -2,42 +2,15 @@
 
 use datafusion::common::Result;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
 use super::ranks::Ranks;
+use super::tree::{Cells, Node, Place, Split, place};
 use crate::layout::curve::{Hilbert, MAX_DIMENSIONS};
 
 /// How far from its ideal size a cell may be, so that a split can fall between two values.
 const SIZE_TOLERANCE: f64 = 0.1;
 /// More points than this do not place a cell's walls any better.
 const POINTS_PER_CELL: usize = 2000;
-
-/// A tree of splits. Its leaves are the cells, numbered along the Hilbert curve.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Cells {
-    /// The root is last.
-    nodes: Vec<Node>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-enum Node {
-    Cell(u32),
-    Split { split: Split, children: [u32; 2] },
-}
-
-/// Rows go to the second child from `threshold` on.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Split {
-    /// The column, then the one that breaks its ties. The row's ordinal breaks the rest.
-    columns: [usize; 2],
-    threshold: Place,
-}
-
-type Place = (u32, u64);
-
-fn place(first: u16, second: u16, ordinal: u64) -> Place {
-    (u32::from(first) << 16 | u32::from(second), ordinal)
-}
 
 #[derive(Clone, Copy)]
 struct Point {
@@ -52,8 +25,8 @@ impl Point {
 }
 
 impl Cells {
-    /// Divides `rows` of a sample, whose columns are `slots`, into `count` cells.
-    pub(crate) fn new(
+    /// Divides `rows` of a sample, whose columns are `slots`, into `count` cells, numbered along the Hilbert curve.
+    pub(crate) fn balanced(
         ranks: &[Ranks],
         slots: &[Vec<u16>],
         ordinals: &[u64],
@@ -86,25 +59,12 @@ impl Cells {
                 *cell = numbers[*cell as usize];
             }
         }
-        Ok(Self { nodes: builder.nodes })
+        Ok(Self::of(builder.nodes))
     }
 
     /// As many as let a Hilbert index fit in 64 bits.
     pub(crate) fn coordinate_bits(columns: usize) -> u32 {
         (64 / columns as u32).min(16)
-    }
-
-    pub(crate) fn cell_of(&self, slots: &[Vec<u16>], row: usize, ordinal: u64) -> u32 {
-        let mut node = self.nodes.len() - 1;
-        loop {
-            match &self.nodes[node] {
-                Node::Cell(cell) => return *cell,
-                Node::Split { split: Split { columns: [first, second], threshold }, children } => {
-                    node = children[usize::from(place(slots[*first][row], slots[*second][row], ordinal) >= *threshold)]
-                        as usize;
-                }
-            }
-        }
     }
 }
 
