@@ -83,8 +83,9 @@ impl TableVersion {
         let mut leaves = unswept.statistics.clone();
         let log = self.metadata.metadata_log.iter().filter(|_| unswept.has_old_metadata);
         leaves.extend(log.map(|entry| entry.metadata_file.clone()));
-        if unswept.has_old_metadata {
-            let unlogged = Inventory::of(self).await?.superseded_metadata(self, i64::MAX).await?;
+        let folders = [self.metadata.location.clone(), self.metadata.metadata_folder()];
+        for folder in folders.iter().filter(|_| unswept.has_old_metadata) {
+            let unlogged = Inventory::of_folder(self, folder).await?.superseded_metadata(self, i64::MAX).await?;
             leaves.extend(unlogged.iter().map(|file| file.object.location()));
         }
         leaves.extend(orphans.iter().map(Object::location));

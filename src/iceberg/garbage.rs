@@ -16,6 +16,8 @@ use super::version::TableVersion;
 use crate::runtime::{ErrorKind, message_of};
 use crate::storage::{CONCURRENT_REQUESTS, Object, absolute_location, forbids_listing, is_remote};
 
+const LARGE_READS_AT_ONCE: usize = 8;
+
 pub(crate) struct Garbage {
     pub(crate) object: Object,
     pub(crate) size: u64,
@@ -59,8 +61,12 @@ pub(crate) struct Inventory {
 
 impl Inventory {
     pub(crate) async fn of(table: &TableVersion) -> Result<Self> {
+        Self::of_folder(table, &table.metadata.location).await
+    }
+
+    pub(super) async fn of_folder(table: &TableVersion, folder: &str) -> Result<Self> {
         table.metadata.check_owns_files()?;
-        let root = table.object(&absolute_location(&table.metadata.location)?)?;
+        let root = table.object(&absolute_location(folder)?)?;
         match root.inventory().await {
             Err(error) if root.is_remote() && forbids_listing(&error) => {
                 Ok(Self { files: vec![], root, refusal: Some(message_of(&error)) })
@@ -144,25 +150,31 @@ impl Inventory {
         Ok(named.into_iter().chain(orphans).map(garbage).collect())
     }
 
-    /// The metadata files of earlier versions that the table's log no longer names, written before `until_ms`. Unlike
-    /// other orphans, none can be part of a running commit, which has a higher number.
+    /// The metadata files of the table's earlier versions that its log no longer names, written before `until_ms`.
+    /// Unlike other orphans, none can be part of a running commit, which has a higher number.
     pub(crate) async fn superseded_metadata(&self, table: &TableVersion, until_ms: i64) -> Result<Vec<Garbage>> {
         let number = |name: &str| {
             let digits = name.trim_start_matches('v').split(['.', '-']).next();
             digits.filter(|_| name.contains(".metadata.json"))?.parse::<u64>().ok()
         };
-        let Some(location) = &table.metadata_location else { return Ok(vec![]) };
-        let (current, logged) = (table.object(location)?.path, self.locate(table, metadata_files(table).collect())?);
-        let newest = current.filename().and_then(number);
+        let newest = table.metadata_location.as_deref().and_then(|location| number(location.rsplit('/').next()?));
+        let logged = self.locate(table, metadata_files(table).collect())?;
         let is_superseded = |file: &&ObjectMeta| {
-            file.location.parent() == current.parent()
-                && file.location.filename().and_then(number).is_some_and(|own| Some(own) < newest)
+            file.location.filename().and_then(number).is_some_and(|own| Some(own) < newest)
                 && file.last_modified.timestamp_millis() <= until_ms
                 && !logged.may_be(&file.location)
         };
-        let files = self.files.iter().filter(is_superseded).collect_vec();
-        let is_shared = self.other_table(table, &files).await?.is_some();
-        Ok(files.into_iter().filter(|_| !is_shared).map(|file| self.as_garbage(file, FileKind::Metadata)).collect())
+        let if_own = |file: Garbage| async move {
+            let metadata = match file.object.read().await {
+                Err(_) if file.object.is_gone().await => return Ok(None),
+                bytes => TableMetadata::parse(&bytes?),
+            };
+            Result::<_>::Ok(metadata.is_ok_and(|old| old.table_uuid == table.metadata.table_uuid).then_some(file))
+        };
+        let files =
+            self.files.iter().filter(is_superseded).map(|file| if_own(self.as_garbage(file, FileKind::Metadata)));
+        let own: Vec<_> = stream::iter(files.collect_vec()).buffer_unordered(LARGE_READS_AT_ONCE).try_collect().await?;
+        Ok(own.into_iter().flatten().collect())
     }
 
     fn as_garbage(&self, file: &ObjectMeta, kind: FileKind) -> Garbage {

@@ -14,6 +14,7 @@ use super::datum::{default_json, default_value};
 use super::metadata::TableMetadata;
 use super::properties::{CLUSTER_CURVE, CLUSTER_CUTS, CLUSTER_FIELD_IDS, CLUSTER_QUERIES, CLUSTER_RANGES, HAD_VALUES};
 use super::schema::{FieldId, FieldPath};
+use super::transform::Transform;
 use crate::layout::{Cut, Edge, Filter, MAX_DIMENSIONS, Query, ValueSet, Workload};
 
 const MOST_QUERIES: usize = 400;
@@ -69,7 +70,18 @@ impl TableMetadata {
             queries.map(|(weight, terms)| Query { weight: (*weight).into(), terms: terms.iter().map(term).collect() });
         let workload = Workload(queries.collect()).on_columns(&paths.iter().positions(Option::is_some).collect_vec());
         let columns = paths.into_iter().flatten().collect_vec();
+        let workload = self.after_buckets(workload, &columns);
         (!columns.is_empty()).then_some(Learned { columns, workload, id: stored.id, expected: stored.expected })
+    }
+
+    /// Without what the table's bucket partitions skip already, which no bounds show.
+    pub(crate) fn after_buckets(&self, workload: Workload, columns: &[FieldPath]) -> Workload {
+        self.spec().fields.iter().fold(workload, |workload, field| {
+            match (&field.transform, columns.iter().position(|path| path.field.id == field.source_id)) {
+                (Transform::Bucket(count @ 1..), Some(column)) => workload.in_a_bucket(column, *count as usize),
+                _ => workload,
+            }
+        })
     }
 
     /// A release without `CLUSTER BY AUTO` may have changed the columns since.

@@ -62,7 +62,7 @@ pub(crate) use self::lowering::{LowerExpressions, LowerStatements};
 pub(crate) use self::opened_tables::remember_tables;
 pub(crate) use self::physical_rules::{mend_physical_rules, window_calls};
 pub(crate) use self::ranges::PlanRangeOperators;
-pub(crate) use self::reporting::report_of;
+pub(crate) use self::reporting::{must_not_be_logged, report_of, without_query_log};
 pub(crate) use self::tree::{any_node, any_part, has_subquery};
 pub(crate) use self::vetting::{check_view, is_vetted};
 pub(crate) use self::watching::watched;

@@ -7,9 +7,14 @@ use datafusion::physical_plan::collect;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use crate::ops::ReportSlot;
+use super::tree::any_node;
+use crate::ops::{Erase, OperationNode, ReportSlot};
+use crate::runtime::SeracOptions;
 
 pub(crate) async fn report_of<R: Send + 'static>(mut state: SessionState, plan: LogicalPlan) -> Result<R> {
+    if must_not_be_logged(&state, &plan) {
+        state = without_query_log(state)?;
+    }
     let report = ReportSlot::add_to(state.config_mut());
     run(&state, &plan).await.and_then(|()| report.take())
 }
@@ -17,4 +22,15 @@ pub(crate) async fn report_of<R: Send + 'static>(mut state: SessionState, plan: 
 /// Not generic, so that it is compiled once.
 fn run<'a>(state: &'a SessionState, plan: &'a LogicalPlan) -> BoxFuture<'a, Result<()>> {
     async { collect(state.create_physical_plan(plan).await?, state.task_ctx()).await.map(drop) }.boxed()
+}
+
+/// The condition of an ERASE names what must leave no trace.
+pub(crate) fn must_not_be_logged(state: &SessionState, plan: &LogicalPlan) -> bool {
+    let erases = |node: &LogicalPlan| OperationNode::of(node).is_some_and(|own| own.operation.name() == Erase::NAME);
+    SeracOptions::of(state.config_options()).query_log.is_some() && any_node(plan, erases)
+}
+
+pub(crate) fn without_query_log(mut state: SessionState) -> Result<SessionState> {
+    state.config_mut().options_mut().set("serac.query_log", "")?;
+    Ok(state)
 }

@@ -283,10 +283,7 @@ impl IcebergProvider {
         let read_schema = DFSchema::try_from(self.schema.project(&columns)?)?;
         let filter = filter.map(|filter| session.create_physical_expr(filter, &read_schema)).transpose()?;
         let predicate = filter.as_ref().map_or(Predicate::TRUE, |filter| to_predicate(filter, &fields));
-        // The condition of an ERASE names what must leave no trace.
-        if !self.shows_stored_rows {
-            log_scan(session.config_options(), &self.name, &table.metadata, &predicate)?;
-        }
+        log_scan(session.config_options(), &self.name, &table.metadata, &predicate)?;
 
         let files =
             if self.shows_stored_rows { table.stored_files(&predicate).await } else { table.files(&predicate).await };

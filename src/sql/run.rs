@@ -26,8 +26,8 @@ use super::transactions::Control;
 use super::upkeep::{Tended, cluster_for_queries, plan_query};
 use crate::ops::OperationNode;
 use crate::planner::{
-    CHOSEN_UTC, NewTable, WithoutInferredKeys, any_node, carried, lenient_coalesce, long_number, see_catalogs_through,
-    showing_operations, watched,
+    CHOSEN_UTC, NewTable, WithoutInferredKeys, any_node, carried, lenient_coalesce, long_number, must_not_be_logged,
+    see_catalogs_through, showing_operations, watched, without_query_log,
 };
 use crate::runtime::ErrorKind;
 use crate::scan::IcebergProvider;
@@ -131,8 +131,11 @@ async fn plan_or_run(
     if any_node(&plan, writes_beyond_rollback) {
         refuse_in_transaction(state.config_options(), "only an Iceberg table that exists can be written")?;
     }
+    let is_secret = must_not_be_logged(&state, &plan);
+    let own = || if is_secret { without_query_log(context.state()) } else { Ok(context.state()) };
     match plan {
-        LogicalPlan::Explain(_) => Ok(DataFrame::new(showing_operations(context.state()), plan)),
+        LogicalPlan::Explain(_) => Ok(DataFrame::new(showing_operations(own()?), plan)),
+        _ if is_secret => Ok(DataFrame::new(own()?, plan)),
         _ => context.execute_logical_plan(plan).await,
     }
 }

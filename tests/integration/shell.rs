@@ -274,7 +274,7 @@ fn plot_has_axes_that_are_even_in_rows_and_draws_the_logged_queries() {
     shell.succeed(&["-c", create, "-c", "INSERT INTO t SELECT value + 1, value FROM range(100)"]);
     let queries =
         "SET serac.query_log = 'scans.jsonl'; SELECT count(*) FROM t WHERE n > 50 AND m < 25; SELECT 1 FROM t";
-    shell.succeed(&["-c", queries]);
+    shell.succeed(&["-c", queries, "-c", "ERASE FROM t WHERE n IN (SELECT n FROM t WHERE m = 777)"]);
     let log = fs::read_to_string(shell.0.path().join("scans.jsonl")).expect("a log");
     let lines = log.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).expect("JSON"));
     let lines: Vec<_> = lines.map(|line| format!("{} {}", line["table"], line["filter"])).collect();

@@ -2,8 +2,10 @@
 
 use std::slice;
 
-use datafusion::arrow::array::{ArrayRef, UInt32Array};
+use datafusion::arrow::array::{ArrayRef, AsArray, UInt32Array};
+use datafusion::arrow::buffer::ScalarBuffer;
 use datafusion::arrow::compute::{cast, take};
+use datafusion::arrow::datatypes::Decimal128Type;
 use datafusion::common::{Result, ScalarValue};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -13,6 +15,7 @@ use crate::layout::keys::{Boundaries, KeyEncoder, sorted_keys};
 /// With the other boundaries, their slots must fit in 16 bits.
 const MOST_MARKS: usize = 20_000;
 const ROWS_PER_SLOT: usize = 8;
+const REMEMBERED: usize = 1024;
 
 /// Divides a column into slots: a slot is one common value, or all the values between two such.
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,7 +64,14 @@ impl Ranks {
     }
 
     pub(crate) fn slots(&self, values: &ArrayRef) -> Result<Vec<u16>> {
-        Ok(self.boundaries.slots(&self.encoder, slice::from_ref(values))?.into_iter().map(|slot| slot as u16).collect())
+        let slots = |values: &ArrayRef| self.boundaries.slots(&self.encoder, slice::from_ref(values));
+        match (self.boundaries.len() < REMEMBERED / 2).then(|| repeats(values)).flatten() {
+            Some((firsts, places)) => {
+                let slots = slots(&take(values, &UInt32Array::from(firsts), None)?)?;
+                Ok(places.into_iter().map(|at| slots[at as usize] as u16).collect())
+            }
+            None => Ok(slots(values)?.into_iter().map(|slot| slot as u16).collect()),
+        }
     }
 
     pub(crate) fn in_own_type(&self, values: &ArrayRef) -> Result<ArrayRef> {
@@ -103,4 +113,27 @@ impl Ranks {
         let middle = self.shares_below[usize::from(slot)].midpoint(self.shares_below[usize::from(slot) + 1]);
         ((middle * (1u32 << bits) as f32) as u32).min((1 << bits) - 1)
     }
+}
+
+/// Text and decimals are slow to search for, and often have few values. This gives some rows, and for each row the
+/// place among those of one with the same bits.
+fn repeats(values: &ArrayRef) -> Option<(Vec<u32>, Vec<u32>)> {
+    let bits: ScalarBuffer<u128> = match values.as_string_view_opt() {
+        Some(text) => text.views().clone(),
+        None => values.as_primitive_opt::<Decimal128Type>()?.values().inner().clone().into(),
+    };
+    let (mut seen, mut firsts, nulls) = ([u32::MAX; REMEMBERED], Vec::<u32>::new(), values.nulls());
+    let is_null = |row: usize| nulls.is_some_and(|nulls| nulls.is_null(row));
+    let place = |(row, own): (usize, &u128)| {
+        let hash = (*own as u64 ^ ((own >> 64) as u64).rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let place = &mut seen[(hash >> (u64::BITS - REMEMBERED.ilog2())) as usize];
+        let is_same = |first: &u32| bits[*first as usize] == *own && is_null(*first as usize) == is_null(row);
+        if !firsts.get(*place as usize).is_some_and(is_same) {
+            *place = firsts.len() as u32;
+            firsts.push(row as u32);
+        }
+        *place
+    };
+    let places = bits.iter().enumerate().map(place).collect();
+    Some((firsts, places))
 }

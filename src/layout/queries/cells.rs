@@ -18,11 +18,13 @@ use crate::layout::cells::{Cells, Node, Place, Split, place};
 /// How far from its ideal size a cell may be, so that a cut can fall where a query needs it.
 const SIZE_TOLERANCE: f64 = 0.25;
 /// A cut is chosen on so many of its rows.
-const MOST_POINTS: usize = 6000;
+const MOST_POINTS: usize = 10_000;
 /// The places that are tried in each column: so many at even sizes, and as many at the queries' constants.
 const TRIES: usize = 8;
 /// What narrow boxes count for beside the queries. They decide where the log says nothing.
 const BALANCE: f64 = 0.003;
+/// A thin slice spends few of the cells. Giving it all the credit for that would slice off too much.
+const THRIFT: f64 = 0.4;
 
 pub(crate) struct CellBuilder<'a> {
     space: &'a Space,
@@ -260,7 +262,7 @@ impl Points<'_> {
             let gain = cost - share * first - (1.0 - share) * second;
             let entropy = -(share * share.log2() + (1.0 - share) * (1.0 - share).log2());
             let threshold = if is_at_edge { place(edge, 0, 0) } else { sorted[before].0 };
-            Choice { split: Split { columns, threshold }, threshold: edge, gain, merit: gain / entropy }
+            Choice { split: Split { columns, threshold }, threshold: edge, gain, merit: gain / entropy.powf(THRIFT) }
         };
         itertools::izip!(&tries, &firsts, seconds.iter().rev()).map(choice).collect()
     }

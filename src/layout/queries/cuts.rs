@@ -1,6 +1,6 @@
 //! A tree of cuts at values. Its leaves are regions, which mean the same to every write.
 
-use datafusion::arrow::array::{ArrayRef, UInt32Array, make_comparator};
+use datafusion::arrow::array::{ArrayRef, DynComparator, UInt32Array, make_comparator};
 use datafusion::arrow::compute::{SortOptions, cast};
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
@@ -42,7 +42,7 @@ impl Cut {
             Some((column, (make_comparator(&columns[column], &value, SortOptions::default()).ok()?, edge.is_after)))
         });
         let region = |row: usize| {
-            let of_row = |tests: &Cut<(Box<dyn Fn(usize, usize) -> std::cmp::Ordering + Send + Sync>, bool)>| {
+            let of_row = |tests: &Cut<(DynComparator, bool)>| {
                 tests.region(&|_, (compare, is_after)| compare(row, 0) as i8 >= i8::from(*is_after))
             };
             tests.as_ref().map_or(0, of_row)

@@ -57,6 +57,29 @@ impl Workload {
         Self(self.0.iter().sorted_by_cached_key(|query| query.shape()).filter_map(pick).collect())
     }
 
+    /// As one of `count` hash buckets of a column sees it: a query for a few values reads only theirs. The weight that
+    /// goes elsewhere becomes a query without terms, which reads nothing.
+    pub(crate) fn in_a_bucket(mut self, column: usize, count: usize) -> Self {
+        let values = |filter: &Filter| match &filter.values {
+            Some(ValueSet(edges)) => {
+                edges.chunks(2).all(|span| matches!(span, [a, b] if a.value == b.value)).then_some(edges.len() / 2)
+            }
+            None => (filter.width == 0.0
+                && filter.shares.chunks(2).all(|span| span.len() == 2 && span[1] - span[0] < 0.01))
+            .then_some((filter.shares.len() / 2).max(1)),
+        };
+        let mut elsewhere = 0.0;
+        for query in self.0.iter_mut().filter(|query| !query.terms.is_empty()) {
+            let of_term = |term: &Vec<Filter>| values(term.iter().find(|filter| filter.column == column)?);
+            if let Some(values) = query.terms.iter().map(of_term).sum::<Option<usize>>() {
+                let missed = query.weight * (1.0 - 1.0 / count as f64).powi(values.max(1) as i32);
+                (query.weight, elsewhere) = (query.weight - missed, elsewhere + missed);
+            }
+        }
+        self.0.extend((elsewhere > 0.0).then_some(Query { weight: elsewhere, terms: vec![] }));
+        self
+    }
+
     pub(crate) fn weight(&self) -> f64 {
         self.0.iter().map(|query| query.weight).sum()
     }

@@ -51,9 +51,13 @@ pub struct EraseReport {
     pub files_left: Vec<String>,
 }
 
+impl Erase {
+    pub(crate) const NAME: &str = "Erase";
+}
+
 impl Operation for Erase {
     fn name(&self) -> &'static str {
-        "Erase"
+        Self::NAME
     }
 
     fn plan(

@@ -158,18 +158,27 @@ impl OptimizeWork {
         let is_ours = |file: &LiveFile| steps.written.contains(&file.file.path) && !is_divided(&file.file);
         let mut files = or_conflict(home, table, table.files(&self.target.files).await).await?;
         files.retain(|file| named.is_none_or(|named| named.contains(&file.file.path)) || is_ours(file));
-        let mut groups = Vec::new();
+        let (mut groups, mut at_first) = (Vec::new(), HashSet::new());
+        if self.options.is_full && !steps.written.is_empty() && !files.iter().all(is_ours) {
+            let first = &self.target.table;
+            let planned = or_conflict(home, first, first.files(&self.target.files).await).await?;
+            at_first.extend(planned.into_iter().map(|live| live.file.path.clone()));
+        }
         for files in partitions(&table.metadata, files)? {
             if self.options.is_full && !files.iter().any(is_ours) {
                 groups.push(files.into_iter().map(|file| (file, RewriteReason::Full)).collect());
                 continue;
             }
-            let misplaced = match &target.learned {
-                // The regions of one rewrite need no trial.
-                Some(_) if files.iter().all(is_ours) => vec![],
-                Some(learned) => or_conflict(home, table, paying(target, learned, &files, steps.context).await).await?,
+            let mut misplaced = match &target.learned {
                 None => misplaced(target, &files),
+                // The regions of one rewrite need no trial, and nor do files that are all picked anyway.
+                Some(_) if files.iter().all(is_ours) => vec![],
+                Some(_) if select(target, &self.options.criteria, &files, &[])?.len() == files.len() => vec![],
+                Some(learned) => or_conflict(home, table, paying(target, learned, &files, steps.context).await).await?,
             };
+            // A conflict may have come between the regions of a partition.
+            let unfinished = files.iter().positions(|file| at_first.contains(&file.file.path));
+            misplaced = misplaced.into_iter().merge(unfinished).dedup().collect();
             let picked = select(target, &self.options.criteria, &files, &misplaced)?;
             let is_one_run_of_ours = picked.iter().all(|(file, _)| is_ours(file))
                 && picked.iter().map(|(file, _)| run_of(&file.file)).all_equal();

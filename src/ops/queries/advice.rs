@@ -28,7 +28,12 @@ pub(crate) struct Advice {
     pub(crate) bytes_to_rewrite: u64,
 }
 
-pub(crate) async fn advise(table: Arc<TableVersion>, log: QueryLog, context: &Arc<TaskContext>) -> Result<Vec<Advice>> {
+pub(crate) async fn advise(
+    table: Arc<TableVersion>,
+    mut log: QueryLog,
+    context: &Arc<TaskContext>,
+) -> Result<Vec<Advice>> {
+    log.workload = table.metadata.after_buckets(log.workload, &log.columns);
     let trial = Trial::of(&table, &log.columns, ROWS_PER_FILE, context).await?;
     on_own_thread(move || {
         let names = |places: &[usize]| places.iter().map(|at| log.columns[*at].name()).collect();

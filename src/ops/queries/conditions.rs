@@ -2,11 +2,9 @@
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator,
-};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Expr, UnaryOperator};
 
-use super::constants::{Constant, Constants, literal_text};
+use super::constants::{Constant, Constants, call_of, literal_text};
 use super::terms::Terms;
 use crate::layout::{Edge, ValueSet};
 
@@ -40,6 +38,7 @@ impl ConditionReader<'_> {
                 let join = if (*op == And) != is_negated { Terms::and } else { Terms::or };
                 operands(expr, op).into_iter().map(|operand| self.read(operand, is_negated)).reduce(join)
             }
+            Expr::BinaryOp { left, op: BinaryOperator::PGLikeMatch, right } if !is_negated => self.like(left, right),
             Expr::BinaryOp { left, op, right } => self
                 .comparison(left, op, right, is_negated)
                 .or_else(|| self.comparison(right, &mirrored(op), left, is_negated)),
@@ -55,26 +54,20 @@ impl ConditionReader<'_> {
                 let null = ValueSet::of([ScalarValue::try_from(&self.types[column]).ok()?]);
                 self.among(column, null, matches!(expr, Expr::IsNotNull(_)) != is_negated)
             }
-            Expr::InList { expr, list, negated } => {
-                let (column, is_outside, mut values) = ((self.column_of)(expr)?, *negated != is_negated, vec![]);
-                for item in list {
-                    match self.constants.of(item, &self.types[column])? {
-                        Constant::Known(value) => values.push(value),
-                        Constant::Parameter => return (!is_outside).then(|| Terms::of_parameter(column, FEW)),
-                    }
+            Expr::InList { expr, list, negated } => self.in_list(expr, list, *negated != is_negated),
+            Expr::AnyOp { left, compare_op: Eq, right, .. } => match uncast(right) {
+                Expr::Array(list) => self.in_list(left, &list.elem, is_negated),
+                other => self
+                    .in_list(left, std::slice::from_ref(other), is_negated)
+                    .filter(|_| literal_text(other).is_none()),
+            },
+            Expr::Like { expr, pattern, negated, any: false, .. } if *negated == is_negated => self.like(expr, pattern),
+            Expr::Function(_) if !is_negated => match call_of(expr)? {
+                (name, arguments) if name == "startswith" && arguments.len() == 2 => {
+                    self.starting_with(arguments[0], &literal_text(arguments[1])?, false)
                 }
-                self.among(column, ValueSet::of(values), is_outside)
-            }
-            Expr::Like { expr, pattern, negated, any: false, .. } if *negated == is_negated => {
-                let pattern = literal_text(pattern)?;
-                let prefix = pattern.split(['%', '_', '\\']).next()?;
-                self.starting_with(expr, prefix, prefix.len() == pattern.len())
-            }
-            Expr::Function(call) if !is_negated => {
-                let name = call.name.to_string().to_lowercase().replace('_', "");
-                let [column, prefix] = arguments(&call.args).filter(|_| name == "startswith")?;
-                self.starting_with(column, &literal_text(prefix)?, false)
-            }
+                _ => None,
+            },
             _ => {
                 let column = (self.column_of)(expr).filter(|column| self.types[*column] == DataType::Boolean)?;
                 self.among(column, ValueSet::of([(!is_negated).into()]), false)
@@ -82,23 +75,80 @@ impl ConditionReader<'_> {
         }
     }
 
+    /// Also through the cast of text to text that PostgreSQL's logs have.
+    fn column(&self, expr: &Expr) -> Option<usize> {
+        let is_to_text = |of: &ast::DataType| {
+            matches!(of, ast::DataType::Text | ast::DataType::Varchar(_) | ast::DataType::String(_))
+        };
+        match expr {
+            Expr::Cast { expr, data_type, .. } if is_to_text(data_type) => {
+                (self.column_of)(expr).filter(|column| self.types[*column].is_string())
+            }
+            _ => (self.column_of)(expr),
+        }
+    }
+
+    /// The column of times whose day `expr` is.
+    fn day_of(&self, expr: &Expr) -> Option<usize> {
+        let time = match (expr, call_of(expr)) {
+            (Expr::Cast { expr, data_type: ast::DataType::Date, .. }, _) => expr,
+            (_, Some((name, arguments))) if ["date", "todate"].contains(&&*name) && arguments.len() == 1 => {
+                arguments[0]
+            }
+            _ => return None,
+        };
+        (self.column_of)(time)
+            .filter(|column| matches!(self.types[*column], DataType::Timestamp(..) | DataType::Date32))
+    }
+
+    /// The edges around the values of the column that equal a constant. `None` inside for a parameter.
+    fn around(&self, column: usize, is_day: bool, value: &Expr) -> Option<Option<[Edge; 2]>> {
+        let of = &self.types[column];
+        Some(match self.constants.of(value, if is_day { &DataType::Date32 } else { of })? {
+            Constant::Known(ScalarValue::Date32(Some(day))) if is_day => {
+                let start = |day| ScalarValue::Date32(Some(day)).cast_to(of).ok().map(Edge::before);
+                Some([start(day)?, start(day.checked_add(1)?)?])
+            }
+            Constant::Known(value) => Some([Edge::before(value.clone()), Edge::after(value)]),
+            Constant::Parameter => None,
+        })
+    }
+
+    fn in_list(&self, column: &Expr, list: &[Expr], is_outside: bool) -> Option<Terms> {
+        let (column, mut values) = (self.column(column)?, vec![]);
+        for item in list {
+            match self.constants.of(item, &self.types[column])? {
+                Constant::Known(value) => values.push(value),
+                Constant::Parameter => return (!is_outside).then(|| Terms::of_parameter(column, FEW)),
+            }
+        }
+        self.among(column, ValueSet::of(values), is_outside)
+    }
+
+    fn like(&self, column: &Expr, pattern: &Expr) -> Option<Terms> {
+        let pattern = literal_text(uncast(pattern))?;
+        let prefix = pattern.split(['%', '_', '\\']).next()?;
+        self.starting_with(column, prefix, prefix.len() == pattern.len())
+    }
+
     fn comparison(&self, column: &Expr, op: &BinaryOperator, value: &Expr, is_negated: bool) -> Option<Terms> {
         use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq, Spaceship};
-        let column =
-            (self.column_of)(column).filter(|_| matches!(op, Eq | NotEq | Spaceship | Lt | LtEq | Gt | GtEq))?;
+        let (column, is_day) =
+            self.column(column).map(|own| (own, false)).or_else(|| Some((self.day_of(column)?, true)))?;
         let is_outside = matches!(op, NotEq | Lt | LtEq) != is_negated;
-        let values = match (self.constants.of(value, &self.types[column])?, op) {
-            (Constant::Known(value), Gt | LtEq) => ValueSet::between(Edge::after(value), None),
-            (Constant::Known(value), GtEq | Lt) => ValueSet::between(Edge::before(value), None),
-            (Constant::Known(value), _) => ValueSet::of([value]),
-            (Constant::Parameter, Lt | LtEq | Gt | GtEq) => return Some(Terms::of_parameter(column, HALF)),
-            (Constant::Parameter, _) => return (!is_outside).then(|| Terms::of_parameter(column, FEW)),
+        let values = match (self.around(column, is_day, value)?, op) {
+            (Some([_, end]), Gt | LtEq) => ValueSet::between(end, None),
+            (Some([start, _]), GtEq | Lt) => ValueSet::between(start, None),
+            (Some([start, end]), Eq | NotEq | Spaceship) => ValueSet::between(start, Some(end)),
+            (None, Lt | LtEq | Gt | GtEq) => return Some(Terms::of_parameter(column, HALF)),
+            (None, Eq | NotEq | Spaceship) => return (!is_outside).then(|| Terms::of_parameter(column, FEW)),
+            _ => return None,
         };
         self.among(column, values, is_outside)
     }
 
     fn starting_with(&self, column: &Expr, prefix: &str, is_whole: bool) -> Option<Terms> {
-        let column = (self.column_of)(column).filter(|column| self.types[*column].is_string() && !prefix.is_empty())?;
+        let column = self.column(column).filter(|column| self.types[*column].is_string() && !prefix.is_empty())?;
         let text = |text: String| ScalarValue::from(text).cast_to(&self.types[column]).ok();
         let last = if is_whole { prefix.into() } else { format!("{prefix}{}", char::MAX) };
         self.among(column, ValueSet::between(Edge::before(text(prefix.into())?), Some(Edge::after(text(last)?))), false)
@@ -127,6 +177,13 @@ pub(super) fn operands<'a>(expr: &'a Expr, op: &BinaryOperator) -> Vec<&'a Expr>
     found
 }
 
+fn uncast(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Cast { expr, .. } | Expr::Nested(expr) => uncast(expr),
+        _ => expr,
+    }
+}
+
 fn mirrored(op: &BinaryOperator) -> BinaryOperator {
     match op {
         BinaryOperator::Lt => BinaryOperator::Gt,
@@ -135,11 +192,4 @@ fn mirrored(op: &BinaryOperator) -> BinaryOperator {
         BinaryOperator::GtEq => BinaryOperator::LtEq,
         other => other.clone(),
     }
-}
-
-fn arguments(arguments: &FunctionArguments) -> Option<[&Expr; 2]> {
-    use FunctionArg::Unnamed;
-    let FunctionArguments::List(list) = arguments else { return None };
-    let [Unnamed(FunctionArgExpr::Expr(a)), Unnamed(FunctionArgExpr::Expr(b))] = &list.args[..] else { return None };
-    Some([a, b])
 }

@@ -9,8 +9,11 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{
-    Expr, ExprWithAlias, TypedString, UnaryOperator, Value, visit_expressions, visit_expressions_mut,
+    Expr, ExprWithAlias, Function, FunctionArg, FunctionArgExpr, FunctionArguments, TypedString, UnaryOperator, Value,
+    visit_expressions, visit_expressions_mut,
 };
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
 use parking_lot::Mutex;
 
 const LONGEST_TEXT: usize = 256;
@@ -34,17 +37,14 @@ impl Constants {
         Self { state, evaluated: Mutex::default() }
     }
 
-    /// `None` if it depends on a row.
+    /// `None` if it depends on a row, or cannot be worked out.
     pub(super) fn of(&self, expr: &Expr, of: &DataType) -> Option<Constant> {
         let value = match expr {
             Expr::Nested(inner) => return self.of(inner, of),
-            Expr::Subquery(_) => None,
-            Expr::Identifier(name) if name.value.starts_with(['@', '$']) => None,
-            Expr::Value(literal) if literal.value == Value::Null => return None,
+            Expr::Subquery(_) => return Some(Constant::Parameter),
+            _ if any_part(expr, is_parameter) => return Some(Constant::Parameter),
             _ if let Some(text) = literal_text(expr) => (text.len() <= LONGEST_TEXT).then(|| text.into()),
-            _ if any_part(expr, |part| matches!(part, Expr::Identifier(_) | Expr::CompoundIdentifier(_))) => {
-                return None;
-            }
+            Expr::Identifier(_) | Expr::CompoundIdentifier(_) => None,
             _ => self.evaluate(expr),
         };
         let typed = |value: ScalarValue| {
@@ -52,7 +52,7 @@ impl Constants {
             let as_number = || value.cast_to(&DataType::Float64).ok().filter(|_| of.is_integer())?.cast_to(of).ok();
             value.cast_to(of).ok().or_else(as_number).filter(|value| !value.is_null())
         };
-        Some(value.and_then(typed).map_or(Constant::Parameter, Constant::Known))
+        value.and_then(typed).map(Constant::Known)
     }
 
     fn evaluate(&self, expr: &Expr) -> Option<ScalarValue> {
@@ -69,6 +69,9 @@ impl Constants {
             // As in `INTERVAL '90' DAY (3)`, which DataFusion refuses.
             if let Expr::Interval(interval) = part {
                 interval.leading_precision = None;
+            }
+            if let Some(plain) = without_dialect(part) {
+                *part = plain;
             }
             ControlFlow::<()>::Continue(())
         });
@@ -96,6 +99,47 @@ pub(super) fn literal_text(expr: &Expr) -> Option<String> {
         Expr::UnaryOp { op: UnaryOperator::Minus, expr } => Some(format!("-{}", literal_text(expr)?)),
         _ => None,
     }
+}
+
+fn is_parameter(expr: &Expr) -> bool {
+    match expr {
+        Expr::Identifier(name) => name.value.starts_with(['@', '$']),
+        Expr::Value(literal) => matches!(literal.value, Value::Placeholder(_)),
+        _ => false,
+    }
+}
+
+/// The date functions of Spark, Trino, BigQuery and Snowflake, which DataFusion lacks or reads otherwise.
+fn without_dialect(expr: &Expr) -> Option<Expr> {
+    let (name, arguments) = call_of(expr)?;
+    let sign = if name.ends_with("sub") { "-" } else { "+" };
+    let sql = match (name.trim_end_matches("add").trim_end_matches("sub"), arguments.as_slice()) {
+        ("date" | "todate", [day, ..]) if arguments.len() < 3 && !name.ends_with(['d', 'b']) => {
+            format!("CAST({day} AS DATE)")
+        }
+        ("totimestamp", [time, _]) => format!("CAST({time} AS TIMESTAMP)"),
+        ("date" | "datetime" | "timestamp", [start, step @ Expr::Interval(_)]) => format!("({start}) {sign} {step}"),
+        ("date", [start, days]) => format!("({start}) {sign} INTERVAL '{} day'", literal_text(days)?),
+        ("date" | "timestamp", [unit, count, start]) => {
+            format!(
+                "({start}) {sign} INTERVAL '{} {}'",
+                literal_text(count)?,
+                literal_text(unit).unwrap_or(unit.to_string())
+            )
+        }
+        _ => return None,
+    };
+    Parser::new(&GenericDialect).try_with_sql(&sql).ok()?.parse_expr().ok()
+}
+
+/// A function's name, in lower case and without underscores, and its arguments.
+pub(super) fn call_of(expr: &Expr) -> Option<(String, Vec<&Expr>)> {
+    let Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) = expr else { return None };
+    let arguments = list.args.iter().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
+        _ => None,
+    });
+    Some((name.to_string().to_lowercase().replace('_', ""), arguments.collect::<Option<_>>()?))
 }
 
 fn any_part(expr: &Expr, is_wanted: impl Fn(&Expr) -> bool) -> bool {

@@ -9,8 +9,8 @@ use itertools::Itertools;
 
 use super::log::QueryLog;
 use super::trial::Trial;
-use crate::iceberg::{Alteration, FieldPath, Learned};
-use crate::layout::{Order, Scorer, Space, fit};
+use crate::iceberg::{Alteration, FieldPath, Learned, TableMetadata};
+use crate::layout::{Order, Query, Scorer, Space, fit};
 use crate::ops::alter::alter;
 use crate::runtime::{Progress, on_own_thread};
 use crate::scan::IcebergProvider;
@@ -44,24 +44,27 @@ pub(crate) async fn learn(
     let log = QueryLog::read(state, name, &version.metadata, log).await?;
     let (texts_used, texts_unused, remark) = (log.used, log.unused(), log.remark(name));
     let trial = Trial::of(&version, &log.columns, ROWS_PER_FILE, &context).await?;
-    let sampled = version.metadata.current_snapshot_id;
-    let (columns, alterations) = on_own_thread(move || alterations(log, &trial, sampled)).await?;
+    let (columns, alterations) = on_own_thread(move || alterations(log, &trial, &version.metadata)).await?;
     alter(table, alterations, transaction, &context).await?;
     remark.into_iter().for_each(|remark| Progress::note(&context, remark));
     Ok(LearningReport { texts_used, texts_unused, columns })
 }
 
-fn alterations(mut log: QueryLog, trial: &Trial, sampled: Option<i64>) -> Result<(Vec<String>, Vec<Alteration>)> {
-    let ids = log.columns.iter().map(|path| path.field.id).collect_vec();
-    let (id, mut expected, mut cuts) = (crc32fast::hash(format!("{ids:?}{:?}", log.workload).as_bytes()), None, None);
+fn alterations(mut log: QueryLog, trial: &Trial, table: &TableMetadata) -> Result<(Vec<String>, Vec<Alteration>)> {
+    let (mut expected, mut cuts, sampled) = (None, None, table.current_snapshot_id);
     if trial.rows() > 0 {
+        let workload = Arc::new(table.after_buckets(log.workload.clone(), &log.columns));
         let partitions: HashSet<_> = trial.files.iter().map(|live| &live.file.partition).collect();
         let files = (trial.worth / partitions.len() as f64).ceil() as usize;
-        let fitted = fit(trial.columns(), &log.workload, files, (files / MOST_REGIONS).max(FEWEST_FILES_TO_CUT))?;
-        let (all, workload) = ((0..ids.len()).collect_vec(), Arc::new(log.workload.clone()));
-        let order = |columns| Order::ForQueries { columns, workload, cuts: fitted.cuts.clone().map(Arc::new) };
+        let fitted = fit(trial.columns(), &workload, files, (files / MOST_REGIONS).max(FEWEST_FILES_TO_CUT))?;
+        let all = (0..log.columns.len()).collect_vec();
+        let order = |columns| Order::ForQueries {
+            columns,
+            workload: Arc::clone(&workload),
+            cuts: fitted.cuts.clone().map(Arc::new),
+        };
         if trial.worth >= FEWEST_FILES_TO_CUT as f64 {
-            let scorer = Scorer::new(trial.columns(), &log.workload)?;
+            let scorer = Scorer::new(trial.columns(), &workload)?;
             expected = Some(trial.read_share(&scorer, &all, order, trial.rows())? as f32);
         }
         Space::new(trial.columns(), &log.workload, None)?.anchor(&mut log.workload);
@@ -70,6 +73,10 @@ fn alterations(mut log: QueryLog, trial: &Trial, sampled: Option<i64>) -> Result
             &all.into_iter().sorted_by(|a, b| fitted.gains[*b].total_cmp(&fitted.gains[*a])).collect_vec(),
         );
     }
+    // It outlives ERASE, so no value goes into it.
+    let filters = log.workload.0.iter().flat_map(Query::filters);
+    let id = filters.map(|filter| (log.columns[filter.column].field.id, &filter.shares)).collect_vec();
+    let id = crc32fast::hash(format!("{id:?}{:?}", log.workload.uses(log.columns.len())).as_bytes());
     let names = log.columns.iter().map(FieldPath::name).collect();
     let learned = Learned { columns: log.columns, workload: log.workload, id, expected };
     Ok((names, [Alteration::ClusterForQueries(learned.into())].into_iter().chain(cuts).collect()))

@@ -8,7 +8,7 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Float64Type, Schema};
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::dialect::{GenericDialect, dialect_from_str};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
@@ -28,6 +28,7 @@ const LONGEST_TEXT_BYTES: usize = 100_000;
 const MOST_QUERIES: usize = 3000;
 const MOST_WAITING_BYTES: usize = 8 << 20;
 const MOST_COLUMNS: usize = 64;
+const OTHER_DIALECTS: [&str; 6] = ["databricks", "duckdb", "postgres", "snowflake", "bigquery", "mssql"];
 /// A syntax tree is freed by recursion, and can be about as deep as its text is long.
 const STACK_BYTES: usize = 128 << 20;
 
@@ -81,7 +82,7 @@ impl QueryLog {
         if log.workload.0.is_empty() {
             return match log.remark(name) {
                 None => plan_err!("the log is empty, so there is nothing to learn from"),
-                Some(remark) => plan_err!("the log has no filter on table {name} to learn from: {remark}"),
+                Some(remark) => plan_err!("the log has no filter on table {name} to learn from; {remark}"),
             };
         }
         let uses = log.workload.uses(log.columns.len());
@@ -105,13 +106,16 @@ impl QueryLog {
             Unused::Empty => format!("{count} empty or without weight"),
             Unused::TooLong => format!("{count} longer than {LONGEST_TEXT_BYTES} bytes"),
             Unused::NotSql => {
-                format!("{count} not SQL, or in another dialect ({})", self.first_error.as_deref().unwrap_or_default())
+                format!(
+                    "{count} not SQL, or in another dialect, as in \"{}\"",
+                    self.first_error.as_deref().unwrap_or_default()
+                )
             }
             Unused::OtherTables => format!("{count} about other tables than {}", name.table()),
             Unused::NoFilter => format!("{count} without a filter that the bounds of its columns could check"),
         };
         let (causes, unused) = (self.unused.iter().sorted().map(cause).join("; "), self.unused());
-        (unused > 0).then(|| format!("{unused} of the log's {} texts could not be used: {causes}", unused + self.used))
+        (unused > 0).then(|| format!("texts that could not be used: {unused} of {} ({causes})", unused + self.used))
     }
 
     async fn take_in(&mut self, waiting: Waiting, subject: &Arc<Subject>, threads: usize) -> Result<()> {
@@ -183,7 +187,7 @@ fn add_rows(waiting: &mut Waiting, batch: &RecordBatch, text: usize, weight: Opt
     for text in texts.as_string_view() {
         let (text, weight) = (text.unwrap_or_default().trim(), weights.next().unwrap_or(Some(1.0)).unwrap_or(0.0));
         if !(0.0..=1e18).contains(&weight) {
-            return plan_err!("a query's weight is a number from 0 to 1e18, not {weight}");
+            return plan_err!("a query's weight is a number from 0 to 1e18, not {weight:e}");
         }
         let (sum, count) = waiting.entry(text.trim_start_matches('\u{feff}').into()).or_default();
         bytes += if *count == 0 { text.len() + size_of::<Query>() } else { 0 };
@@ -206,7 +210,12 @@ fn scans(text: &str, subject: &Subject) -> Result<Vec<Terms>, (Unused, Option<Pa
     }
     let mut scans = match Parser::parse_sql(&GenericDialect, text) {
         Ok(statements) => subject.scans_in(&statements),
-        Err(error) => vec![subject.scan_where(&condition().ok_or((Unused::NotSql, Some(error)))?)],
+        Err(_) if let Some(condition) = condition() => vec![subject.scan_where(&condition)],
+        Err(error) => {
+            let dialects = OTHER_DIALECTS.into_iter().filter_map(dialect_from_str);
+            let mut parsed = dialects.filter_map(|dialect| Parser::parse_sql(dialect.as_ref(), text).ok());
+            subject.scans_in(&parsed.next().ok_or((Unused::NotSql, Some(error)))?)
+        }
     };
     let cause = if scans.is_empty() { Unused::OtherTables } else { Unused::NoFilter };
     scans.retain(|terms| !terms.is_any_row() && !terms.0.is_empty());

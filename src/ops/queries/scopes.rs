@@ -19,6 +19,7 @@ use super::terms::Terms;
 
 /// Each use of a common table expression is followed anew, which nesting could multiply.
 const MOST_RELATIONS: usize = 1000;
+const MOST_OUTPUTS: usize = 2000;
 
 /// The table as a log names it. All names are in lower case.
 pub(super) struct Subject {
@@ -125,7 +126,7 @@ impl Scans<'_> {
                     .iter()
                     .map_while(|own| if let Output::Column(name, _) = own { Some(name.clone()) } else { None });
                 let right = renamed(right, names);
-                [left, right].concat()
+                left.into_iter().chain(right).take(MOST_OUTPUTS).collect()
             }
             SetExpr::Insert(own) | SetExpr::Update(own) | SetExpr::Delete(own) | SetExpr::Merge(own) => {
                 self.statement(own, ctes);
@@ -155,7 +156,7 @@ impl Scans<'_> {
             }
             _ => vec![],
         });
-        outputs.collect()
+        outputs.take(MOST_OUTPUTS).collect()
     }
 
     fn filtered(&mut self, from: &[TableWithJoins], condition: Option<&Expr>, ctes: &[&Cte]) -> Scope {
@@ -326,7 +327,12 @@ fn lower(name: &Ident) -> String {
 }
 
 fn parts(name: &ObjectName) -> Vec<String> {
-    name.0.iter().filter_map(|part| part.as_ident()).map(lower).collect()
+    // BigQuery quotes a whole dotted name.
+    let split = |part: &Ident| match part.quote_style {
+        Some('`') => lower(part).split('.').map(String::from).collect(),
+        _ => vec![lower(part)],
+    };
+    name.0.iter().filter_map(|part| part.as_ident()).flat_map(split).collect()
 }
 
 fn parts_of(expr: &Expr) -> Option<Vec<String>> {

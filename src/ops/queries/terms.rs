@@ -36,8 +36,8 @@ impl Terms {
             return if self.is_any_row() { other } else { self };
         }
         let both = |(a, b): (&Vec<Filter>, &Vec<Filter>)| {
-            let filters = a.iter().merge_by(b, |a, b| a.column <= b.column).cloned();
-            let term = filters.coalesce(|a, b| if a.column == b.column { Ok(narrowed(a, b)) } else { Err((a, b)) });
+            let filters = a.iter().merge_join_by(b, |a, b| a.column.cmp(&b.column));
+            let term = filters.map(|both| both.map_any(Filter::clone, Filter::clone).reduce(narrowed));
             Some(term.collect_vec()).filter(|term| term.iter().flat_map(|own| &own.values).all(|set| !set.0.is_empty()))
         };
         Self(self.0.iter().cartesian_product(&other.0).filter_map(both).collect()).limited()

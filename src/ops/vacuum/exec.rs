@@ -137,7 +137,9 @@ impl VacuumWork {
         let mut garbage = inventory.garbage(table, before, orphans_until_ms).await?;
         if let (Some(expiry), Some(_)) = (&self.options.expiry, self.options.orphan_age_ms) {
             let until_ms = now_ms.saturating_sub(expiry.retain_ms.unwrap_or(table.metadata.retention()?.0));
-            garbage.extend(inventory.superseded_metadata(table, until_ms).await?);
+            let folder = table.object(&absolute_location(&table.metadata.metadata_folder())?)?;
+            let superseded = inventory.superseded_metadata(table, until_ms).await?;
+            garbage.extend(superseded.into_iter().filter(|file| file.object.is_inside(&folder)));
             garbage = garbage.into_iter().unique_by(|file| file.object.path.clone()).collect();
         }
         if let Some(folder) = &self.options.folder {

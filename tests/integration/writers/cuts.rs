@@ -122,3 +122,14 @@ async fn vacuum_removes_the_metadata_files_that_have_left_the_log() {
     assert_eq!(versions().await, 2);
     assert_eq!(bucket.writer().run(TOTALS).await, "7999 31995999 1000");
 }
+
+#[tokio::test]
+async fn erase_finds_the_metadata_files_of_an_earlier_folder() {
+    let bucket = Bucket::new().after(&[CREATE, LEARN]).await;
+    let contents = bucket.contents().await;
+    let (path, bytes) = contents.iter().find(|(path, _)| path.ends_with("v2.metadata.json")).expect("metadata");
+    let moved = path.replace("metadata/v2", "earlier/00002-a");
+    bucket.files.put(&moved.as_str().into(), bytes.clone().into()).await.expect("a copy");
+    bucket.writer().run("ERASE FROM t WHERE name = 'user-2055-x'").await;
+    assert_eq!(files_with(&bucket, "user-2055-x").await, [""; 0]);
+}
