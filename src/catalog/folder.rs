@@ -172,14 +172,16 @@ impl TableFolder {
                         .map(|path| folder.with_path(path)),
                 );
             }
+            let content = OptionFuture::from(versions.last().map(|newest| self.remote_content(newest)));
+            let content = content.await.transpose()?.flatten();
             // First, since a hint that outlived its version would stop a new table of this name.
             self.object(HINT_FILE)?.delete().await?;
             let Some((newest, older)) = versions.split_last() else { break };
             // Oldest first, so that a crash cannot bring an old version back.
             for version in older {
-                self.delete_version(version).await?;
+                self.delete_version(version, newest, &content).await?;
             }
-            self.delete_version(newest).await.map_err(outcome_unknown("the table"))?;
+            self.delete_version(newest, newest, &content).await.map_err(outcome_unknown("the table"))?;
             // A writer may have committed since the listing. A new table would start at 1.
             let left = self.versions().await.map_err(after("the table was dropped"))?;
             if left.first().is_none_or(|first| first.number <= newest.number) {
@@ -201,26 +203,33 @@ impl TableFolder {
         Ok(())
     }
 
-    /// It looks before each new try, since a new table may have taken the name.
-    async fn delete_version(&self, version: &MetadataFile) -> Result<()> {
-        let (file, mut failures) = (self.object(&version.name)?, 0..DELETE_RETRIES);
-        if !file.is_remote() {
-            return file.delete().await;
-        }
-        let content = async || match file.read().await {
+    async fn remote_content(&self, version: &MetadataFile) -> Result<Option<Bytes>> {
+        let file = self.object(&version.name)?;
+        match OptionFuture::from(file.is_remote().then(|| file.read())).await.transpose() {
             Err(error) if ErrorKind::of(&error) == ErrorKind::NotFound => Ok(None),
-            content => content.map(Some),
-        };
-        let Some(own) = content().await? else { return Ok(()) };
+            content => content,
+        }
+    }
+
+    /// It tries again only while `newest` has the same content, since a new table may have taken the name.
+    async fn delete_version(
+        &self,
+        version: &MetadataFile,
+        newest: &MetadataFile,
+        content: &Option<Bytes>,
+    ) -> Result<()> {
+        let (file, mut failures) = (self.object(&version.name)?, (0..DELETE_RETRIES).filter(|_| content.is_some()));
         loop {
             match (file.delete().await, failures.next()) {
                 (Err(error), Some(before)) if ErrorKind::of(&error) == ErrorKind::Unavailable => {
-                    pause(before, DELETE_PAUSES_MS).await
+                    pause(before, DELETE_PAUSES_MS).await;
+                    match self.remote_content(newest).await? {
+                        now if now == *content => {}
+                        _ if version == newest => return Ok(()),
+                        _ => return Err(error),
+                    }
                 }
                 (outcome, _) => return outcome,
-            }
-            if content().await?.as_ref() != Some(&own) {
-                return Ok(());
             }
         }
     }

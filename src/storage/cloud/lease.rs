@@ -79,13 +79,13 @@ type Source<T> = dyn Fn(Access) -> BoxFuture<'static, Result<Grant<T>>> + Send +
 
 pub(super) struct Lease<T>(Arc<Shared<T>>);
 
-type Source<T> = Mutex<Option<(Arc<Grant<T>>, Option<SystemTime>)>>;
+/// With the time at which to renew it.
+type Held<T> = (Arc<Grant<T>>, Option<SystemTime>);
 
 struct Shared<T> {
     access: Access,
     source: Box<Source<T>>,
-    /// With the time at which to renew it.
-    held: Source<T>,
+    held: Mutex<Option<Held<T>>>,
     /// The last failure to fetch one, and when it ended. Those who waited meanwhile share it.
     renewing: tokio::sync::Mutex<Option<(SystemTime, ErrorKind, String)>>,
     has_used_first: AtomicBool,
