@@ -1,5 +1,6 @@
 """The Glue catalog, shared with PyIceberg."""
 
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
@@ -126,8 +127,12 @@ def test_a_commit_whose_reply_is_lost_counts_once(aws, glue, reply):
 
 
 def test_throttled_requests_are_sent_again(aws, glue):
-    seen, throttled = count(), as_json(400, {"__type": "ThrottlingException"})
-    aws.answer = lambda request: throttled if request.action and next(seen) % 2 == 0 else aws.serve(request)
+    seen, throttled = defaultdict(count), as_json(400, {"__type": "ThrottlingException"})
+
+    def answer(request):
+        return throttled if request.action and next(seen[request.action]) % 2 == 0 else aws.serve(request)
+
+    aws.answer = answer
     glue.run(CREATE, "DELETE FROM t WHERE id = 1")
     assert glue.ids() == [0, 2]
 
@@ -192,8 +197,8 @@ def test_a_repeated_update_spares_a_new_table_of_that_name(aws, glue):
         return as_json(400, {"__type": "ThrottlingException"})
 
     aws.answer = answer
-    assert "conflict" in glue.refusal("INSERT INTO t VALUES (9, '')")
-    assert glue.ids() == [5, 6]
+    glue.run("INSERT INTO t VALUES (9, '')")
+    assert glue.ids() == [5, 6, 9]
 
 
 def test_a_rename_whose_reply_is_lost_is_finished(aws, glue, pyiceberg):
