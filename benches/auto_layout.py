@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from itertools import combinations
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import common
 import numpy as np
@@ -57,7 +58,7 @@ def write_log(warehouse: Warehouse, table: str, queries: Sequence[Query]) -> Pat
 
 
 def read_share(scorer: Scorer, layout: Layout, queries: Sequence[Query]) -> float:
-    def may_match(column: str, low: object, high: object) -> Integers:
+    def may_match(column: str, low: Any, high: Any) -> Integers:
         axis = scorer.names.index(column)
         distinct = scorer.columns[axis].values
         first = 0 if low is None else bisect_left(distinct, low)
