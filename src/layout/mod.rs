@@ -9,6 +9,7 @@ mod queries;
 mod ranges;
 mod statistics;
 
+pub(crate) use self::cells::spread;
 pub(crate) use self::curve::{Curve, Hilbert, MAX_DIMENSIONS, interleave_bits};
 pub(crate) use self::files::{
     FileCount, Key, Layout, LayoutSpec, Order, Ordinals, RowSample, Samples, key_schema, planned_files, range_bytes,

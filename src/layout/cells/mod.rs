@@ -2,7 +2,9 @@
 
 mod balanced;
 mod ranks;
+mod spread;
 mod tree;
 
 pub(super) use self::ranks::Ranks;
+pub(crate) use self::spread::spread;
 pub(super) use self::tree::{Cells, Node, Place, Split, place};

@@ -10,6 +10,7 @@ use datafusion::common::{Result, ScalarValue};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::spread::spread;
 use crate::layout::keys::{Boundaries, KeyEncoder, sorted_keys};
 
 /// With the other boundaries, their slots must fit in 16 bits.
@@ -39,7 +40,7 @@ impl Ranks {
         let marks = marks.map(|mark| mark.cast_to(sample.data_type())).chain([sample.data_type().try_into()]);
         let marks = marks.process_results(|marks| ScalarValue::iter_to_array(marks))??;
         let step = (sample.len() / (resolution * ROWS_PER_SLOT)).max(1);
-        let rows = UInt32Array::from_iter_values((0..sample.len() as u32).step_by(step));
+        let rows = UInt32Array::from_iter_values(spread(sample.len(), step).map(|row| row as u32));
         Self::with_keys(&take(sample, &rows, None)?, resolution, Some(marks))
     }
 

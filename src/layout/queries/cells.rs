@@ -13,7 +13,7 @@ use super::extent::{Condition, Extent, LANES, lanes};
 use super::space::Space;
 use super::values::Edge;
 use super::workload::Workload;
-use crate::layout::cells::{Cells, Node, Place, Split, place};
+use crate::layout::cells::{Cells, Node, Place, Split, place, spread};
 
 /// How far from its ideal size a cell may be, so that a cut can fall where a query needs it.
 const SIZE_TOLERANCE: f64 = 0.25;
@@ -159,7 +159,7 @@ impl<'a> Tree<'a> {
 
     fn points(&self, all: &[usize], cells: usize, readers: &[&'a Condition]) -> Points<'a> {
         let (slots, step) = (&self.builder.slots, (all.len() / MOST_POINTS.max(4 * cells)).max(1));
-        let rows = all.iter().copied().step_by(step).collect_vec();
+        let rows = spread(all.len(), step).map(|at| all[at]).collect_vec();
         let lanes = rows.iter().flat_map(|row| slots.iter().flat_map(|column| lanes(column[*row]))).collect_vec();
         let mut extent = Extent::empty(slots.len());
         lanes.chunks(slots.len() * LANES).for_each(|point| extent.add(point));

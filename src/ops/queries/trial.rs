@@ -9,7 +9,7 @@ use datafusion::execution::TaskContext;
 use itertools::Itertools;
 
 use crate::iceberg::{FieldPath, LiveFile, Predicate, TableVersion};
-use crate::layout::{Key, Order, Scorer, planned_files};
+use crate::layout::{Key, Order, Scorer, planned_files, spread};
 use crate::ops::sample::{Sample, files_worth};
 use crate::ops::write::{TableKey, WriteTarget};
 
@@ -58,7 +58,8 @@ impl Trial {
         order: impl FnOnce(Vec<Key>) -> Order,
         rows: usize,
     ) -> Result<f64> {
-        let rows = UInt32Array::from_iter_values((0..self.rows() as u32).step_by((self.rows() / rows).max(1)));
+        let rows =
+            UInt32Array::from_iter_values(spread(self.rows(), (self.rows() / rows).max(1)).map(|row| row as u32));
         let sample = take_arrays(&self.sample.columns, &rows, None)?;
         let (partitions, columns) = sample.split_at(sample.len() - self.keys.len());
         let key_columns = partitions.iter().chain(places.iter().map(|at| &columns[*at])).cloned().collect_vec();
