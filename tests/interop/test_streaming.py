@@ -73,7 +73,8 @@ def test_optimize_finishes_beside_a_stream_of_upserts(shared):
         time.sleep(0.3)
     assert finished(process)[0]["files_removed"] >= 3
     table = writer.table.refresh()
-    [compaction] = [own for own in table.snapshots() if own.summary.operation.value == "replace"]
+    # Another may merge the manifests that the stream has left.
+    [compaction] = [own for own in table.snapshots() if "deleted-data-files" in own.summary.additional_properties]
     entries = [
         entry for manifest in compaction.manifests(table.io) for entry in manifest.fetch_manifest_entry(table.io)
     ]
