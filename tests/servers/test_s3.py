@@ -40,14 +40,14 @@ def test_the_shells_warehouse_by_the_environment(lake):
 
 @pytest.mark.parametrize("kind", ["directory"])
 def test_a_large_file_is_uploaded_in_parts(lake):
-    rows, width = 3000, 4096
+    rows, width = 4500, 4096
     lake.run(
         f"""CREATE TABLE t TBLPROPERTIES ('write.parquet.compression-codec' = 'uncompressed')
             AS SELECT value AS id, repeat(md5(CAST(value AS TEXT)), {width // 32}) AS text FROM range({rows})"""
     )
     [task] = lake.table().scan().plan_files()
     head = lake.s3.head_object(Bucket="data", Key=key_of(task.file.file_path))
-    assert head["ContentLength"] == task.file.file_size_in_bytes > 10 << 20
+    assert head["ContentLength"] == task.file.file_size_in_bytes > 16 << 20
     # Such a file's ETag ends in its number of parts.
     assert head["ETag"].endswith('-2"')
     assert lake.run("SELECT sum(octet_length(text)) AS size FROM t") == [{"size": rows * width}]
