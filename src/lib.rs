@@ -40,7 +40,7 @@ pub use api::{
     OverwriteBuilder, ReferenceInfo, ScanBuilder, SeracContext, SeracDataFrame, SeracSessionBuilder, SnapshotInfo,
     Table, Transaction, UpdateBuilder, VacuumBuilder, register,
 };
-pub use catalog::{Catalog, CommitOutcome, Location, TableCommit, TableName};
+pub use catalog::{Catalog, CommitOutcome, ConfiguredCatalogs, Location, TableCommit, TableName};
 pub use iceberg::{AsOf, Term};
 pub use layout::{RangeRepartitionExec, curve};
 pub use ops::{
@@ -48,7 +48,7 @@ pub use ops::{
     RewriteManifestsReport, RewriteReason, UnusedFile, VacuumReport, WriteReport,
 };
 pub use runtime::{CommitConflict, ErrorKind, Progress, ProgressReport, RowLevelOperationMode, StatisticsType};
-pub use sql::split_statements;
+pub use sql::{split_statements, sql_type_name};
 pub use transaction::CommitReport;
 
 #[cfg(doctest)]

@@ -67,9 +67,23 @@ pub trait SeracContext {
         name: impl Into<TableReference>,
         metadata_file: &'a str,
     ) -> BoxFuture<'a, Result<Table>>;
+
+    /// Gives rows a name for [`Self::serac_sql`], as `CREATE OR REPLACE TEMPORARY VIEW` does. Nothing is stored.
+    fn register_temporary_view(&self, name: &str, rows: DataFrame) -> Result<()>;
+
+    /// Forgets a temporary view, and says whether there was one.
+    fn drop_temporary_view(&self, name: &str) -> Result<bool>;
 }
 
 impl SeracContext for SessionContext {
+    fn register_temporary_view(&self, name: &str, rows: DataFrame) -> Result<()> {
+        crate::planner::register_temporary_view(self, name, rows.into_view(), true)
+    }
+
+    fn drop_temporary_view(&self, name: &str) -> Result<bool> {
+        crate::planner::drop_temporary_view(self, name)
+    }
+
     fn serac_sql<'a>(&'a self, sql: &'a str) -> BoxFuture<'a, Result<DataFrame>> {
         self.serac_sql_with_options(sql, SQLOptions::new())
     }
@@ -114,7 +128,7 @@ impl SeracContext for SessionContext {
         let name = name.into();
         Box::pin(async move {
             register_table(&self.state(), &name, metadata_file).await?;
-            Table::open(self, name, None).await
+            Table::open_stored(self, name).await
         })
     }
 }

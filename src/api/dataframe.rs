@@ -8,11 +8,21 @@ use futures::future::BoxFuture;
 
 use super::registration::SeracSessionBuilder;
 use crate::functions::{RangeWindow, arranged};
+use crate::ops::OperationNode;
 use crate::parquet::write_plain_files;
 use crate::planner::PlanRangeOperators;
+use crate::planner::{any_node, report_if_any};
+use datafusion::logical_expr::LogicalPlan;
 
 /// Serac's methods on a [`DataFrame`]. A key may be any expression that [`DataFrame::sort_by`] takes.
 pub trait SeracDataFrame {
+    /// Whether collecting it may write, as a DELETE, an OPTIMIZE or a COPY does.
+    fn writes(&self) -> bool;
+
+    /// Runs a statement of `serac_sql` for the report that its builder would give, such as a
+    /// [`WriteReport`](crate::WriteReport). It is `None` if the statement has run, and has no report of that type.
+    fn collect_report<R: Send + 'static>(self) -> BoxFuture<'static, Result<Option<R>>>;
+
     /// Divides the rows into `partitions` even ranges of `keys`, in key order. A key that is too
     /// heavy for one partition is split over neighbours.
     ///
@@ -33,6 +43,18 @@ pub trait SeracDataFrame {
 }
 
 impl SeracDataFrame for DataFrame {
+    fn writes(&self) -> bool {
+        let writes = |node: &LogicalPlan| {
+            matches!(node, LogicalPlan::Dml(_) | LogicalPlan::Copy(_)) || OperationNode::of(node).is_some()
+        };
+        !matches!(self.logical_plan(), LogicalPlan::Explain(_)) && any_node(self.logical_plan(), writes)
+    }
+
+    fn collect_report<R: Send + 'static>(self) -> BoxFuture<'static, Result<Option<R>>> {
+        let (state, plan) = self.into_parts();
+        Box::pin(report_if_any(state, plan))
+    }
+
     fn repartition_by_range(self, partitions: usize, keys: Vec<SortExpr>) -> Result<DataFrame> {
         arrange(self, RangeWindow::Partition, partitions, keys)
     }

@@ -97,7 +97,7 @@ impl CreateTableBuilder {
         if let Some(table) = creation.plan(&state, std::future::ready(Ok(rows)).boxed(), false).await? {
             creation.commit(table, &context).await?;
         }
-        Table::open(&context, creation.name, None).await
+        Table::open_stored(&context, creation.name).await
     }
 }
 

@@ -20,7 +20,7 @@ pub struct ScanBuilder {
 }
 
 /// One committed state of a table's rows.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct SnapshotInfo {
     /// What [`AsOf::Snapshot`] takes.
@@ -36,7 +36,7 @@ pub struct SnapshotInfo {
 }
 
 /// A branch or a tag: a name for a snapshot.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct ReferenceInfo {
     /// What [`AsOf::Reference`] takes. The table's own branch is `main`.
@@ -65,6 +65,13 @@ impl Table {
     /// The columns, in the types that a scan gives.
     pub async fn schema(&self) -> Result<SchemaRef> {
         Ok(self.version().await?.metadata.schema().to_arrow())
+    }
+
+    /// The columns that tell rows apart, if [the table names any](crate::AlterBuilder::identify_by), each as a path of names.
+    pub async fn identifier_fields(&self) -> Result<Vec<Vec<String>>> {
+        let version = self.version().await?;
+        let schema = version.metadata.schema();
+        Ok(schema.identifier_field_ids.iter().filter_map(|id| Some(schema.path_of(*id)?.names)).collect())
     }
 
     /// The table properties.

@@ -18,6 +18,7 @@ use crate::iceberg::TableVersion;
 use crate::ops::Target;
 use crate::planner::{iceberg_table, is_vetted, report_of, within};
 use crate::runtime::SeracOptions;
+use crate::runtime::or_temporary;
 use crate::scan::{IcebergProvider, Vetted};
 use crate::transaction::{SessionTransaction, TransactionState, in_session};
 
@@ -56,6 +57,7 @@ impl Table {
         transaction: Option<Arc<TransactionState>>,
     ) -> Result<Self> {
         let state = context.state();
+        let name = or_temporary(&state, name);
         let (table, defaults) = (iceberg_table(&state, &name).await?, &state.config_options().catalog);
         if table.name != name.table() {
             return plan_err!("{name} names a branch; open its table, and call on_branch");
@@ -63,6 +65,12 @@ impl Table {
         // In full, so that it means the same table when the session's default schema has changed.
         let name = name.resolve(&defaults.default_catalog, &defaults.default_schema).into();
         Ok(Self { context: context.clone(), name, home: table.home, transaction, branch: None, writer: None })
+    }
+
+    /// Passes over a temporary one of the same name.
+    pub(super) async fn open_stored(context: &SessionContext, name: TableReference) -> Result<Self> {
+        let defaults = context.copied_config().options().catalog.clone();
+        Self::open(context, name.resolve(&defaults.default_catalog, &defaults.default_schema).into(), None).await
     }
 
     /// Its name, with its catalog and schema.

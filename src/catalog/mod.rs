@@ -1,6 +1,7 @@
 //! Finding a table, and swapping its metadata.
 
 mod adapter;
+mod configuration;
 mod connect;
 mod directory;
 mod folder;
@@ -20,6 +21,7 @@ mod table_commit;
 mod updates;
 
 pub(crate) use self::adapter::Adapter;
+pub use self::configuration::ConfiguredCatalogs;
 pub(crate) use self::connect::connect;
 pub(crate) use self::directory::DirectoryCatalog;
 pub(crate) use self::folder::table_at;

@@ -13,6 +13,7 @@ use object_store::ObjectMeta;
 use crate::catalog::table_at;
 use crate::iceberg::{DataFile, Predicate, TableVersion};
 use crate::load::FileOptions;
+use crate::runtime::or_temporary;
 use crate::runtime::{ErrorKind, SeracOptions};
 use crate::scan::IcebergProvider;
 use crate::storage::{Object, Storage, files_at, is_glob, listed};
@@ -38,6 +39,7 @@ pub(super) fn state_of(session: &dyn Session) -> Result<&SessionState> {
 /// The name is read as SQL would read it, and failing that as it stands.
 pub(super) async fn find_table(state: &SessionState, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
     for reference in [TableReference::parse_str(name), TableReference::bare(name)] {
+        let reference = or_temporary(state, reference);
         if let Ok(schema) = state.schema_for_ref(reference.clone())
             && schema.table_exist(reference.table())
         {

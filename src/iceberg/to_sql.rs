@@ -115,17 +115,27 @@ fn column(field: &Field) -> String {
     format!("{} {}{default}{comment}", identifier(&field.name), field_type(field))
 }
 
-fn field_type(field: &Field) -> String {
-    let name = match &field.field_type {
-        Type::Long => "BIGINT".into(),
-        Type::Fixed(length) => format!("FIXED({length})"),
-        Type::Struct(fields) => format!("STRUCT<{}>", fields.iter().map(column).join(", ")),
-        Type::List(element) => format!("ARRAY<{}>", field_type(element)),
-        Type::Map(entry) => {
-            format!("MAP<{}, {}>", field_type(&Field { required: false, ..entry[0].clone() }), field_type(&entry[1]))
+impl Type {
+    pub(crate) fn to_sql(&self) -> String {
+        match self {
+            Type::Long => "BIGINT".into(),
+            Type::Fixed(length) => format!("FIXED({length})"),
+            Type::Struct(fields) => format!("STRUCT<{}>", fields.iter().map(column).join(", ")),
+            Type::List(element) => format!("ARRAY<{}>", field_type(element)),
+            Type::Map(entry) => {
+                format!(
+                    "MAP<{}, {}>",
+                    field_type(&Field { required: false, ..entry[0].clone() }),
+                    field_type(&entry[1])
+                )
+            }
+            same_name => same_name.to_string().to_ascii_uppercase(),
         }
-        same_name => same_name.to_string().to_ascii_uppercase(),
-    };
+    }
+}
+
+fn field_type(field: &Field) -> String {
+    let name = field.field_type.to_sql();
     if field.required { name + " NOT NULL" } else { name }
 }
 

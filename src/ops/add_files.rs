@@ -39,7 +39,7 @@ pub(crate) struct AddFiles {
 }
 
 /// What adding files has done.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct AddFilesReport {
     /// The files that the table now lists too.

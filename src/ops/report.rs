@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::TaskContext;
 use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
@@ -10,7 +9,7 @@ use parking_lot::Mutex;
 use crate::runtime::RowLevelOperationMode;
 
 /// What an append, an overwrite, a delete, an update or a merge has done.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct WriteReport {
     /// The rows that were added.
@@ -60,7 +59,7 @@ impl<R: Send + 'static> ReportSlot<R> {
         }
     }
 
-    pub(crate) fn take(&self) -> Result<R> {
-        self.0.lock().take().ok_or_else(|| internal_datafusion_err!("an operation has left no report"))
+    pub(crate) fn take(&self) -> Option<R> {
+        self.0.lock().take()
     }
 }

@@ -15,7 +15,7 @@ use crate::storage::NewFiles;
 use crate::transaction::{Committer, FileChange};
 
 /// What a rewrite of position deletes has done.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct RewriteDeletesReport {
     /// The delete files and deletion vectors that were removed.

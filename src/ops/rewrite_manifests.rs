@@ -10,7 +10,7 @@ use crate::iceberg::{NewSnapshot, Tidying};
 use crate::transaction::FileChange;
 
 /// What a rewrite of manifests has done.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct RewriteManifestsReport {
     /// The manifests that were replaced.

@@ -79,7 +79,7 @@ fn rerun(state: SessionState, statement: Arc<LogicalPlan>) -> Rerun {
             let report = ReportSlot::add_to(state.config_mut());
             let Ok(plan) = state.create_physical_plan(&within(statement, &transaction)?).await else { return Ok(None) };
             collect(plan, state.task_ctx()).await?;
-            report.take().map(Some)
+            Ok(report.take())
         })
     })
 }

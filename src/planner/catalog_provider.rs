@@ -1,6 +1,7 @@
 //! A catalog of Iceberg tables as DataFusion sees it.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
@@ -32,11 +33,26 @@ pub(crate) struct IcebergCatalog {
     pub(crate) catalog: Arc<dyn CatalogBackend>,
     runtime: Arc<RuntimeEnv>,
     /// Those that have been seen to exist.
-    namespaces: Arc<Mutex<HashMap<String, IcebergNamespace>>>,
+    namespaces: Arc<Mutex<HashMap<String, Arc<HeldTables>>>>,
     /// In the copy that one statement of a transaction is planned with.
     transaction: Option<Arc<TransactionState>>,
     pub(super) opened: Weak<OpenedTables>,
+    pub(super) folder: Option<Arc<OwnedFolder>>,
 }
+
+/// It is deleted when it is dropped.
+#[derive(Debug)]
+pub(super) struct OwnedFolder(pub(super) PathBuf);
+
+impl Drop for OwnedFolder {
+    fn drop(&mut self) {
+        // Most sessions have never made it.
+        let _ = std::fs::remove_dir_all(&self.0);
+    }
+}
+
+/// The views and external tables of a namespace that last as long as the session.
+type HeldTables = Mutex<HashMap<String, Arc<dyn TableProvider>>>;
 
 /// The stored tables that the planning of one statement has opened, by their homes' identities.
 pub(crate) type OpenedTables = Mutex<HashMap<String, Arc<TableVersion>>>;
@@ -46,8 +62,7 @@ pub(crate) struct IcebergNamespace {
     pub(crate) catalog: Arc<dyn CatalogBackend>,
     pub(crate) name: String,
     runtime: Arc<RuntimeEnv>,
-    /// Views and external tables, which last as long as the session.
-    temporary: Arc<Mutex<HashMap<String, Arc<dyn TableProvider>>>>,
+    temporary: Arc<HeldTables>,
     transaction: Option<Arc<TransactionState>>,
     opened: Weak<OpenedTables>,
 }
@@ -59,7 +74,28 @@ fn or_nothing(names: Result<Vec<String>>) -> Vec<String> {
 
 impl IcebergCatalog {
     pub(crate) fn new(catalog: Arc<dyn CatalogBackend>, runtime: Arc<RuntimeEnv>) -> Self {
-        Self { catalog, runtime, namespaces: Arc::default(), transaction: None, opened: Weak::new() }
+        Self { catalog, runtime, namespaces: Arc::default(), transaction: None, opened: Weak::new(), folder: None }
+    }
+
+    pub(super) fn owning(self, folder: PathBuf) -> Self {
+        Self { folder: Some(Arc::new(OwnedFolder(folder))), ..self }
+    }
+
+    /// One that is known to exist.
+    pub(super) fn namespace(&self, name: &str) -> IcebergNamespace {
+        let temporary = Arc::clone(self.namespaces.lock().entry(name.into()).or_default());
+        IcebergNamespace { temporary, ..self.unchecked_namespace(name) }
+    }
+
+    fn unchecked_namespace(&self, name: &str) -> IcebergNamespace {
+        IcebergNamespace {
+            catalog: Arc::clone(&self.catalog),
+            name: name.into(),
+            runtime: Arc::clone(&self.runtime),
+            temporary: Arc::default(),
+            transaction: self.transaction.clone(),
+            opened: self.opened.clone(),
+        }
     }
 }
 
@@ -83,27 +119,13 @@ impl CatalogProvider for IcebergCatalog {
     }
 
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
-        let (catalog, runtime) = (Arc::clone(&self.catalog), Arc::clone(&self.runtime));
-        let namespace = IcebergNamespace {
-            catalog,
-            name: name.into(),
-            runtime,
-            temporary: Arc::default(),
-            transaction: None,
-            opened: Weak::new(),
-        };
         let is_known = self.catalog.always_has(name) || self.namespaces.lock().contains_key(name);
-        let namespace = match if is_known { Ok(true) } else { block_on(self.catalog.has_namespace(name)) } {
-            Ok(true) => self.namespaces.lock().entry(name.into()).or_insert(namespace).clone(),
-            Ok(false) => return None,
+        match if is_known { Ok(true) } else { block_on(self.catalog.has_namespace(name)) } {
+            Ok(true) => Some(Arc::new(self.namespace(name))),
+            Ok(false) => None,
             // The next request will fail as well, and can say why.
-            Err(_) => namespace,
-        };
-        Some(Arc::new(IcebergNamespace {
-            transaction: self.transaction.clone(),
-            opened: self.opened.clone(),
-            ..namespace
-        }))
+            Err(_) => Some(Arc::new(self.unchecked_namespace(name))),
+        }
     }
 
     fn register_schema(&self, name: &str, schema: Arc<dyn SchemaProvider>) -> Result<Option<Arc<dyn SchemaProvider>>> {
@@ -130,6 +152,10 @@ impl CatalogProvider for IcebergCatalog {
 impl IcebergNamespace {
     pub(crate) fn is_temporary(&self, name: &str) -> bool {
         self.temporary.lock().contains_key(name)
+    }
+
+    pub(super) fn hold(&self, name: String, table: Arc<dyn TableProvider>) -> Option<Arc<dyn TableProvider>> {
+        self.temporary.lock().insert(name, table)
     }
 
     fn find<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Arc<dyn TableProvider>>>> {
@@ -218,7 +244,7 @@ impl SchemaProvider for IcebergNamespace {
         if table.is::<MemTable>() {
             return block_on(self.store(&name, table)).map(|()| None);
         }
-        Ok(self.temporary.lock().insert(name, table))
+        Ok(self.hold(name, table))
     }
 
     fn deregister_table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {

@@ -1,6 +1,6 @@
 //! Running an operation for its report.
 
-use datafusion::common::Result;
+use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::collect;
@@ -11,12 +11,16 @@ use super::tree::any_node;
 use crate::ops::{Erase, OperationNode, ReportSlot};
 use crate::runtime::SeracOptions;
 
-pub(crate) async fn report_of<R: Send + 'static>(mut state: SessionState, plan: LogicalPlan) -> Result<R> {
+pub(crate) async fn report_of<R: Send + 'static>(state: SessionState, plan: LogicalPlan) -> Result<R> {
+    report_if_any(state, plan).await?.ok_or_else(|| internal_datafusion_err!("an operation has left no report"))
+}
+
+pub(crate) async fn report_if_any<R: Send + 'static>(mut state: SessionState, plan: LogicalPlan) -> Result<Option<R>> {
     if must_not_be_logged(&state, &plan) {
         state = without_query_log(state)?;
     }
     let report = ReportSlot::add_to(state.config_mut());
-    run(&state, &plan).await.and_then(|()| report.take())
+    run(&state, &plan).await.map(|()| report.take())
 }
 
 /// Not generic, so that it is compiled once.

@@ -14,6 +14,7 @@ mod settings;
 mod shared_execution;
 mod spill;
 mod tasks;
+mod temporary;
 mod window;
 
 pub(crate) use self::batches::{compact, data_size, usual_row_size};
@@ -37,4 +38,5 @@ pub(crate) use self::tasks::on_network;
 pub(crate) use self::tasks::{
     block_on, clean_up, in_parallel, in_turns, joined, network_runtime, on_own_thread, pause,
 };
+pub(crate) use self::temporary::{TEMPORARY_CATALOG, or_temporary, temporary_name};
 pub(crate) use self::window::{Window, small_files_at_once};

@@ -42,7 +42,8 @@ impl FromStr for StatisticsType {
 }
 
 /// How DELETE, UPDATE and MERGE take rows out of a data file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum RowLevelOperationMode {
     /// Replaces the file.
     CopyOnWrite,

@@ -29,7 +29,7 @@ pub struct Progress {
 }
 
 /// What has happened since the last [`Progress::reset`].
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
 #[non_exhaustive]
 pub struct ProgressReport {
     /// The rows in the files that scans have been given so far. They may skip some.

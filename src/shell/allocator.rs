@@ -15,11 +15,10 @@ unsafe extern "C" {
     fn mi_option_set(option: c_int, value: c_long);
 }
 
-/// Under a small limit, gives freed memory back sooner, at some cost in speed. Call it before any
-/// thread starts.
+/// Under a small limit, gives freed memory back sooner, at some cost in speed.
 pub(super) fn fit_to(memory_limit: Option<usize>) {
     if memory_limit.is_some_and(|limit| limit <= SMALL_LIMIT_BYTES) {
-        // SAFETY: it stores a number, which no other thread reads yet.
+        // SAFETY: it stores one word, and a thread that reads the old value only frees memory later.
         unsafe { mi_option_set(PURGE_DELAY, SHORT_DELAY_MS) }
     }
 }

@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use datafusion::common::{Result, exec_datafusion_err};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::output::Format;
+use super::setup::parse_size;
 
 /// Delete, update, merge and cluster rows of Apache Iceberg tables.
 ///
@@ -94,8 +96,8 @@ impl Arguments {
         !matches!(self.command, None | Some(Command::Plot { .. } | Command::Test { .. } | Command::Completions { .. }))
     }
 
-    pub(super) fn from_command_line() -> Self {
-        let matches = Self::command().get_matches();
+    pub(super) fn from_command_line(words: Vec<OsString>) -> Self {
+        let matches = Self::command().get_matches_from(words);
         let mut arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         let places = |name| matches.indices_of(name).into_iter().flatten();
         let texts = places("commands").zip(arguments.commands.drain(..).map(Script::Text));
@@ -121,15 +123,4 @@ impl Script {
 /// UTF-8, or what a byte-order mark says.
 pub(super) fn read_text(source: impl Read) -> io::Result<String> {
     io::read_to_string(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source))
-}
-
-fn parse_size(text: &str) -> Result<usize, String> {
-    let lower = text.trim().to_ascii_lowercase();
-    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
-    let power =
-        ["", "k", "m", "g", "t"].iter().position(|known| *known == unit.trim_end_matches("ib").trim_end_matches('b'));
-    match (number.trim().parse::<f64>(), power) {
-        (Ok(number), Some(power)) if number > 0.0 => Ok((number * 1024f64.powi(power as i32)) as usize),
-        _ => Err("expected a size such as 512M or 4G".into()),
-    }
 }

@@ -23,20 +23,25 @@ pub(super) struct Failure {
     pub(super) is_closed_pipe: bool,
 }
 
+/// What an error says, without the prefixes and the backtrace that only a programmer wants.
+pub fn message_of(error: &DataFusionError) -> String {
+    let message = match error.find_root() {
+        DataFusionError::Plan(message)
+        | DataFusionError::Execution(message)
+        | DataFusionError::NotImplemented(message) => message.clone(),
+        DataFusionError::External(cause) => cause.to_string(),
+        DataFusionError::SQL(cause, _) => match cause.as_ref() {
+            ParserError::ParserError(message) | ParserError::TokenizerError(message) => message.clone(),
+            other => other.to_string(),
+        },
+        other => other.strip_backtrace(),
+    };
+    message.split(DataFusionError::BACK_TRACE_SEP).next().unwrap_or_default().into()
+}
+
 impl From<DataFusionError> for Failure {
     fn from(error: DataFusionError) -> Self {
-        let message = match error.find_root() {
-            DataFusionError::Plan(message)
-            | DataFusionError::Execution(message)
-            | DataFusionError::NotImplemented(message) => message.clone(),
-            DataFusionError::External(cause) => cause.to_string(),
-            DataFusionError::SQL(cause, _) => match cause.as_ref() {
-                ParserError::ParserError(message) | ParserError::TokenizerError(message) => message.clone(),
-                other => other.to_string(),
-            },
-            other => other.strip_backtrace(),
-        };
-        let message = message.split(DataFusionError::BACK_TRACE_SEP).next().unwrap_or_default().into();
+        let message = message_of(&error);
         let is_closed_pipe = matches!(&error, DataFusionError::IoError(cause) if cause.kind() == ErrorKind::BrokenPipe);
         let lacks_memory = matches!(error.find_root(), DataFusionError::ResourcesExhausted(_));
         let notes = Vec::from_iter(lacks_memory.then(|| "Start serac with a higher --memory-limit.".into()));

@@ -12,9 +12,11 @@ mod output;
 mod plot;
 mod prompt;
 mod session;
+mod setup;
 mod status;
 mod test_files;
 
+use std::ffi::OsString;
 use std::io::{IsTerminal, Write, stdin};
 use std::process::ExitCode;
 
@@ -23,35 +25,32 @@ use datafusion::common::{DataFusionError, exec_datafusion_err};
 
 use self::arguments::{Arguments, Command, Script, read_text};
 use self::errors::Failure;
+pub use self::errors::message_of;
 use self::session::Shell;
+use self::setup::STACK_BYTES;
+pub use self::setup::{parse_size, runtime_builder, session_builder};
 
-/// Planning recurses over the expressions of a statement.
-const STACK_BYTES: usize = 64 << 20;
-const FILE_THREADS_PER_CORE: usize = 2;
+/// Tokio's default.
+const SERVER_FILE_THREADS: usize = 512;
 const USUAL_WAREHOUSE: &str = "./warehouse";
 
 /// Runs the shell with the arguments of this process. It sets up logging and a Tokio runtime of its own.
 pub fn main() -> ExitCode {
-    let arguments = Arguments::from_command_line();
-    allocator::fit_to(arguments.memory_limit);
-    // Each spill file stays open until it is read.
-    let _ = rlimit::increase_nofile_limit(u64::MAX);
+    if run_with(std::env::args_os().collect()) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Like [`main`], with other arguments, of which the first is the program's name. Returns whether all went well.
+pub fn run_with(arguments: Vec<OsString>) -> bool {
+    let arguments = Arguments::from_command_line(arguments);
+    setup::prepare_process(arguments.memory_limit);
     let warnings = "datafusion_serac=warn,ballista_scheduler=warn,ballista_executor=warn";
-    env_logger::init_from_env(env_logger::Env::new().default_filter_or(warnings));
+    let _ = env_logger::try_init_from_env(env_logger::Env::new().default_filter_or(warnings));
     let run = || {
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        if !arguments.is_server() {
-            // Each thread that reads files keeps memory of its own, which costs more than it gains.
-            runtime.max_blocking_threads(
-                FILE_THREADS_PER_CORE * std::thread::available_parallelism().map_or(1, usize::from),
-            );
+        let mut runtime = runtime_builder();
+        if arguments.is_server() {
+            runtime.max_blocking_threads(SERVER_FILE_THREADS);
         }
-        runtime
-            .enable_all()
-            .thread_stack_size(STACK_BYTES)
-            .build()
-            .map_err(DataFusionError::from)?
-            .block_on(run(arguments))
+        runtime.build().map_err(DataFusionError::from)?.block_on(run(arguments))
     };
     let outcome = match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run) {
         Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
@@ -60,9 +59,9 @@ pub fn main() -> ExitCode {
     match outcome {
         Err(failure) if !failure.is_closed_pipe => {
             failure.print();
-            ExitCode::FAILURE
+            false
         }
-        _ => ExitCode::SUCCESS,
+        _ => true,
     }
 }
 
@@ -73,7 +72,7 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
         Some(Command::Scheduler(scheduler)) => Ok(scheduler.run().await?),
         #[cfg(feature = "ballista")]
         Some(Command::Executor(executor)) => {
-            Ok(executor.run(arguments.memory_limit.or_else(session::default_memory_limit)).await?)
+            Ok(executor.run(arguments.memory_limit.or_else(setup::default_memory_limit)).await?)
         }
         Some(Command::Plot { table, columns, queries, output }) => {
             let shell = shell()?;

@@ -6,22 +6,18 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
-use datafusion::execution::SessionStateBuilder;
-use datafusion::execution::memory_pool::GreedyMemoryPool;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::SessionContext;
 
 use super::arguments::{Arguments, Script};
 use super::errors::Failure;
 use super::help;
 use super::help::is_quit;
 use super::output::Format;
+use super::setup::session_builder;
 use super::status::{Status, say, summary};
-use crate::{Progress, SeracContext, SeracSessionBuilder, split_statements};
+use crate::{Progress, SeracContext, split_statements};
 
 const CATALOG: &str = "datafusion";
-/// The rest is for what DataFusion does not count, and for other programs.
-const MEMORY_SHARE: f64 = 0.6;
 const TICK: Duration = Duration::from_millis(100);
 
 pub(super) struct Shell {
@@ -35,27 +31,17 @@ pub(super) struct Shell {
 
 impl Shell {
     pub(super) fn new(arguments: &Arguments, warehouse: &str) -> Result<Self> {
-        let mut runtime = RuntimeEnvBuilder::new();
-        if let Some(limit) = arguments.memory_limit.or_else(default_memory_limit) {
-            runtime = runtime.with_memory_pool(Arc::new(GreedyMemoryPool::new(limit)));
-        }
         let progress = Arc::new(Progress::default());
-        let config = SessionConfig::from_env()?
-            .with_information_schema(true)
-            .with_default_catalog_and_schema(CATALOG, "public")
-            .with_extension(Arc::clone(&progress));
-        let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.build_arc()?);
-        let builder = builder.with_default_features().with_serac();
+        let builder = session_builder(arguments.memory_limit)?;
         #[cfg(feature = "ballista")]
         let builder = match &arguments.ballista {
             Some(scheduler) => super::cluster::client(builder, scheduler)?,
             None => builder,
         };
         let mut state = builder.build();
-        let options = state.config_mut().options_mut();
-        options.set("serac.file_tables", "true")?;
-        // DataFusion 55's exchange can wait for ever on a spill file that is still open, so each batch gets its own.
-        options.set("datafusion.execution.max_spill_file_size_bytes", "1")?;
+        let config = state.config_mut();
+        *config =
+            config.clone().with_default_catalog_and_schema(CATALOG, "public").with_extension(Arc::clone(&progress));
         let context = SessionContext::new_with_state(state);
         context.register_warehouse(CATALOG, warehouse)?;
         let is_interrupted = LazyLock::new(watch_ctrl_c as fn() -> _);
@@ -154,11 +140,4 @@ fn watch_ctrl_c() -> Arc<AtomicBool> {
         }
     });
     is_pressed
-}
-
-pub(super) fn default_memory_limit() -> Option<usize> {
-    let mut system = sysinfo::System::new().ok()?;
-    system.refresh_memory();
-    let total = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
-    (total > 0).then_some((total as f64 * MEMORY_SHARE) as usize)
 }

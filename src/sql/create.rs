@@ -24,7 +24,7 @@ impl SqlParser<'_> {
     /// `None` for a table in another kind of catalog.
     pub(super) fn create_table(&mut self) -> Result<Option<CreateTable>> {
         let or_replace = !self.takes("CREATE TABLE") && self.takes("CREATE OR REPLACE TABLE");
-        let (if_not_exists, name) = (self.takes("IF NOT EXISTS"), self.table_name()?);
+        let (if_not_exists, name) = (self.takes("IF NOT EXISTS"), self.stored_name()?);
         if !self.state.schema_for_ref(name.clone())?.is::<IcebergNamespace>() {
             while self.peek() != Token::EOF && !self.sees("SELECT") {
                 if let Some(clause) = ICEBERG_CLAUSES.iter().find(|clause| self.sees(clause)) {

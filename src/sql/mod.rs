@@ -11,6 +11,7 @@ mod run;
 mod standard;
 mod statement;
 mod syntax;
+mod table_names;
 mod time_travel;
 mod transactions;
 mod types;
@@ -21,3 +22,4 @@ mod write_forms;
 
 pub use self::parser::split_statements;
 pub(crate) use self::run::run;
+pub use self::types::sql_type_name;

@@ -17,6 +17,7 @@ use super::syntax::{check_lengths, disguise_distinct, mend, respell_leading_subq
 use super::words::{is_word, normalize};
 use crate::iceberg::{Term, Transform};
 use crate::planner::{EVERY_COLUMN, IcebergCatalog};
+use crate::runtime::or_temporary;
 
 pub(super) fn dialect(state: &SessionState) -> Result<Box<dyn Dialect>> {
     let name = &state.config_options().sql_parser.dialect;
@@ -184,7 +185,12 @@ impl<'a> SqlParser<'a> {
         Ok(normalize(self.state, &self.inner.parser.parse_identifier()?))
     }
 
+    /// The name of a table that exists, which may be a temporary one.
     pub(super) fn table_name(&mut self) -> Result<TableReference> {
+        self.stored_name().map(|name| or_temporary(self.state, name))
+    }
+
+    pub(super) fn stored_name(&mut self) -> Result<TableReference> {
         let mut name = self.inner.parser.parse_object_name(false)?;
         join_namespace(self.state, &mut name);
         object_name_to_table_reference(name, self.state.config_options().sql_parser.enable_ident_normalization)

@@ -61,7 +61,7 @@ impl SqlParser<'_> {
         } else if self.takes("ALTER TABLE") {
             let (if_exists, name) = (self.takes("IF EXISTS"), self.table_name()?);
             match self.takes("RENAME TO") {
-                true => Statement::Ddl(name, Ddl::Rename { to: self.table_name()?, if_exists }),
+                true => Statement::Ddl(name, Ddl::Rename { to: self.stored_name()?, if_exists }),
                 false if self.takes("CLUSTER BY AUTO FROM") => {
                     Statement::ClusterForQueries(name, self.query_log()?, if_exists)
                 }

@@ -20,14 +20,18 @@ use datafusion::sql::sqlparser::dialect::Dialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::parser::{SqlParser, join_namespace};
+use super::table_names::{each_table_name, quoted_name};
 use super::walk::{Part, each_part_of};
 use super::words::is_word;
+use super::words::normalize;
 use crate::functions::branch_named;
 use crate::iceberg::AsOf;
 use crate::planner::{IcebergNamespace, constant_value, find_iceberg_table, iceberg_table};
 use crate::runtime::ErrorKind;
+use crate::runtime::{TEMPORARY_CATALOG, or_temporary};
 use crate::scan::{MetadataKind, MetadataTable};
 use crate::transaction::in_session;
+use datafusion::sql::sqlparser::ast::ObjectNamePart;
 
 /// No one can type it unquoted.
 const MARK: &str = "as of ";
@@ -99,6 +103,7 @@ impl SqlParser<'_> {
 /// `state` is the statement's own copy.
 pub(super) async fn resolve_names(state: &mut SessionState, statement: &mut impl VisitMut) -> Result<()> {
     let folds = state.config_options().sql_parser.enable_ident_normalization;
+    point_at_temporaries(state, statement)?;
     let branches = branches_in(state, statement).await?;
     let mut wanted: Vec<(TableReference, Option<AsOf>)> = Vec::new();
     each_part_of(statement, &mut |part| {
@@ -137,6 +142,28 @@ pub(super) async fn resolve_names(state: &mut SessionState, statement: &mut impl
     Ok(())
 }
 
+fn point_at_temporaries(state: &SessionState, statement: &mut impl VisitMut) -> Result<()> {
+    if state.catalog_list().catalog(TEMPORARY_CATALOG).is_none() {
+        return Ok(());
+    }
+    each_table_name(state, statement, &mut |name| {
+        let version = take_version(name);
+        if let [ObjectNamePart::Identifier(only)] = name.0.as_slice()
+            && let meant @ TableReference::Full { .. } =
+                or_temporary(state, TableReference::bare(normalize(state, only)))
+        {
+            *name = quoted_name(&meant);
+        }
+        name.0.extend(version);
+        Ok(())
+    })
+}
+
+/// Takes off the part that an `AS OF` has become.
+fn take_version(name: &mut ObjectName) -> Option<ObjectNamePart> {
+    name.0.pop_if(|last| last.as_ident().is_some_and(|last| last.quote_style.is_none() && last.value.starts_with(MARK)))
+}
+
 /// The names of the form `table.branch_name`, each with its table's.
 async fn branches_in(state: &SessionState, statement: &mut impl VisitMut) -> Result<HashMap<TableReference, String>> {
     let (folds, mut names, mut found) =
@@ -144,9 +171,7 @@ async fn branches_in(state: &SessionState, statement: &mut impl VisitMut) -> Res
     each_part_of(statement, &mut |part| {
         if let Part::TableName(name) = part {
             let mut name = name.clone();
-            name.0.pop_if(|last| {
-                last.as_ident().is_some_and(|last| last.quote_style.is_none() && last.value.starts_with(MARK))
-            });
+            take_version(&mut name);
             join_namespace(state, &mut name);
             names.extend(object_name_to_table_reference(name, folds));
         }

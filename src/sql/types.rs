@@ -158,3 +158,18 @@ impl SqlParser<'_> {
         })
     }
 }
+
+/// An Arrow type as SQL writes it, such as `BIGINT` or `ARRAY<STRING>`. One that SQL has no name for keeps Arrow's.
+pub fn sql_type_name(of: &datafusion::arrow::datatypes::DataType) -> String {
+    use datafusion::arrow::datatypes::DataType::*;
+    match of {
+        Int8 => "TINYINT".into(),
+        Int16 => "SMALLINT".into(),
+        UInt8 => "TINYINT UNSIGNED".into(),
+        UInt16 => "SMALLINT UNSIGNED".into(),
+        UInt32 => "INT UNSIGNED".into(),
+        UInt64 => "BIGINT UNSIGNED".into(),
+        Interval(_) | Duration(_) => "INTERVAL".into(),
+        _ => Type::from_arrow("", of, 3).map_or_else(|_| of.to_string(), |own| own.to_sql()),
+    }
+}

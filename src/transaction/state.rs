@@ -23,7 +23,7 @@ use crate::runtime::{ErrorKind, Progress};
 use crate::scan::{ReadLog, View};
 
 /// What the commit of a transaction has done.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct CommitReport {
     /// Whether nothing was changed, because a table already had [the writer's version](crate::Table::as_writer).

@@ -98,7 +98,8 @@ class RestFront:
         if base is None:
             nothing: dict[str, Any] = {"schemas": [], "partition_specs": [], "sort_orders": [], "location": ""}
             ids = dict.fromkeys(["last_column_id", "current_schema_id", "default_spec_id", "default_sort_order_id"], -1)
-            base = TableMetadataV2.model_construct(**nothing | ids)
+            nothing.update(ids)
+            base = TableMetadataV2.model_construct(**nothing)
         self.store(name, update_table_metadata(base, request.updates, enforce_validation=True))
         return self.loaded(self.tables[name], self.pointer(name))
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::common::{Result, plan_err};
-use http::{Method, StatusCode};
+use http::Method;
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -128,10 +128,7 @@ impl CatalogBackend for RestCatalog {
     }
 
     async fn has_namespace(&self, namespace: &str) -> Result<bool> {
-        match self.client.call(Method::GET, &self.namespace_path(namespace), None).await {
-            Err(failure) if failure.is(StatusCode::NOT_FOUND) => Ok(false),
-            outcome => Ok(outcome.map(|_| true)?),
-        }
+        Ok(self.look_up(&self.namespace_path(namespace), namespace, false, self.namespaces()).await?.is_some())
     }
 
     async fn create_namespace(&self, namespace: &str) -> Result<()> {

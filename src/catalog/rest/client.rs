@@ -45,6 +45,8 @@ pub(super) struct Request {
     pub(super) token: Option<String>,
     /// Whether it changes nothing, so that it can be sent again whatever became of it.
     pub(super) is_repeatable: bool,
+    /// Whether a 500 may be the server's way to refuse a name, and so is not worth waiting out.
+    pub(super) has_odd_name: bool,
 }
 
 /// A failure, and what it shows about another try.
@@ -77,7 +79,8 @@ impl Client {
 
     pub(super) fn request_to(&self, method: Method, url: String, body: Option<&Value>) -> Request {
         let body = body.map(|body| ("application/json", body.to_string()));
-        Request { is_repeatable: method == Method::GET, method, url, body, headers: HeaderMap::new(), token: None }
+        let is_repeatable = method == Method::GET;
+        Request { is_repeatable, has_odd_name: false, method, url, body, headers: HeaderMap::new(), token: None }
     }
 
     pub(super) async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Bytes, Failure> {
@@ -233,7 +236,10 @@ fn may_repeat(request: &Request, failure: &Failure, reply: Option<&Reply>) -> bo
     let is_invited = reply.is_some_and(|reply| {
         reply.status() == StatusCode::SERVICE_UNAVAILABLE && reply.headers().contains_key(RETRY_AFTER)
     });
-    failure.kind == ErrorKind::Unavailable && (request.is_repeatable || !failure.is_in_doubt || is_invited)
+    let is_refusal = request.has_odd_name && failure.status == Some(StatusCode::INTERNAL_SERVER_ERROR);
+    failure.kind == ErrorKind::Unavailable
+        && !is_refusal
+        && (request.is_repeatable || !failure.is_in_doubt || is_invited)
 }
 
 pub(super) fn headers_of<'a>(pairs: impl Iterator<Item = (&'a str, impl AsRef<str>)>) -> Result<HeaderMap> {

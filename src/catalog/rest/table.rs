@@ -15,7 +15,7 @@ use super::creation::Provisional;
 use super::failure::Failure;
 use super::paths::{RestCatalog, escaped, identifier};
 use super::vendor::{Delegation, TableVendor};
-use crate::catalog::home::{Swap, TableHome};
+use crate::catalog::home::{CatalogBackend, Swap, TableHome};
 use crate::catalog::table_commit::TableName;
 use crate::catalog::updates::commit_request;
 use crate::iceberg::{Alteration, FORMAT_VERSION, TableMetadata, TableVersion};
@@ -109,11 +109,9 @@ impl TableHome for RestTable {
     }
 
     async fn find(&self, known: Option<&Arc<TableVersion>>) -> Result<Option<Arc<TableVersion>>> {
-        let client = &self.catalog.client;
-        match client.send_with_offer(client.request(Method::GET, &self.path(), None)).await {
-            Err(failure) if failure.is(StatusCode::NOT_FOUND) => Ok(None),
-            reply => Ok(Some(self.decode(&reply?, None)?.or_known(known))),
-        }
+        let listed = self.catalog.tables(&self.namespace);
+        let reply = self.catalog.look_up(&self.path(), &self.name, true, listed).await?;
+        reply.map(|reply| Ok(self.decode(&reply, None)?.or_known(known))).transpose()
     }
 
     async fn stage(&self, mut metadata: TableMetadata) -> Result<TableVersion> {

@@ -35,7 +35,7 @@ pub(crate) struct Erase {
 }
 
 /// What an ERASE has done.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct EraseReport {
     /// The rows that the table had until now. Those that were deleted earlier are erased too, but not counted.

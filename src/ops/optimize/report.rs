@@ -10,7 +10,7 @@ use super::selection::RewriteReason;
 use crate::ops::one_shot::counts_schema;
 
 /// What an OPTIMIZE has done.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct OptimizeReport {
     /// The data files that were in the table before, and no longer are.
@@ -26,7 +26,7 @@ pub struct OptimizeReport {
 }
 
 /// A file that an OPTIMIZE would rewrite.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct PickedFile {
     /// Its path or URL.

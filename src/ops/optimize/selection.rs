@@ -34,7 +34,8 @@ pub(crate) struct Criteria {
 }
 
 /// Why a file is rewritten.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum RewriteReason {
     /// `FULL` was asked for.

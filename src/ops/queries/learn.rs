@@ -22,7 +22,7 @@ const MOST_REGIONS: usize = 32;
 const FEWEST_FILES_TO_CUT: usize = 4;
 
 /// What a table has learned from a log of queries.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct LearningReport {
     /// The texts that have a filter on the table.

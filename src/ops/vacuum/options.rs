@@ -27,7 +27,7 @@ pub(crate) struct Vacuum {
 pub(crate) struct Swept(pub(crate) Vec<(String, FileKind)>);
 
 /// What a VACUUM has done.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct VacuumReport {
     /// The snapshots that have left the table's history.
@@ -39,7 +39,7 @@ pub struct VacuumReport {
 }
 
 /// A file that a VACUUM would delete.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct UnusedFile {
     /// Its path or URL.
