@@ -34,6 +34,8 @@ mod transaction;
 
 pub use datafusion;
 
+#[cfg(feature = "spark")]
+pub use api::register_spark_functions;
 pub use api::{
     AddFilesBuilder, AlterBuilder, AppendBuilder, ChangesBuilder, ColumnPath, CreateTableBuilder, DeleteBuilder,
     DropTableBuilder, Matched, MergeBuilder, MergeClause, NotMatched, NotMatchedBySource, OptimizeBuilder,

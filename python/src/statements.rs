@@ -27,11 +27,19 @@ fn tokens_of(text: &str) -> Result<Vec<TokenWithSpan>> {
     Ok(Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(ParserError::from)?)
 }
 
+/// Those before the first quote.
+fn leading_tokens(text: &str) -> Vec<TokenWithSpan> {
+    let mut tokens = vec![];
+    let _ = Tokenizer::new(&GenericDialect, text).tokenize_with_location_into_buf(&mut tokens);
+    tokens.into_iter().take_while(|token| !matches!(token.token, Token::SingleQuotedString(_))).collect()
+}
+
 impl Statement {
     /// Its placeholders must be just those that have `values`, which are named without the `$`.
     pub(crate) fn new(text: &str, values: &BTreeSet<&str>) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}');
-        let tokens = tokens_of(text)?;
+        // Spark's escapes are the engine's to read.
+        let tokens = if values.is_empty() && text.contains("\\'") { leading_tokens(text) } else { tokens_of(text)? };
         let verb = tokens.iter().find_map(|token| match &token.token {
             Token::Word(word) => Some(word.value.to_ascii_uppercase()),
             _ => None,

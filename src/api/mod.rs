@@ -29,6 +29,8 @@ pub use self::merge::MergeBuilder;
 pub use self::merge_clause::{Matched, MergeClause, NotMatched, NotMatchedBySource};
 pub use self::names::ColumnPath;
 pub use self::read::{ReferenceInfo, ScanBuilder, SnapshotInfo};
+#[cfg(feature = "spark")]
+pub use self::registration::register_spark_functions;
 pub use self::registration::{SeracSessionBuilder, register};
 pub use self::row_level::{DeleteBuilder, UpdateBuilder};
 pub use self::table::Table;

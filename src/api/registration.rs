@@ -6,6 +6,8 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionContext;
 
 use crate::layout::Replayable;
+use crate::load::StandardInput;
+use crate::planner::ViewPlanner;
 use crate::planner::{
     GuardForeignDml, IcebergTableFactory, LowerExpressions, LowerStatements, MarkIgnoredClauses, PlanRangeOperators,
     SpillJoins, kernel_spellings, mend_logical_rules, mend_physical_rules,
@@ -20,14 +22,27 @@ pub trait SeracSessionBuilder {
     /// What the builder has stays, a function with the name of one of Serac's included. Call it
     /// after the methods that replace the configuration or a list of rules or functions.
     fn with_serac(self) -> Self;
+
+    /// Adds Serac, and Spark's everyday functions. A function that the session has under one of their names stays.
+    #[cfg(feature = "spark")]
+    fn with_spark_functions(self) -> Self;
 }
 
 impl SeracSessionBuilder for SessionStateBuilder {
+    #[cfg(feature = "spark")]
+    fn with_spark_functions(mut self) -> Self {
+        self.scalar_functions().get_or_insert_default().splice(..0, crate::functions::spark_scalars());
+        self.aggregate_functions().get_or_insert_default().splice(..0, crate::functions::spark_aggregates());
+        self.with_serac()
+    }
+
     fn with_serac(mut self) -> Self {
         let config = self.config().get_or_insert_default();
         config.set_extension(Arc::new(Replayable(|plan| {
             plan.downcast_ref().is_some_and(IcebergScanExec::is_repeatable)
         })));
+        config.set_extension(Arc::new(ViewPlanner(crate::sql::plan_stored_view)));
+        config.set_extension(config.get_extension::<StandardInput>().unwrap_or_default());
         let extensions = &mut config.options_mut().extensions;
         if extensions.get::<SeracOptions>().is_none() {
             extensions.insert(SeracOptions::default());
@@ -68,11 +83,21 @@ impl SeracSessionBuilder for SessionStateBuilder {
 ///
 /// DataFusion forgets the session's prepared statements when its rules change, so prepare them after.
 pub fn register(context: &SessionContext) {
+    rebuild(context, SessionStateBuilder::with_serac);
+}
+
+/// Adds Serac, and Spark's everyday functions, to a session that exists.
+#[cfg(feature = "spark")]
+pub fn register_spark_functions(context: &SessionContext) {
+    rebuild(context, SessionStateBuilder::with_spark_functions);
+}
+
+fn rebuild(context: &SessionContext, extend: fn(SessionStateBuilder) -> SessionStateBuilder) {
     let state = context.state_ref();
     let mut state = state.write();
     let builder = SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().into());
     let catalog_options = state.config_options().catalog.clone();
-    *state = builder.with_serac().build();
+    *state = extend(builder).build();
     // The builder turns off the creation of the default catalog.
     state.config_mut().options_mut().catalog = catalog_options;
 }

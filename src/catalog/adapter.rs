@@ -7,9 +7,11 @@ use async_trait::async_trait;
 use datafusion::common::Result;
 use uuid::Uuid;
 
+use super::home::check_free;
 use super::home::{CatalogBackend, MetadataFiles, Swap, TableHome, check_folder_name};
 use super::interface::{Catalog, CommitOutcome, Location};
 use super::table_commit::{TableCommit, TableName};
+use super::views::ViewStore;
 use crate::iceberg::{TableMetadata, TableVersion, purgeable_files};
 use crate::runtime::after;
 use crate::storage::{NewFiles, Storage, Vended, Vendor, absolute_location, delete_all, forbids_listing};
@@ -20,6 +22,7 @@ pub(crate) struct Adapter {
     storage: Storage,
     /// Whether a commit is known to be lost unless its base file is the current one. A host's may check less.
     compares_files: bool,
+    views: Option<Arc<dyn ViewStore>>,
 }
 
 #[derive(Debug)]
@@ -36,12 +39,12 @@ struct Renewal {
 
 impl Adapter {
     pub(crate) fn new(catalog: Arc<dyn Catalog>, storage: Storage) -> Self {
-        Self { catalog, storage, compares_files: false }
+        Self { catalog, storage, compares_files: false, views: None }
     }
 
     #[cfg(any(feature = "glue", feature = "sql-catalog"))]
-    pub(super) fn of_own(catalog: impl Catalog + 'static, storage: Storage) -> Self {
-        Self { catalog: Arc::new(catalog), storage, compares_files: true }
+    pub(super) fn of_own(catalog: Arc<dyn Catalog>, views: Option<Arc<dyn ViewStore>>, storage: Storage) -> Self {
+        Self { catalog, storage, compares_files: true, views }
     }
 
     fn storage_of(&self, table: &TableName, location: &Location) -> Storage {
@@ -88,6 +91,10 @@ impl CatalogBackend for Adapter {
 
     async fn tables(&self, namespace: &str) -> Result<Vec<String>> {
         self.catalog.tables(namespace).await
+    }
+
+    fn views(&self) -> Option<&dyn ViewStore> {
+        self.views.as_deref()
     }
 
     fn home(&self, namespace: &str, name: &str) -> Result<Arc<dyn TableHome>> {
@@ -138,6 +145,12 @@ impl TableHome for NamedTable {
 
     async fn stage(&self, metadata: TableMetadata) -> Result<TableVersion> {
         [&self.name.namespace, &self.name.name].into_iter().try_for_each(|name| check_folder_name(name))?;
+        if !metadata.location.is_empty() {
+            let folder = self.adapter.catalog.new_table_folder(&self.name).await;
+            let storage = folder.map_or(self.adapter.storage.clone(), |own| self.adapter.storage_of(&self.name, &own));
+            check_free(&storage, &metadata.location).await?;
+            return Ok(TableVersion::new(metadata, None, storage));
+        }
         let folder = self.adapter.catalog.new_table_folder(&self.name).await?;
         let (storage, mut location) = (self.adapter.storage_of(&self.name, &folder), absolute_location(&folder.url)?);
         // A renamed or dropped table keeps its folder, and two tables must not share one.

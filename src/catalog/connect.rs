@@ -19,11 +19,17 @@ pub(crate) async fn connect(name: &str, properties: &Properties, storage: Storag
     Ok(match kind {
         "directory" => Arc::new(DirectoryCatalog::new(own, required(properties, "a directory", "warehouse")?)?),
         #[cfg(feature = "glue")]
-        "glue" => Arc::new(Adapter::of_own(super::glue::GlueCatalog::new(properties, own.clone())?, own)),
+        "glue" => {
+            Arc::new(Adapter::of_own(Arc::new(super::glue::GlueCatalog::new(properties, own.clone())?), None, own))
+        }
         #[cfg(feature = "rest")]
         "rest" => Arc::new(super::rest::RestCatalog::connect(properties, storage).await?),
         #[cfg(feature = "sql-catalog")]
-        "sql" => Arc::new(Adapter::of_own(super::sql::SqlCatalog::connect(name, properties).await?, own)),
+        "sql" => {
+            let catalog = Arc::new(super::sql::SqlCatalog::connect(name, properties).await?);
+            let views = super::sql::SqlViews::of(&catalog, &own);
+            Arc::new(Adapter::of_own(catalog, views, own))
+        }
         _ => {
             return ErrorKind::Unsupported.fail(format!(
                 "this build has no {kind} catalog; the Cargo features are `glue`, `rest` and `sql-catalog`"

@@ -1,12 +1,16 @@
 //! The directory catalog: `<warehouse>/<namespace>/<table>`.
 
+use futures::future::OptionFuture;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::common::{Result, plan_err};
 
+use super::directory_views::DirectoryViews;
 use super::folder::TableFolder;
-use super::home::{CatalogBackend, DEFAULT_NAMESPACE, Swap, TableHome, check_folder_name};
+use super::home::{CatalogBackend, DEFAULT_NAMESPACE, Swap, TableHome, folder_in};
+use super::linked::NamedFolder;
+use super::views::ViewStore;
 use crate::iceberg::{TableMetadata, TableVersion};
 use crate::runtime::{ErrorKind, outcome_unknown};
 use crate::storage::{Object, Storage, absolute_location};
@@ -18,6 +22,7 @@ const NAMESPACE_MARKER: &str = ".namespace";
 pub(crate) struct DirectoryCatalog {
     storage: Storage,
     warehouse: String,
+    views: DirectoryViews,
 }
 
 impl DirectoryCatalog {
@@ -26,12 +31,15 @@ impl DirectoryCatalog {
         if storage.object(&warehouse)?.local_path().is_some_and(|path| path.is_file()) {
             return plan_err!("the warehouse {warehouse} is a file, not a folder");
         }
-        Ok(Self { storage, warehouse })
+        Ok(Self {
+            views: DirectoryViews { storage: storage.clone(), warehouse: warehouse.clone() },
+            storage,
+            warehouse,
+        })
     }
 
     fn location(&self, names: &[&str]) -> Result<String> {
-        names.iter().try_for_each(|name| check_folder_name(name))?;
-        Ok([&[self.warehouse.as_str()], names].concat().join("/"))
+        folder_in(&self.warehouse, names)
     }
 
     fn object(&self, names: &[&str]) -> Result<Object> {
@@ -40,6 +48,10 @@ impl DirectoryCatalog {
 
     fn folder(&self, namespace: &str, name: &str) -> Result<TableFolder> {
         Ok(TableFolder::new(self.storage.clone(), self.location(&[namespace, name])?))
+    }
+
+    fn named(&self, namespace: &str, name: &str) -> Result<NamedFolder> {
+        Ok(NamedFolder::new(self.storage.clone(), self.location(&[namespace, name])?))
     }
 
     async fn folders_in(&self, names: &[&str]) -> Result<Vec<String>> {
@@ -82,7 +94,7 @@ impl CatalogBackend for DirectoryCatalog {
         let mut tables = Vec::new();
         for name in self.folders_in(&[namespace]).await? {
             if let Ok(folder) = self.folder(namespace, &name)
-                && folder.list().await?.is_table()
+                && (folder.list().await?.is_table() || self.named(namespace, &name)?.linked().await?.is_some())
             {
                 tables.push(name);
             }
@@ -95,11 +107,33 @@ impl CatalogBackend for DirectoryCatalog {
     }
 
     fn home(&self, namespace: &str, name: &str) -> Result<Arc<dyn TableHome>> {
-        Ok(Arc::new(self.folder(namespace, name)?))
+        Ok(Arc::new(self.named(namespace, name)?))
+    }
+
+    fn views(&self) -> Option<&dyn ViewStore> {
+        Some(&self.views)
+    }
+
+    fn nests_namespaces(&self) -> bool {
+        false
+    }
+
+    async fn drop_with_schema(&self, namespace: &str, name: &str) -> Result<()> {
+        self.drop_table(namespace, name, name, self.folder(namespace, name)?.list().await?.is_table()).await
     }
 
     async fn drop_table(&self, namespace: &str, name: &str, written: &str, purge: bool) -> Result<()> {
         let folder = self.folder(namespace, name)?;
+        let named = self.named(namespace, name)?;
+        if !folder.list().await?.is_table()
+            && let Some(elsewhere) = named.linked().await?
+        {
+            let table = OptionFuture::from(purge.then(|| elsewhere.find(None))).await.transpose()?.flatten();
+            table.iter().try_for_each(|table| elsewhere.check_owns(table).and(table.metadata.check_owns_files()))?;
+            named.link()?.delete().await?;
+            self.object(&[namespace, name])?.remove_if_empty_folder();
+            return if table.is_some() { elsewhere.delete_files().await } else { Ok(()) };
+        }
         // A table that no longer parses can still be purged, but a failed request proves nothing.
         let table = match folder.load(None).await {
             Err(error) if purge && matches!(ErrorKind::of(&error), ErrorKind::Corrupt | ErrorKind::Unsupported) => None,

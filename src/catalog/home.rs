@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use datafusion::common::{DataFusionError, Result, plan_err};
 
 use super::table_commit::TableName;
+use super::views::ViewStore;
 use crate::iceberg::{TableMetadata, TableVersion};
 use crate::runtime::{CommitConflict, ErrorKind};
 use crate::storage::Storage;
@@ -35,6 +36,19 @@ pub(crate) trait CatalogBackend: Debug + Send + Sync {
 
     async fn tables(&self, namespace: &str) -> Result<Vec<String>>;
 
+    /// `None` for a catalog that holds no views.
+    fn views(&self) -> Option<&dyn ViewStore>;
+
+    /// Whether a dot in a namespace's name divides levels.
+    fn nests_namespaces(&self) -> bool {
+        true
+    }
+
+    /// Drops a table for `DROP SCHEMA … CASCADE`. Its files stay, if they can.
+    async fn drop_with_schema(&self, namespace: &str, name: &str) -> Result<()> {
+        self.drop_table(namespace, name, name, false).await
+    }
+
     /// Where the table of this name is, or would be.
     fn home(&self, namespace: &str, name: &str) -> Result<Arc<dyn TableHome>>;
 
@@ -60,7 +74,7 @@ pub(crate) trait TableHome: Debug + Send + Sync {
     /// The current version, which is `known` itself if that still is current.
     async fn find(&self, known: Option<&Arc<TableVersion>>) -> Result<Option<Arc<TableVersion>>>;
 
-    /// Gives a new table its location, so that files can be written for it. Stores nothing.
+    /// Gives a new table a location, unless it has one, so that files can be written for it. Stores nothing.
     async fn stage(&self, metadata: TableMetadata) -> Result<TableVersion>;
 
     /// Like [`Self::stage`], for a table that will not be created. It asks nothing of a server.
@@ -120,6 +134,24 @@ pub(crate) enum Swap {
     Lost,
     /// The request may have taken effect, or may yet.
     Unknown(DataFusionError),
+}
+
+pub(super) fn folder_in(warehouse: &str, names: &[&str]) -> Result<String> {
+    names.iter().try_for_each(|name| check_folder_name(name))?;
+    Ok([&[warehouse], names].concat().join("/"))
+}
+
+/// Refuses a LOCATION that holds a table, or files which VACUUM would take for a new table's orphans.
+pub(super) async fn check_free(storage: &Storage, location: &str) -> Result<()> {
+    for folder in ["metadata", "data"] {
+        if let Some(file) = storage.object(&format!("{location}/{folder}"))?.descendants().await?.first() {
+            return ErrorKind::AlreadyExists.fail(format!(
+                "the LOCATION {location} is not free: it holds {}; to use a table that is there, call system.register_table",
+                file.location
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Refuses a name that would not stay one level of a path.

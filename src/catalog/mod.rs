@@ -4,12 +4,14 @@ mod adapter;
 mod configuration;
 mod connect;
 mod directory;
+mod directory_views;
 mod folder;
 #[cfg(feature = "glue")]
 mod glue;
 mod home;
 mod interface;
 mod last_commit;
+mod linked;
 mod metadata_file;
 mod moment;
 mod pinned;
@@ -19,6 +21,7 @@ mod rest;
 mod sql;
 mod table_commit;
 mod updates;
+mod views;
 
 pub(crate) use self::adapter::Adapter;
 pub use self::configuration::ConfiguredCatalogs;
@@ -30,3 +33,4 @@ pub use self::interface::{Catalog, CommitOutcome, Location};
 pub(crate) use self::moment::{Moment, TRANSACTION_ID};
 pub(crate) use self::pinned::Pinned;
 pub use self::table_commit::{TableCommit, TableName};
+pub(crate) use self::views::ViewStore;

@@ -7,6 +7,7 @@ mod column_chunks;
 mod column_statistics;
 mod computed;
 mod exact_cast;
+mod expansion;
 mod file_report;
 mod gathering;
 mod hilbert_cluster_key;
@@ -22,6 +23,8 @@ mod range_windows;
 mod repartition_by_range;
 mod row_groups;
 mod source;
+#[cfg(feature = "spark")]
+mod spark;
 mod table_changes;
 mod table_health;
 mod verify_statistics;
@@ -34,6 +37,7 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 pub(crate) use self::arguments::{ANY_ARGUMENTS, on_arrays, only_for_plans};
 pub use self::column_statistics::{ChunkBound, ChunkStatistics, column_statistics};
 pub(crate) use self::exact_cast::exact_cast;
+pub(crate) use self::expansion::{expansion_of, has_expansion};
 pub(crate) use self::hilbert_cluster_key::HilbertClusterKey;
 pub use self::hilbert_cluster_key::hilbert_cluster_key;
 pub(crate) use self::hilbert_index::HilbertIndex;
@@ -50,7 +54,9 @@ pub(crate) use self::range_partition_id::RangePartitionId;
 pub use self::range_partition_id::{range_partition_id, range_partition_id_in};
 pub(crate) use self::range_windows::RangeWindow;
 pub(crate) use self::repartition_by_range::arranged;
-pub(crate) use self::source::{branch_named, table_in_folder};
+pub(crate) use self::source::{branch_named, owner_of, table_in_folder};
+#[cfg(feature = "spark")]
+pub(crate) use self::spark::{spark_aggregates, spark_scalars};
 
 pub(crate) fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     let functions = [

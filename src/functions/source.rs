@@ -58,15 +58,21 @@ pub(super) async fn current_version(state: &SessionState, name: &str) -> Result<
 
 /// Reads a name as Spark's `table.branch_name`, whose table stands where a schema would.
 pub(crate) async fn branch_named(state: &SessionState, name: &TableReference) -> Result<Option<IcebergProvider>> {
-    let (Some(branch), Some(owner)) = (name.table().strip_prefix("branch_"), name.schema()) else { return Ok(None) };
+    let Some(branch) = name.table().strip_prefix("branch_") else { return Ok(None) };
+    Ok(owner_of(state, name).await?.map(|table| table.on_branch(branch)))
+}
+
+/// The table that stands where the name's schema would.
+pub(crate) async fn owner_of(state: &SessionState, name: &TableReference) -> Result<Option<IcebergProvider>> {
+    let Some(owner) = name.schema() else { return Ok(None) };
     let owner = match (name.catalog(), owner.rsplit_once('.')) {
         (Some(catalog), Some((schema, table))) => TableReference::full(catalog, schema, table),
         (Some(schema), None) => TableReference::partial(schema, owner),
-        (None, _) => TableReference::bare(owner),
+        (None, _) => or_temporary(state, TableReference::bare(owner)),
     };
     let Ok(schema) = state.schema_for_ref(owner.clone()) else { return Ok(None) };
     let table = schema.table(owner.table()).await?;
-    Ok(table.and_then(|table| table.downcast_ref::<IcebergProvider>().map(|table| table.on_branch(branch))))
+    Ok(table.and_then(|table| table.downcast_ref::<IcebergProvider>().cloned()))
 }
 
 /// A table, or else files. Other formats than Parquet are read only where `FROM 'path'` may read them.

@@ -89,6 +89,7 @@ impl Type {
             DataType::Binary | DataType::LargeBinary | DataType::BinaryView => Self::Binary,
             DataType::FixedSizeBinary(length @ 1..) => Self::Fixed(*length),
             DataType::Null if format_version >= 3 => Self::Unknown,
+            DataType::Null => Self::String,
             DataType::Dictionary(_, values) => Self::from_arrow(name, values, format_version)?,
             DataType::RunEndEncoded(_, values) => child(values)?,
             DataType::List(element)

@@ -13,11 +13,13 @@ use super::metadata::{
     now_ms,
 };
 use super::properties::{
-    CLUSTER_FIELD_IDS, COLUMN_PREFIXES, COMPRESSION_CODEC, FORMAT_VERSION, NAME_MAPPING, OWN_KEYS, ROW_LEVEL_MODE,
+    BOOKKEEPING_KEYS, CLUSTER_FIELD_IDS, COLUMN_PREFIXES, COMPRESSION_CODEC, FORMAT_VERSION, NAME_MAPPING, OWN_KEYS,
+    ROW_LEVEL_MODE,
 };
 use super::schema::Schema;
 use super::*;
 use crate::layout::MAX_DIMENSIONS;
+use crate::storage::same_location;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TableDefinition {
@@ -25,6 +27,10 @@ pub(crate) struct TableDefinition {
     pub(crate) partitioning: Vec<Term>,
     pub(crate) clustering: Vec<Vec<String>>,
     pub(crate) properties: BTreeMap<String, String>,
+    pub(crate) sort_keys: Vec<SortKey>,
+    pub(crate) identifier_fields: Vec<Vec<String>>,
+    /// Without one, the catalog chooses.
+    pub(crate) location: Option<String>,
 }
 
 /// A column, or a transform of one, that a table is partitioned or sorted by. A column's name converts into one.
@@ -48,12 +54,39 @@ impl TableDefinition {
         self.properties.get(FORMAT_VERSION).map_or(Ok(default), |text| parse_format_version(text))
     }
 
-    /// The catalog gives the location.
+    /// That of another table, without what belongs to its files and its history.
+    pub(crate) fn like(other: &TableMetadata) -> Result<Self> {
+        let names = |id: FieldId| other.schema().path_of(id).map(|path| path.names);
+        let term = |id, transform: &Transform| names(id).map(|column| Term { transform: transform.clone(), column });
+        let in_use = other.spec().fields.iter().filter(|field| field.transform != Transform::Void);
+        let sort_key = |field: &super::metadata::SortField| {
+            let term = term(field.source_id, &field.transform)?;
+            Some(SortKey { term, direction: field.direction, null_order: field.null_order })
+        };
+        let mut properties = other.properties.clone();
+        properties.retain(|key, _| {
+            let is_own = [NAME_MAPPING, CLUSTER_FIELD_IDS, "gc.enabled"].contains(&key.as_str())
+                || BOOKKEEPING_KEYS.contains(&key.as_str());
+            !(is_own || (key.starts_with("write.") && key.ends_with(".path")))
+        });
+        properties.insert(FORMAT_VERSION.into(), other.format_version.to_string());
+        Ok(Self {
+            fields: other.schema().fields.clone(),
+            partitioning: in_use.filter_map(|field| term(field.source_id, &field.transform)).collect(),
+            clustering: other.clustering()?.into_iter().map(|path| path.names).collect(),
+            properties,
+            sort_keys: other.sort_fields().iter().filter_map(sort_key).collect(),
+            identifier_fields: other.schema().identifier_field_ids.iter().filter_map(|id| names(*id)).collect(),
+            location: None,
+        })
+    }
+
     pub(crate) fn create(self) -> Result<TableMetadata> {
         let properties = [(ROW_LEVEL_MODE, "auto"), (COMPRESSION_CODEC, "zstd")];
         let blank = TableMetadata {
             format_version: self.format_version(None)?,
             table_uuid: Some(Uuid::new_v4().to_string()),
+            location: self.location.clone().unwrap_or_default(),
             last_updated_ms: now_ms(),
             last_partition_id: FIRST_PARTITION_FIELD_ID - 1,
             sort_orders: vec![SortOrder::default()],
@@ -65,6 +98,9 @@ impl TableDefinition {
 
     /// The table with this definition, no rows, and its history.
     pub(crate) fn replace(self, old: &TableMetadata) -> Result<TableMetadata> {
+        if self.location.as_ref().is_some_and(|location| !same_location(location, &old.location)) {
+            return plan_err!("the table is at {}, and cannot be given another LOCATION; drop it first", old.location);
+        }
         let mut metadata = old.clone();
         metadata.current_snapshot_id = None;
         metadata.refs.remove(MAIN_BRANCH);
@@ -86,12 +122,17 @@ impl TableDefinition {
         let [metrics_prefix, ..] = COLUMN_PREFIXES;
         let is_gone = |column: &str| names.iter().all(|name| name.text != column);
         metadata.properties.retain(|key, _| !key.strip_prefix(metrics_prefix).is_some_and(is_gone));
+        let columns = self.partitioning.iter_mut().map(|term| &mut term.column).chain(&mut self.clustering);
+        columns.for_each(|names| metadata.schema().respell(names));
         let mut partition_fields = vec![];
         for term in &self.partitioning {
             partition_fields.push(metadata.partition_field(term, None, &partition_fields)?);
         }
         metadata.set_spec(partition_fields);
-        metadata.set_sort_order(&[])?;
+        metadata.set_sort_order(&self.sort_keys)?;
+        if !self.identifier_fields.is_empty() {
+            metadata = metadata.altered(&[Alteration::SetIdentifierFields(self.identifier_fields)])?;
+        }
         metadata.set_properties(self.properties)?;
         metadata.set_clustering(&self.clustering)?;
         metadata.validate_properties()?;

@@ -126,7 +126,9 @@ impl TableMetadata {
                 insert(siblings, field, Some(position))
             }),
             Alteration::SetType(names, wider) => self.set_type(&names, wider),
-            Alteration::SetComment(names, text) => self.edit_column(&names, |field| field.doc = Some(text)),
+            Alteration::SetComment(names, text) => {
+                self.edit_column(&names, |field| field.doc = Some(text).filter(|text| !text.is_empty()))
+            }
             Alteration::DropNotNull(names) => {
                 let field = self.schema().find(&names)?;
                 if field.with_descendants().iter().any(|field| self.schema().identifier_field_ids.contains(&field.id)) {

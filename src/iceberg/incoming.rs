@@ -1,5 +1,6 @@
 //! Schema evolution on write: how a table must change to hold the columns of incoming rows.
 
+use super::schema::Schema;
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::Result;
 use itertools::Itertools;
@@ -12,6 +13,40 @@ use super::schema::{Field, Type};
 pub(crate) fn same_name<'a, T>(items: &'a [T], name_of: fn(&T) -> &str, name: &str) -> Option<&'a T> {
     let similar = || items.iter().filter(|item| name_of(item).eq_ignore_ascii_case(name)).exactly_one().ok();
     items.iter().find(|item| name_of(item) == name).or_else(similar)
+}
+
+impl Schema {
+    /// Gives each name the letter case that its column has, where only one column can be meant.
+    pub(crate) fn respell(&self, names: &mut [String]) {
+        let mut fields = self.fields.as_slice();
+        for name in names {
+            let Some(field) = same_name(fields, |field| &field.name, name) else { return };
+            name.clone_from(&field.name);
+            fields = field.field_type.children();
+        }
+    }
+}
+
+impl Alteration {
+    /// See [`Schema::respell`]. `DROP COLUMN IF EXISTS` takes its name as it is.
+    pub(crate) fn respell(&mut self, schema: &Schema) {
+        let columns: Vec<&mut Vec<String>> = match self {
+            Self::ClusterBy(columns) | Self::SetIdentifierFields(columns) | Self::DropIdentifierFields(columns) => {
+                columns.iter_mut().collect()
+            }
+            Self::OrderBy(keys) => keys.iter_mut().map(|key| &mut key.term.column).collect(),
+            Self::AddPartitionField(term, _) | Self::DropPartitionField(term) => vec![&mut term.column],
+            Self::AddColumn { parent: names, .. }
+            | Self::DropColumn { names, if_exists: false }
+            | Self::RenameColumn(names, _)
+            | Self::MoveColumn(names, _)
+            | Self::SetType(names, _)
+            | Self::SetComment(names, _)
+            | Self::DropNotNull(names) => vec![names],
+            _ => vec![],
+        };
+        columns.into_iter().for_each(|names| schema.respell(names));
+    }
 }
 
 impl TableMetadata {

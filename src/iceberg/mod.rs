@@ -45,6 +45,7 @@ mod to_sql;
 mod transform;
 mod value_range;
 mod version;
+mod view;
 mod writer_versions;
 
 pub(crate) use self::add_snapshot::add_snapshot;
@@ -82,3 +83,4 @@ pub(crate) use self::reserved::FILE_ID;
 pub(crate) use self::schema::{Field, FieldId, FieldPath, MAX_FIXED_LENGTH, MAX_NESTING, Type};
 pub(crate) use self::transform::Transform;
 pub(crate) use self::version::{FileId, LiveFile, TableVersion};
+pub(crate) use self::view::{ViewMetadata, ViewVersion};

@@ -27,15 +27,10 @@ impl TableMetadata {
         clause(" PARTITIONED BY", in_use.map(|field| self.term(field.source_id, &field.transform)).collect());
         let clustering = self.clustering().unwrap_or_default();
         clause(" CLUSTER BY", clustering.iter().map(|path| self.term(path.field.id, &Transform::Identity)).collect());
-        let mut properties: BTreeMap<_, _> = self.properties.clone();
-        properties.retain(|key, _| {
-            key != CLUSTER_FIELD_IDS && key != NAME_MAPPING && !BOOKKEEPING_KEYS.contains(&key.as_str())
-        });
-        properties.insert(FORMAT_VERSION.into(), self.format_version.to_string());
-        let shown = |(key, value): (&String, &String)| {
-            format!("{} = {}", text(key), text(if is_secret(key) { "***" } else { value }))
-        };
-        clause(" TBLPROPERTIES", properties.iter().map(shown).collect());
+        clause(
+            " TBLPROPERTIES",
+            self.shown_properties().iter().map(|(key, value)| format!("{} = {}", text(key), text(value))).collect(),
+        );
         let sort_keys = self.sort_fields().iter().map(|field| {
             let direction = if field.direction == Direction::Asc { "ASC" } else { "DESC" };
             let nulls = if field.null_order == NullOrder::NullsFirst { "FIRST" } else { "LAST" };
@@ -43,6 +38,17 @@ impl TableMetadata {
         });
         clause(&format!("; ALTER TABLE {name} WRITE ORDERED BY"), sort_keys.collect());
         sql
+    }
+
+    /// Those that a user may have set, with the format version and without secrets.
+    pub(crate) fn shown_properties(&self) -> BTreeMap<String, String> {
+        let mut properties = self.properties.clone();
+        properties.retain(|key, _| {
+            key != CLUSTER_FIELD_IDS && key != NAME_MAPPING && !BOOKKEEPING_KEYS.contains(&key.as_str())
+        });
+        properties.iter_mut().filter(|(key, _)| is_secret(key)).for_each(|(_, value)| *value = "***".into());
+        properties.insert(FORMAT_VERSION.into(), self.format_version.to_string());
+        properties
     }
 
     /// A condition that is true of every row of which `predicate` is, or with `is_negated` false. `None` says nothing.
@@ -92,7 +98,7 @@ impl TableMetadata {
         }
     }
 
-    fn term(&self, source: FieldId, transform: &Transform) -> String {
+    pub(crate) fn term(&self, source: FieldId, transform: &Transform) -> String {
         let column =
             self.schema().path_of(source).iter().flat_map(|path| &path.names).map(|name| identifier(name)).join(".");
         match transform {

@@ -1,16 +1,20 @@
-//! The columns that files get from the names of their folders.
+//! The columns that files get from the names of their folders, and from their own.
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{Result, ScalarValue};
+use datafusion::common::{Result, ScalarValue, plan_err};
 use itertools::Itertools;
 
 use crate::storage::{Found, Object, folder_values};
+
+const FILE_NAME: &str = "filename";
 
 #[derive(Clone, Debug)]
 pub(super) struct FolderColumns {
     /// Each name, with a value for each file.
     columns: Vec<(String, Vec<Option<String>>)>,
     files: usize,
+    /// For the column `filename`, if that is wanted.
+    file_names: Option<Vec<String>>,
 }
 
 /// The columns, and each file's values.
@@ -28,7 +32,11 @@ impl FolderColumns {
             (name.clone(), values.collect())
         };
         let names = by_file.iter().flatten().map(|(key, _)| key).unique_by(|key| key.to_ascii_lowercase());
-        Self { columns: names.map(column).collect(), files: by_file.len() }
+        Self { columns: names.map(column).collect(), files: by_file.len(), file_names: None }
+    }
+
+    pub(super) fn with_file_names(self, file_names: Option<Vec<String>>) -> Self {
+        Self { file_names, ..self }
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
@@ -47,6 +55,18 @@ impl FolderColumns {
                 values.push(ScalarValue::Utf8(text.clone()).cast_to(&of)?);
             }
             fields.push(Field::new(name, of, true).into());
+        }
+        if let Some(names) = &self.file_names {
+            if stored.iter().chain(&fields).any(|field: &FieldRef| field.name().eq_ignore_ascii_case(FILE_NAME)) {
+                return plan_err!(
+                    "the files have a column named {FILE_NAME}, so the option {FILE_NAME} cannot add one"
+                );
+            }
+            by_file
+                .iter_mut()
+                .zip(names)
+                .for_each(|(values, name)| values.push(ScalarValue::Utf8View(Some(name.clone()))));
+            fields.push(Field::new(FILE_NAME, DataType::Utf8View, true).into());
         }
         Ok((fields, by_file))
     }

@@ -1,16 +1,23 @@
 //! Parquet, CSV and JSON files as tables.
 
+mod column;
 mod csv;
+mod delivery;
+mod guess;
 mod hive;
 mod json;
 mod naming;
 mod options;
 mod parquet;
+mod spellings;
+mod standard_input;
 mod table;
 mod table_folders;
 mod text;
 mod values;
+mod widening;
 
+use futures::future::OptionFuture;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
@@ -26,6 +33,7 @@ pub(crate) use self::naming::ParquetFilesExec;
 pub(crate) use self::options::FileOptions;
 use self::options::Format;
 pub(crate) use self::parquet::ParquetFiles;
+pub(crate) use self::standard_input::StandardInput;
 pub(crate) use self::table::TextTable;
 use self::table_folders::check_not_in_table;
 use self::text::TextFile;
@@ -34,22 +42,36 @@ use crate::storage::{CONCURRENT_REQUESTS, Found, Object, Storage, absolute_locat
 
 const PARQUET_MAGIC: &[u8] = b"PAR1";
 
-/// `path` is a file, a folder or a glob.
+/// `path` is a file, a folder, a glob or standard input.
 pub(crate) async fn open(state: &SessionState, path: &str, options: FileOptions) -> Result<Arc<dyn TableProvider>> {
-    let (found, format) = find(files_at(state, path).await?, path, &options).await?;
+    let input = state.config().get_extension::<StandardInput>().filter(|_| is_standard_input(path));
+    let place = OptionFuture::from(input.as_deref().map(StandardInput::path)).await.transpose()?;
+    let (found, format) = find(files_at(state, place.as_deref().unwrap_or(path)).await?, path, &options).await?;
     options.check_for(format)?;
+    let names = found
+        .files
+        .iter()
+        .map(|(file, _)| if place.is_some() { "standard input".into() } else { file.location() })
+        .collect_vec();
+    let folders = FolderColumns::of(&found).with_file_names(options.filename.then(|| names.clone()));
     if format == Format::Parquet {
-        return Ok(Arc::new(ParquetFiles::open(state, path, found).await?));
+        return Ok(Arc::new(ParquetFiles::open(state, path, found, folders).await?));
     }
-    let folders = FolderColumns::of(&found);
-    let text_file = |(object, _): (Object, _)| TextFile::new(kind_of(&object).1, object, &options);
-    let files = found.files.into_iter().map(text_file).collect();
+    let text_file = |((object, _), name): ((Object, _), _)| TextFile::new(kind_of(&object).1, object, name, &options);
+    let files = found.files.into_iter().zip(names).map(text_file).collect();
     Ok(Arc::new(TextTable::open(files, folders, format, options).await?))
+}
+
+pub(crate) fn is_standard_input(path: &str) -> bool {
+    standard_input::PATHS.contains(&path)
 }
 
 pub(crate) async fn open_parquet(state: &SessionState, path: &str) -> Result<Arc<dyn TableProvider>> {
     match find(files_at(state, path).await?, path, &FileOptions::default()).await? {
-        (found, Format::Parquet) => Ok(Arc::new(ParquetFiles::open(state, path, found).await?)),
+        (found, Format::Parquet) => {
+            let folders = FolderColumns::of(&found);
+            Ok(Arc::new(ParquetFiles::open(state, path, found, folders).await?))
+        }
         _ => plan_err!("'{path}' is not Parquet, and other files are read only where serac.file_tables is true"),
     }
 }
@@ -65,7 +87,10 @@ pub(crate) async fn parquet_files_at(storage: &Storage, path: &str) -> Result<Fo
 /// The data files among those at `path`, and the format that they all have.
 async fn find(Found { mut files, folder }: Found, path: &str, options: &FileOptions) -> Result<(Found, Format)> {
     let has_several = files.len() > 1;
-    files.retain(|(_, meta)| meta.size > 0 || !has_several);
+    let has_content = files.iter().any(|(_, meta)| meta.size > 0);
+    files.retain(|(file, meta)| {
+        meta.size > 0 || !has_several || (!has_content && kind_of(file).0.is_some_and(|own| own != Format::Parquet))
+    });
     let formats = files.iter().map(|(file, meta)| format_of(file, meta, options.format)).collect_vec();
     let formats: Vec<_> = stream::iter(formats).buffered(CONCURRENT_REQUESTS).try_collect().await?;
     if let Some(folder) = &folder {

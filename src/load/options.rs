@@ -1,15 +1,46 @@
 //! What may follow a path in `FROM 'path' (name => value, …)`.
 
+use chrono::format::StrftimeItems;
 use std::fmt;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use encoding_rs::Encoding;
 
+use super::spellings::SERIAL;
 use crate::runtime::choose;
 
-const NAMES: [&str; 10] =
-    ["format", "separator", "skip_rows", "header", "encoding", "date_format", "decimal_comma", "null", "trim", "types"];
+const NAMES: [&str; 16] = [
+    "format",
+    "filename",
+    "skip_rows",
+    "encoding",
+    "types",
+    "date_format",
+    "rejects",
+    "separator",
+    "header",
+    "decimal_comma",
+    "null",
+    "trim",
+    "comment",
+    "null_padding",
+    "unit_rows",
+    "skip_footer",
+];
+/// Each format takes so many of the first names.
+const PARQUET_OPTIONS: usize = 2;
+const JSON_OPTIONS: usize = 7;
+/// They are held until the file ends.
+const MOST_FOOTER_ROWS: usize = 1000;
+
+/// What becomes of the rows that cannot be read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Rejected {
+    AreSkipped,
+    /// They are the table, each with its reason.
+    AreShown,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Format {
@@ -23,15 +54,23 @@ pub(crate) enum Format {
 pub(crate) struct FileOptions {
     pub(super) format: Option<Format>,
     pub(super) separator: Option<u8>,
-    pub(super) skip_rows: usize,
+    pub(super) skip_rows: Option<usize>,
+    pub(super) unit_rows: Option<usize>,
+    pub(super) skip_footer: Option<usize>,
+    pub(super) comment: Option<String>,
+    pub(super) null_padding: bool,
+    pub(super) rejects: Option<Rejected>,
+    pub(super) filename: bool,
     pub(super) header: Option<bool>,
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) date_format: Option<String>,
-    pub(super) decimal_comma: bool,
+    pub(super) decimal_comma: Option<bool>,
     /// The text that stands for NULL, as an empty field does.
     pub(super) null: Option<String>,
     pub(super) trim: Option<bool>,
     pub(crate) types: Vec<(String, DataType)>,
+    /// The columns that a file without any is taken to have, if the statement can do with one.
+    pub(crate) columns_if_empty: Option<Vec<String>>,
     given: Vec<&'static str>,
 }
 
@@ -55,18 +94,31 @@ impl FileOptions {
                     _ => return Err(invalid("one ASCII character, or 'tab'")),
                 });
             }
-            "skip_rows" => self.skip_rows = value.parse().map_err(|_| invalid("a number of lines"))?,
+            "skip_rows" => self.skip_rows = Some(value.parse().map_err(|_| invalid("a number of lines"))?),
+            "unit_rows" => self.unit_rows = Some(value.parse().map_err(|_| invalid("a number of rows"))?),
+            "skip_footer" => {
+                let rows = value.parse().ok().filter(|rows| *rows <= MOST_FOOTER_ROWS);
+                self.skip_footer =
+                    Some(rows.ok_or_else(|| invalid(&format!("a number of rows up to {MOST_FOOTER_ROWS}")))?);
+            }
+            "comment" => self.comment = Some(value.into()),
+            "null_padding" => self.null_padding = choose(name, value, &[true, false])?,
+            "filename" => self.filename = choose(name, value, &[true, false])?,
+            "rejects" => {
+                let is_shown = choose(name, value, &["skip", "only"])? == "only";
+                self.rejects = Some(if is_shown { Rejected::AreShown } else { Rejected::AreSkipped });
+            }
             "header" => self.header = Some(choose(name, value, &[true, false])?),
             "encoding" => {
                 let encoding = Encoding::for_label_no_replacement(value.as_bytes());
                 self.encoding = Some(encoding.ok_or_else(|| invalid("a name such as 'windows-1252' or 'utf-16le'"))?);
             }
             "date_format" => {
-                let is_valid = value.contains('%') && chrono::format::StrftimeItems::new(value).parse().is_ok();
+                let is_valid = value == SERIAL || (value.contains('%') && StrftimeItems::new(value).parse().is_ok());
                 self.date_format =
                     Some(is_valid.then(|| value.into()).ok_or_else(|| invalid("a pattern such as '%d/%m/%Y'"))?);
             }
-            "decimal_comma" => self.decimal_comma = choose(name, value, &[true, false])?,
+            "decimal_comma" => self.decimal_comma = Some(choose(name, value, &[true, false])?),
             "trim" => self.trim = Some(choose(name, value, &[true, false])?),
             "null" => self.null = Some(value.into()),
             _ => {}
@@ -80,10 +132,13 @@ impl FileOptions {
 
     pub(super) fn check_for(&self, format: Format) -> Result<()> {
         let known: &[_] = match format {
-            Format::Parquet => &["format"],
-            Format::Json => &["format", "skip_rows", "encoding", "types"],
+            Format::Parquet => &NAMES[..PARQUET_OPTIONS],
+            Format::Json => &NAMES[..JSON_OPTIONS],
             Format::Csv | Format::Tsv => &NAMES,
         };
+        if self.date_format.as_deref() == Some(SERIAL) && !self.types.iter().any(|(_, of)| of.is_temporal()) {
+            return plan_err!("date_format => '{SERIAL}' needs types to say which columns are dates");
+        }
         match self.given.iter().find(|name| !known.contains(name)) {
             Some(name) => plan_err!("the option {name} does not apply to a {format} file"),
             None => Ok(()),

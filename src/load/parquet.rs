@@ -32,16 +32,17 @@ use datafusion::parquet::file::metadata::ParquetMetaData;
 use datafusion::parquet::schema::types::ColumnDescPtr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
 use itertools::Itertools;
 use object_store::ObjectMeta;
 
 use super::hive::FolderColumns;
 use super::naming::ParquetFilesExec;
+use super::widening::widen;
 use crate::parquet::{check_places, has_sound_statistics, unless_corrupt};
 use crate::runtime::{scan_by_plan_scan, unreadable};
-use crate::storage::Found;
+use crate::storage::{CONCURRENT_REQUESTS, Found};
 
 /// Around a `ListingTable` of Parquet files.
 #[derive(Debug)]
@@ -51,8 +52,12 @@ pub(crate) struct ParquetFiles {
 }
 
 impl ParquetFiles {
-    pub(super) async fn open(state: &SessionState, path: &str, found: Found) -> Result<Self> {
-        let (folders, files) = (FolderColumns::of(&found), found.files);
+    pub(super) async fn open(
+        state: &SessionState,
+        path: &str,
+        Found { files, .. }: Found,
+        folders: FolderColumns,
+    ) -> Result<Self> {
         let urls: Vec<_> = files.iter().map(|(file, _)| ListingTableUrl::try_new(file.url()?, None)).try_collect()?;
         let mut settings = state.default_table_options().parquet;
         // In nanoseconds, a date such as 9999-12-31 would wrap around.
@@ -60,21 +65,23 @@ impl ParquetFiles {
         let format = ParquetFormat::new().with_options(settings);
         let options = ListingOptions::new(Arc::new(format)).with_file_extension("");
         let metas = files.iter().map(|(_, meta)| meta.clone()).collect_vec();
-        let inferred = AssertUnwindSafe(options.format.infer_schema(state, &files[0].0.store, &metas)).catch_unwind();
-        let schema = unless_corrupt(inferred.await).map_err(unreadable(path))?;
-        // A column that one file requires may be absent from another.
-        let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-        let schema = Arc::new(Schema::new(fields.collect_vec()));
-        for shared in schema.fields().iter().map(|field| field.name()).filter(|name| folders.has(name)) {
-            for meta in &metas {
-                let own = options.format.infer_schema(state, &files[0].0.store, std::slice::from_ref(meta)).await?;
-                if own.column_with_name(shared).is_none() {
-                    return plan_err!(
-                        "some files at '{path}' have the column \"{shared}\", and others only a folder of that name; read them apart"
-                    );
-                }
-            }
+        let infer = |meta| {
+            AssertUnwindSafe(options.format.infer_schema(state, &files[0].0.store, std::slice::from_ref(meta)))
+                .catch_unwind()
+        };
+        let schemas: Vec<_> =
+            stream::iter(metas.iter().map(infer).collect_vec()).buffered(CONCURRENT_REQUESTS).collect().await;
+        let schemas: Vec<_> = schemas.into_iter().map(unless_corrupt).try_collect().map_err(unreadable(path))?;
+        let mut fields = vec![];
+        schemas.iter().try_for_each(|own| widen(&mut fields, own.fields()))?;
+        let is_partly_in_folders =
+            |name: &&String| folders.has(name) && schemas.iter().any(|own| own.column_with_name(name).is_none());
+        if let Some(shared) = fields.iter().map(|field| field.name()).find(is_partly_in_folders) {
+            return plan_err!(
+                "some files at '{path}' have the column \"{shared}\", and others only a folder of that name; read them apart"
+            );
         }
+        let schema = Arc::new(Schema::new(fields));
         let (more, values) = folders.typed(schema.fields(), &[])?;
         if !more.is_empty() {
             let file = |(meta, values)| PartitionedFile::new_from_meta(meta).with_partition_values(values);

@@ -1,10 +1,11 @@
 //! CSV or JSON files as DataFusion sees them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -14,26 +15,33 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use itertools::Itertools;
 
-use super::csv::Rows;
+use super::column::Column;
+use super::csv::{self, Layout};
+use super::delivery::{Delivery, rejects_schema};
 use super::hive::FolderColumns;
 use super::json;
-use super::options::{FileOptions, Format};
+use super::options::{FileOptions, Format, Rejected};
 use super::text::TextFile;
-use super::values::Kind;
 use crate::runtime::{Progress, on_own_thread};
 
 #[derive(Clone, Debug)]
+struct Member {
+    file: TextFile,
+    /// For CSV.
+    layout: Option<Layout>,
+    folder_values: Vec<ScalarValue>,
+}
+
+#[derive(Clone, Debug)]
 pub(crate) struct TextTable {
-    /// Each with the values of its folders.
-    files: Vec<(TextFile, Vec<ScalarValue>)>,
-    format: Format,
+    files: Arc<[Member]>,
     options: FileOptions,
     /// The files' own columns.
-    stored: SchemaRef,
+    columns: Vec<Column>,
     /// Those, and then the folders'.
     schema: SchemaRef,
-    /// For each CSV column.
-    kinds: Vec<Option<Kind>>,
+    /// What was found out with the types. Each scan says it.
+    notes: Vec<String>,
 }
 
 impl TextTable {
@@ -45,10 +53,16 @@ impl TextTable {
         options: FileOptions,
     ) -> Result<Self> {
         let infer = move || {
-            let (fields, kinds): (Vec<_>, _) = match format {
-                Format::Json => (json::infer(&files, &options)?, vec![]),
-                _ => super::csv::infer(&files, format, &options)?.into_iter().unzip(),
+            let mut notes = vec![];
+            let (mut columns, layouts) = match format {
+                Format::Json => (json::infer(&files, &options, &mut notes)?, vec![]),
+                _ => csv::infer(&files, format, &options, &mut notes)?,
             };
+            if columns.is_empty() {
+                columns = columns_of_empty(&files[0], &folders, &options)?;
+                notes.push(format!("{} is empty", files[0].name));
+            }
+            let mut fields: Vec<FieldRef> = columns.iter().map(|column| column.field.clone().into()).collect();
             let is_unknown = |name: &str| {
                 !folders.has(name) && fields.iter().all(|field| field.name().to_lowercase() != name.to_lowercase())
             };
@@ -56,13 +70,32 @@ impl TextTable {
                 let known = fields.iter().map(|field| field.name()).join(", ");
                 return plan_err!("types names the column \"{name}\", but the file's columns are {known}");
             }
-            let stored = Arc::new(Schema::new(fields));
-            let (more, values) = folders.typed(stored.fields(), &options.types)?;
-            let schema = Arc::new(Schema::new([&stored.fields()[..], &more].concat()));
-            Ok(Self { files: files.into_iter().zip(values).collect(), format, options, stored, schema, kinds })
+            let (more, values) = folders.typed(&fields, &options.types)?;
+            fields.extend(more);
+            let schema = if options.rejects == Some(Rejected::AreShown) {
+                rejects_schema()
+            } else {
+                Arc::new(Schema::new(fields))
+            };
+            let mut layouts = layouts.into_iter();
+            let member = |(file, folder_values)| Member { file, layout: layouts.next(), folder_values };
+            Ok(Self { files: files.into_iter().zip(values).map(member).collect(), options, columns, schema, notes })
         };
         on_own_thread(infer).await
     }
+}
+
+/// A failed export leaves an empty file too, so it passes for no rows only where that can take none away.
+fn columns_of_empty(file: &TextFile, folders: &FolderColumns, options: &FileOptions) -> Result<Vec<Column>> {
+    if options.types.is_empty() && options.columns_if_empty.is_none() {
+        return Err(file.error_in_line(
+            1,
+            "the file is empty; to read it as no rows, name its columns with (types => 'id BIGINT, …')",
+        ));
+    }
+    let wanted = options.columns_if_empty.iter().flatten().map(|name| (name.clone(), DataType::Null));
+    let all = options.types.iter().cloned().chain(wanted).unique_by(|(name, _)| name.to_lowercase());
+    Ok(all.filter(|(name, _)| !folders.has(name)).map(|(name, of)| Column::plain(Field::new(name, of, true))).collect())
 }
 
 #[async_trait]
@@ -84,9 +117,16 @@ impl TableProvider for TextTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let projection = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let schema = Arc::new(self.schema.project(&projection)?);
-        let parts = self.files.chunks(self.files.len().div_ceil(session.config().target_partitions())).map(|files| {
-            let table = Self { files: files.into(), ..self.clone() };
-            Arc::new(Part { table, projection: projection.clone(), schema: Arc::clone(&schema) }) as _
+        let (table, per_part) =
+            (Arc::new(self.clone()), self.files.len().div_ceil(session.config().target_partitions()));
+        let parts = (0..self.files.len()).step_by(per_part).map(|first| {
+            let files = first..self.files.len().min(first + per_part);
+            Arc::new(Part {
+                table: Arc::clone(&table),
+                files,
+                projection: projection.clone(),
+                schema: Arc::clone(&schema),
+            }) as _
         });
         Ok(Arc::new(StreamingTableExec::try_new(Arc::clone(&schema), parts.collect(), None, [], false, limit)?))
     }
@@ -94,39 +134,43 @@ impl TableProvider for TextTable {
 
 #[derive(Clone, Debug)]
 struct Part {
-    table: TextTable,
+    table: Arc<TextTable>,
+    files: Range<usize>,
     projection: Vec<usize>,
     schema: SchemaRef,
 }
 
 impl Part {
-    /// `send` says whether to go on.
-    fn read(&self, file: &TextFile, batch_size: usize, send: &dyn Fn(RecordBatch) -> bool) -> Result<()> {
-        let TextTable { format, options, stored, kinds, .. } = &self.table;
-        let projection = self.projection.iter().copied().filter(|index| *index < stored.fields().len()).collect_vec();
-        let schema = Arc::new(stored.project(&projection)?);
-        if *format == Format::Json {
-            return json::read(file, &schema, batch_size, send);
-        }
-        let mut rows = Rows::open(file, *format, options)?;
-        let places = rows.places_of(&stored.fields().iter().map(|field| field.name().clone()).collect_vec())?;
-        let columns = projection.iter().map(|index| (places[*index], kinds[*index])).collect_vec();
-        let mut records = vec![csv::StringRecord::new(); batch_size];
-        while rows.next_batch(&mut records, &schema, &columns)?.is_some_and(send) {}
-        Ok(())
-    }
-
-    fn with_folders(&self, batch: RecordBatch, values: &[ScalarValue]) -> Result<RecordBatch> {
-        let (_, stored, rows) = batch.into_parts();
-        let (mut stored, width) = (stored.into_iter(), self.table.stored.fields().len());
-        let column = |index: &usize| {
-            index.checked_sub(width).map_or_else(|| stored.next().map(Ok), |at| Some(values[at].to_array_of_size(rows)))
+    /// Gives notes on what it has left out. `send` says whether to go on.
+    fn read(
+        &self,
+        member: &Member,
+        batch_size: usize,
+        send: &dyn Fn(Result<RecordBatch>) -> bool,
+    ) -> Result<Vec<String>> {
+        let TextTable { options, columns, .. } = &*self.table;
+        // Whether a row is rejected must not depend on the columns that a query asks for.
+        let is_read = |index: &usize| options.rejects.is_some() || self.projection.contains(index);
+        let read = (0..columns.len()).filter(is_read).collect_vec();
+        let project = |batch: RecordBatch| {
+            let column = |index: &usize| match read.binary_search(index) {
+                _ if options.rejects == Some(Rejected::AreShown) => Ok(Arc::clone(batch.column(*index))),
+                Ok(at) => Ok(Arc::clone(batch.column(at))),
+                Err(_) => member.folder_values[index - columns.len()].to_array_of_size(batch.num_rows()),
+            };
+            let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            Ok(RecordBatch::try_new_with_options(
+                Arc::clone(&self.schema),
+                self.projection.iter().map(column).try_collect()?,
+                &rows,
+            )?)
         };
-        let (columns, options) = (
-            self.projection.iter().filter_map(column).try_collect()?,
-            RecordBatchOptions::new().with_row_count(Some(rows)),
-        );
-        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?)
+        let (send, columns) = (|batch| send(project(batch)), read.iter().map(|index| &columns[*index]).collect_vec());
+        let delivery = Delivery::new(&member.file, options.rejects, &send);
+        match &member.layout {
+            Some(layout) => csv::read(&member.file, layout, &columns, options, batch_size, delivery),
+            None => json::read(&member.file, &columns, options, batch_size, delivery),
+        }
     }
 }
 
@@ -139,14 +183,16 @@ impl PartitionStream for Part {
         let mut stream = RecordBatchReceiverStreamBuilder::new(Arc::clone(&self.schema), 2);
         let (part, batches, progress) = (self.clone(), stream.tx(), Progress::of(&context));
         stream.spawn(on_own_thread(move || {
-            let send = |batch: RecordBatch, values: &[ScalarValue]| {
-                progress.update(|report| report.rows_read += batch.num_rows() as u64);
-                batches.blocking_send(part.with_folders(batch, values)).is_ok()
+            let send = |batch: Result<RecordBatch>| {
+                progress.update(|report| report.rows_read += batch.as_ref().map_or(0, RecordBatch::num_rows) as u64);
+                batches.blocking_send(batch).is_ok()
             };
-            let mut files = part.table.files.iter().take_while(|_| !batches.is_closed());
-            files.try_for_each(|(file, values)| {
-                part.read(file, context.session_config().batch_size(), &|batch| send(batch, values))
-            })
+            let note = |note: &String| Progress::note(&context, note.clone());
+            part.table.notes.iter().filter(|_| part.files.start == 0).for_each(note);
+            for member in part.table.files[part.files.clone()].iter().take_while(|_| !batches.is_closed()) {
+                part.read(member, context.session_config().batch_size(), &send)?.iter().for_each(note);
+            }
+            Ok(())
         }));
         stream.build()
     }

@@ -18,18 +18,21 @@ use crate::storage::Object;
 
 pub(super) const NOT_UTF8: &str = "the text is not UTF-8; give its encoding, as in (encoding => 'windows-1252')";
 
+const LONGEST_QUOTE: usize = 60;
+
 #[derive(Clone, Debug)]
 pub(super) struct TextFile {
     object: Object,
+    pub(super) name: String,
     compression: FileCompressionType,
     encoding: Option<&'static Encoding>,
-    pub(super) skipped_lines: usize,
+    skipped_lines: usize,
 }
 
 impl TextFile {
-    pub(super) fn new(compression: FileCompressionType, object: Object, options: &FileOptions) -> Self {
+    pub(super) fn new(compression: FileCompressionType, object: Object, name: String, options: &FileOptions) -> Self {
         let encoding = options.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
-        Self { object, compression, encoding, skipped_lines: options.skip_rows }
+        Self { object, name, compression, encoding, skipped_lines: options.skip_rows.unwrap_or(0) }
     }
 
     /// What follows the skipped lines. Bytes that should be UTF-8 and are not come as they are.
@@ -50,27 +53,30 @@ impl TextFile {
     }
 
     pub(super) fn unreadable<E: Into<DataFusionError>>(&self) -> impl Fn(E) -> DataFusionError {
-        move |error| unreadable(&self.object.location())(error)
+        move |error| unreadable(&self.name)(error)
     }
 
     /// `line` counts from 1, after the skipped lines.
-    pub(super) fn error_in_line(&self, line: usize, problem: &str) -> DataFusionError {
-        exec_datafusion_err!("{}, line {}: {problem}", self.object.location(), line.saturating_add(self.skipped_lines))
+    pub(super) fn line(&self, line: usize) -> usize {
+        line.saturating_add(self.skipped_lines)
     }
 
-    /// The line in which the first text after `offset` stands.
-    pub(super) fn line_at(&self, offset: u64) -> Result<usize> {
-        let (mut line, mut last) = (1, 0);
-        for (byte, at) in self.open()?.bytes().zip(0..) {
-            match byte? {
-                b'\n' if last == b'\r' => last = b'\n',
-                end @ (b'\r' | b'\n') => (line, last) = (line + 1, end),
-                _ if at >= offset => break,
-                other => last = other,
-            }
-        }
-        Ok(line)
+    pub(super) fn place(&self, line: usize) -> String {
+        format!("{}, line {}", self.name, self.line(line))
     }
+
+    pub(super) fn error_in_line(&self, line: usize, problem: &str) -> DataFusionError {
+        exec_datafusion_err!("{}: {problem}", self.place(line))
+    }
+}
+
+/// For a message.
+pub(super) fn quoted(value: &str) -> String {
+    format!("'{}'", value.chars().take(LONGEST_QUOTE).collect::<String>())
+}
+
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 struct Download {

@@ -1,11 +1,8 @@
-//! What a CSV value plainly is. Anything in doubt is text.
+//! What a value in its standard form plainly is. Anything in doubt is text.
 
-use std::borrow::Cow;
-
-use chrono::{DateTime, NaiveDate, NaiveDateTime};
+use chrono::NaiveDate;
 use datafusion::arrow::datatypes::DataType;
 
-use super::options::FileOptions;
 use crate::iceberg::Type;
 
 /// A double keeps every integer of this many digits, and is printed with at most so many.
@@ -16,6 +13,7 @@ const MICRO_DIGITS: usize = 6;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
     Null,
+    Boolean,
     SmallInteger,
     Integer,
     Fraction,
@@ -26,13 +24,21 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    /// `value` is [`in_standard_form`].
     pub(super) fn of(value: &str) -> Self {
-        if value.is_empty() {
-            Self::Null
-        } else {
-            number_kind(value).or_else(|| time_kind(value)).unwrap_or(Self::Text)
-        }
+        number_kind(value).or_else(|| time_kind(value)).unwrap_or(match value {
+            "" => Self::Null,
+            "NaN" | "nan" | "inf" | "-inf" | "Inf" | "-Inf" | "Infinity" | "-Infinity" => Self::Fraction,
+            _ if value.eq_ignore_ascii_case("true") || value.eq_ignore_ascii_case("false") => Self::Boolean,
+            _ => Self::Text,
+        })
+    }
+
+    pub(super) fn is_number(self) -> bool {
+        matches!(self, Self::SmallInteger | Self::Integer | Self::Fraction)
+    }
+
+    pub(super) fn is_time(self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp | Self::ZonedTimestamp)
     }
 
     /// The kind of a column that has values of both.
@@ -62,6 +68,7 @@ impl Kind {
         match self {
             Self::SmallInteger | Self::Integer => DataType::Int64,
             Self::Fraction => DataType::Float64,
+            Self::Boolean => DataType::Boolean,
             Self::Date => DataType::Date32,
             Self::Timestamp | Self::ZonedTimestamp => {
                 Type::Timestamp { nanos: false, zoned: self == Self::ZonedTimestamp }.to_arrow()
@@ -69,37 +76,6 @@ impl Kind {
             Self::Null | Self::Text => DataType::Utf8View,
         }
     }
-}
-
-/// A number with a decimal point, or an ISO date, if the options say how to read it as one.
-/// NULL is empty. `None` if the options rule out what the value looks like.
-pub(super) fn in_standard_form<'a>(value: &'a str, options: &FileOptions) -> Option<Cow<'a, str>> {
-    let value = value.trim();
-    if options.null.as_deref() == Some(value) {
-        return Some("".into());
-    }
-    if let Some(format) = &options.date_format {
-        let zoned = DateTime::parse_from_str(value, format).map(|time| time.to_rfc3339());
-        let time = || NaiveDateTime::parse_from_str(value, format).map(|time| time.to_string());
-        let date = || NaiveDate::parse_from_str(value, format).map(|date| date.to_string());
-        if let Ok(standard) = zoned.or_else(|_| time()).or_else(|_| date()) {
-            return Some(standard.into());
-        }
-    }
-    if value.len() == "2000-01-31 08:30".len() && value.as_bytes()[13] == b':' {
-        // Arrow wants the seconds.
-        return Some(format!("{value}:00").into());
-    }
-    if options.decimal_comma && value.contains([',', '.']) && time_kind(value).is_none() {
-        // A point then groups thousands.
-        let (whole, fraction) = value.split_once(',').map_or((value, None), |(whole, rest)| (whole, Some(rest)));
-        let mut groups = whole.trim_start_matches('-').split('.');
-        let is_grouped =
-            !whole.contains('.') || ((1..=3).contains(&groups.next()?.len()) && groups.all(|group| group.len() == 3));
-        let fraction = fraction.map(|digits| format!(".{digits}")).unwrap_or_default();
-        return is_grouped.then(|| (whole.replace('.', "") + &fraction).into());
-    }
-    Some(value.into())
 }
 
 /// A leading zero or plus marks a code, and `12E3` may be one.

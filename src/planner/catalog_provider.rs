@@ -1,6 +1,8 @@
 //! A catalog of Iceberg tables as DataFusion sees it.
 
-use std::collections::HashMap;
+use datafusion::logical_expr::LogicalPlan;
+use futures::future::OptionFuture;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
@@ -21,8 +23,11 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::create_table::create_table;
+use super::stored_views::{OpenedTables, ViewReader};
+use crate::catalog::TableName;
 use crate::catalog::{CatalogBackend, table_at};
-use crate::iceberg::{Field, TableDefinition, TableVersion, Type};
+use crate::iceberg::ViewMetadata;
+use crate::iceberg::{Field, TableDefinition, Type};
 use crate::runtime::{ErrorKind, block_on};
 use crate::scan::{IcebergProvider, MetadataKind, MetadataTable};
 use crate::storage::Storage;
@@ -33,11 +38,12 @@ pub(crate) struct IcebergCatalog {
     pub(crate) catalog: Arc<dyn CatalogBackend>,
     runtime: Arc<RuntimeEnv>,
     /// Those that have been seen to exist.
-    namespaces: Arc<Mutex<HashMap<String, Arc<HeldTables>>>>,
+    namespaces: Arc<Mutex<HashMap<String, Arc<InSession>>>>,
     /// In the copy that one statement of a transaction is planned with.
     transaction: Option<Arc<TransactionState>>,
     pub(super) opened: Weak<OpenedTables>,
     pub(super) folder: Option<Arc<OwnedFolder>>,
+    reader: ViewReader,
 }
 
 /// It is deleted when it is dropped.
@@ -51,18 +57,23 @@ impl Drop for OwnedFolder {
     }
 }
 
-/// The views and external tables of a namespace that last as long as the session.
-type HeldTables = Mutex<HashMap<String, Arc<dyn TableProvider>>>;
-
-/// The stored tables that the planning of one statement has opened, by their homes' identities.
-pub(crate) type OpenedTables = Mutex<HashMap<String, Arc<TableVersion>>>;
+/// What a session has of a namespace beside what is stored.
+#[derive(Debug, Default)]
+struct InSession {
+    /// External tables, and the views of plain `ctx.sql`, which last as long as the session.
+    held: Mutex<HashMap<String, Arc<dyn TableProvider>>>,
+    /// The stored views as they were last listed.
+    listed_views: Mutex<Vec<String>>,
+    created_views: Mutex<HashSet<String>>,
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct IcebergNamespace {
     pub(crate) catalog: Arc<dyn CatalogBackend>,
     pub(crate) name: String,
     runtime: Arc<RuntimeEnv>,
-    temporary: Arc<HeldTables>,
+    in_session: Arc<InSession>,
+    reader: ViewReader,
     transaction: Option<Arc<TransactionState>>,
     opened: Weak<OpenedTables>,
 }
@@ -73,8 +84,17 @@ fn or_nothing(names: Result<Vec<String>>) -> Vec<String> {
 }
 
 impl IcebergCatalog {
-    pub(crate) fn new(catalog: Arc<dyn CatalogBackend>, runtime: Arc<RuntimeEnv>) -> Self {
-        Self { catalog, runtime, namespaces: Arc::default(), transaction: None, opened: Weak::new(), folder: None }
+    pub(super) fn new(name: &str, catalog: Arc<dyn CatalogBackend>, context: &SessionContext) -> Self {
+        let (runtime, reader) = (context.runtime_env(), ViewReader::new(name, context));
+        Self {
+            catalog,
+            runtime,
+            namespaces: Arc::default(),
+            transaction: None,
+            opened: Weak::new(),
+            folder: None,
+            reader,
+        }
     }
 
     pub(super) fn owning(self, folder: PathBuf) -> Self {
@@ -83,8 +103,8 @@ impl IcebergCatalog {
 
     /// One that is known to exist.
     pub(super) fn namespace(&self, name: &str) -> IcebergNamespace {
-        let temporary = Arc::clone(self.namespaces.lock().entry(name.into()).or_default());
-        IcebergNamespace { temporary, ..self.unchecked_namespace(name) }
+        let in_session = Arc::clone(self.namespaces.lock().entry(name.into()).or_default());
+        IcebergNamespace { in_session, ..self.unchecked_namespace(name) }
     }
 
     fn unchecked_namespace(&self, name: &str) -> IcebergNamespace {
@@ -92,7 +112,8 @@ impl IcebergCatalog {
             catalog: Arc::clone(&self.catalog),
             name: name.into(),
             runtime: Arc::clone(&self.runtime),
-            temporary: Arc::default(),
+            in_session: Arc::default(),
+            reader: self.reader.clone(),
             transaction: self.transaction.clone(),
             opened: self.opened.clone(),
         }
@@ -140,8 +161,10 @@ impl CatalogProvider for IcebergCatalog {
     fn deregister_schema(&self, name: &str, _cascade: bool) -> Result<Option<Arc<dyn SchemaProvider>>> {
         let Some(schema) = self.schema(name) else { return Ok(None) };
         // A listing that fails must not pass for an empty one.
-        if let Some(table) = block_on(self.catalog.tables(name))?.into_iter().chain(schema.table_names()).next() {
-            return plan_err!("schema \"{name}\" cannot be dropped: it holds \"{table}\"; drop its tables first");
+        if let Some((table, _)) = block_on(self.namespace(name).listing())?.first() {
+            return plan_err!(
+                "schema \"{name}\" cannot be dropped: it holds \"{table}\"; drop its tables first, or write CASCADE"
+            );
         }
         block_on(self.catalog.drop_namespace(name))?;
         self.namespaces.lock().remove(name);
@@ -151,11 +174,11 @@ impl CatalogProvider for IcebergCatalog {
 
 impl IcebergNamespace {
     pub(crate) fn is_temporary(&self, name: &str) -> bool {
-        self.temporary.lock().contains_key(name)
+        self.in_session.held.lock().contains_key(name)
     }
 
     pub(super) fn hold(&self, name: String, table: Arc<dyn TableProvider>) -> Option<Arc<dyn TableProvider>> {
-        self.temporary.lock().insert(name, table)
+        self.in_session.held.lock().insert(name, table)
     }
 
     fn find<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Arc<dyn TableProvider>>>> {
@@ -168,7 +191,7 @@ impl IcebergNamespace {
     }
 
     async fn open(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let temporary = self.temporary.lock().get(name).cloned();
+        let temporary = self.in_session.held.lock().get(name).cloned();
         if let Some(table) = temporary {
             // An external table's columns may have changed since it was declared.
             let Some(external) = table.downcast_ref::<IcebergProvider>() else { return Ok(Some(table)) };
@@ -180,6 +203,7 @@ impl IcebergNamespace {
         }
         let Ok(home) = self.catalog.home(&self.name, name) else { return Ok(None) };
         let opened = self.opened.upgrade().unwrap_or_default();
+        let opened = &opened.tables;
         let known = opened.lock().get(&home.identity()).cloned();
         let found = if known.is_some() { Ok(known) } else { home.find(None).await };
         opened.lock().extend(found.iter().flatten().map(|table| (home.identity(), Arc::clone(table))));
@@ -188,7 +212,40 @@ impl IcebergNamespace {
             let owner = self.find(owner).await?.and_then(|table| table.downcast_ref::<IcebergProvider>().cloned());
             return Ok(owner.map(|owner| Arc::new(MetadataTable::new(owner, kind)) as _));
         }
-        found?.map(|table| Ok(Arc::new(IcebergProvider::new(name, home, table)?) as _)).transpose()
+        match (found, self.catalog.views()) {
+            (Ok(Some(table)), _) => Ok(Some(Arc::new(IcebergProvider::new(name, home, table)?))),
+            (Ok(None), Some(views)) => self.reader.open(&self.opened, views, &TableName::new(&self.name, name)).await,
+            (missing, _) => missing.map(|_| None),
+        }
+    }
+
+    /// The rows that a view of this name would have.
+    pub(crate) async fn try_view(&self, state: &SessionState, name: &str, view: ViewMetadata) -> Result<LogicalPlan> {
+        self.reader.try_out(state, &TableName::new(&self.name, name), view).await
+    }
+
+    pub(crate) fn note_created_view(&self, name: &str) {
+        self.in_session.created_views.lock().insert(name.into());
+    }
+
+    pub(crate) fn has_created_view(&self, name: &str) -> bool {
+        self.in_session.created_views.lock().contains(name)
+    }
+
+    /// Each with its type. Unlike DataFusion's hooks, it fails if the catalog does.
+    pub(crate) async fn listing(&self) -> Result<Vec<(String, TableType)>> {
+        let views = OptionFuture::from(self.catalog.views().map(|views| views.view_names(&self.name)));
+        let (tables, views) = futures::join!(self.catalog.tables(&self.name), views);
+        let views = views.transpose().or_else(|error| match ErrorKind::of(&error) {
+            ErrorKind::Denied | ErrorKind::Unsupported => Ok(None),
+            _ => Err(error),
+        })?;
+        let (tables, views) = (tables?, views.unwrap_or_default());
+        self.in_session.listed_views.lock().clone_from(&views);
+        let held = self.in_session.held.lock().iter().map(|(name, own)| (name.clone(), own.table_type())).collect_vec();
+        let stored = tables.into_iter().map(|name| (name, TableType::Base));
+        let all = held.into_iter().chain(stored).chain(views.into_iter().map(|name| (name, TableType::View)));
+        Ok(all.unique_by(|(name, _)| name.clone()).sorted_by(|a, b| a.0.cmp(&b.0)).collect())
     }
 
     /// Stores a memory table, which is what DataFusion's own CREATE TABLE hands over.
@@ -224,8 +281,7 @@ impl IcebergNamespace {
 #[async_trait]
 impl SchemaProvider for IcebergNamespace {
     fn table_names(&self) -> Vec<String> {
-        let stored = or_nothing(block_on(self.catalog.tables(&self.name)));
-        stored.into_iter().chain(self.temporary.lock().keys().cloned()).sorted().dedup().collect()
+        or_nothing(block_on(self.listing()).map(|all| all.into_iter().map(|(name, _)| name).collect()))
     }
 
     fn table<'a: 'f, 'b: 'f, 'f>(&'a self, name: &'b str) -> BoxFuture<'f, Result<Option<Arc<dyn TableProvider>>>> {
@@ -234,7 +290,9 @@ impl SchemaProvider for IcebergNamespace {
 
     /// Asked only of listed tables, so it opens none.
     async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
-        Ok(Some(self.temporary.lock().get(name).map_or(TableType::Base, |table| table.table_type())))
+        let is_view = self.in_session.listed_views.lock().iter().any(|own| own == name);
+        let held = self.in_session.held.lock().get(name).map(|table| table.table_type());
+        Ok(held.or(Some(if is_view { TableType::View } else { TableType::Base })))
     }
 
     fn register_table(&self, name: String, table: Arc<dyn TableProvider>) -> Result<Option<Arc<dyn TableProvider>>> {
@@ -248,14 +306,16 @@ impl SchemaProvider for IcebergNamespace {
     }
 
     fn deregister_table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        if let Some(table) = self.temporary.lock().remove(name) {
+        if let Some(table) = self.in_session.held.lock().remove(name) {
             return Ok(Some(table));
         }
         // DataFusion calls this before it replaces anything, and before it knows that it can.
         match block_on(self.table(name))? {
-            Some(table) if table.is::<IcebergProvider>() => {
+            Some(table) if !table.is::<MetadataTable>() => {
+                let kind = if table.is::<IcebergProvider>() { "table" } else { "view" };
+                let word = kind.to_uppercase();
                 let refusal = format!(
-                    "\"{name}\" is a stored table, which only DROP TABLE and CREATE OR REPLACE TABLE through serac_sql remove"
+                    "\"{name}\" is a stored {kind}, which only DROP {word} and CREATE OR REPLACE {word} through serac_sql remove"
                 );
                 // Its DROP TABLE shows no error of ours.
                 log::warn!("{refusal}");

@@ -1,5 +1,7 @@
 //! Attaching catalogs, and creating, dropping and renaming tables.
 
+use datafusion::logical_expr::TableType;
+use futures::future::OptionFuture;
 use std::sync::Arc;
 
 use datafusion::common::{DFSchema, Result, TableReference, plan_err};
@@ -11,8 +13,10 @@ use futures::future::BoxFuture;
 use super::catalog_provider::{IcebergCatalog, IcebergNamespace, stored_in};
 use super::create_table::{NewTable, create_table};
 use super::lookup::iceberg_table;
+use crate::catalog::TableName;
 use crate::catalog::{CatalogBackend, DirectoryCatalog, connect};
 use crate::iceberg::{MAIN_BRANCH, TableDefinition};
+use crate::runtime::TEMPORARY_CATALOG;
 use crate::runtime::{CommitConflict, ErrorKind, SeracOptions};
 use crate::scan::MetadataTable;
 use crate::storage::{Properties, Storage};
@@ -33,11 +37,22 @@ pub(crate) async fn drop_table(
     if matches!(&table, Ok(Some(table)) if table.is::<MetadataTable>()) {
         return plan_err!("{name} shows another table's metadata, so it cannot be dropped");
     }
+    let is_temporary = name.catalog() == Some(TEMPORARY_CATALOG);
+    match (&table, stored_in(schema.as_ref(), name.table())) {
+        (Ok(Some(_)), None) if is_temporary => return schema.deregister_table(name.table()).map(drop),
+        (Ok(Some(view)), Some(_)) if view.table_type() == TableType::View => {
+            return plan_err!("{name} is a view; write DROP VIEW");
+        }
+        _ => {}
+    }
     // A table that cannot be opened exists too.
     match (stored_in(schema.as_ref(), name.table()), !matches!(table, Ok(None))) {
         (Some(namespace), true) => {
             refuse_in_transaction(state.config_options(), "a table cannot be dropped")?;
-            namespace.catalog.drop_table(&namespace.name, name.table(), &name.to_quoted_string(), purge).await
+            namespace
+                .catalog
+                .drop_table(&namespace.name, name.table(), &name.to_quoted_string(), purge || is_temporary)
+                .await
         }
         (None, true) if purge => {
             plan_err!("{name} is a view or an external table, whose files Serac does not delete; drop it without PURGE")
@@ -99,7 +114,7 @@ pub(crate) async fn attach_catalog(context: &SessionContext, name: &str, propert
 }
 
 pub(crate) fn attach(context: &SessionContext, name: &str, catalog: Arc<dyn CatalogBackend>) {
-    context.register_catalog(name, Arc::new(IcebergCatalog::new(catalog, context.runtime_env())));
+    context.register_catalog(name, Arc::new(IcebergCatalog::new(name, catalog, context)));
 }
 
 /// What `CREATE TABLE` says, apart from its rows.
@@ -133,7 +148,13 @@ impl Creation {
             None => return plan_err!("{name} would not be in an Iceberg catalog; attach a warehouse first"),
         };
         let home = namespace.catalog.home(&namespace.name, name.table())?;
-        let replaced = home.find(None).await?;
+        let own_name = TableName::new(&namespace.name, name.table());
+        let view = OptionFuture::from(namespace.catalog.views().map(|views| views.find_view(&own_name)));
+        let (replaced, view) = futures::join!(home.find(None), view);
+        let replaced = replaced?;
+        if replaced.is_none() && view.transpose()?.flatten().is_some() {
+            return taken(format!("{name} already exists, as a view"));
+        }
         if replaced.is_some() && !self.or_replace {
             return taken(format!("table {name} already exists"));
         }

@@ -16,6 +16,7 @@ use super::statement::is_serac_statement;
 use super::tree::Door;
 use super::workarounds::{Simplifier, ignored_clauses, misread};
 use super::{binding, statement};
+use crate::functions::{expansion_of, has_expansion};
 use crate::transaction::SessionTransaction;
 
 /// Runs before every other rule, while a statement still has the shape that SQL gave it.
@@ -38,6 +39,7 @@ pub(super) fn lower_statement(plan: LogicalPlan, config: &ConfigOptions, door: D
 }
 
 fn with_plain_calls(plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+    let plan = super::tree::rewrite_parts(plan, has_expansion, |call| expansion_of(&call).unwrap_or(Ok(call)))?;
     super::ranges::settle_index_types(super::workarounds::without_spellings(plan)?, config)
 }
 

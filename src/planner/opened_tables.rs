@@ -5,12 +5,19 @@ use std::sync::{Arc, Weak};
 use datafusion::catalog::{CatalogProvider, CatalogProviderList};
 use datafusion::execution::SessionState;
 
-use super::catalog_provider::{IcebergCatalog, OpenedTables};
+use super::catalog_provider::IcebergCatalog;
+use super::stored_views::OpenedTables;
 
 /// `state` is the statement's own copy. It remembers the tables for as long as the result is held.
 pub(crate) fn remember_tables(state: &mut SessionState) -> Arc<OpenedTables> {
-    let (opened, catalogs) = (Arc::default(), Arc::clone(state.catalog_list()));
+    // A view is planned with the tables of the statement that names it.
+    if let Some(opened) = state.config().get_extension::<Weak<OpenedTables>>().and_then(|opened| opened.upgrade()) {
+        return opened;
+    }
+    let (opened, catalogs) = (Arc::<OpenedTables>::default(), Arc::clone(state.catalog_list()));
     state.register_catalog_list(Arc::new(Remembering { catalogs, opened: Arc::downgrade(&opened) }));
+    state.config_mut().set_extension(Arc::new(Arc::downgrade(&opened)));
+    opened.state.get_or_init(|| state.clone());
     opened
 }
 

@@ -24,7 +24,7 @@ pub(crate) fn temporary_schema(context: &SessionContext, for_tables: bool) -> Re
     if context.catalog(TEMPORARY_CATALOG).is_none() {
         let folder = std::env::temp_dir().join(format!("serac-{}", Uuid::new_v4()));
         let tables = DirectoryCatalog::new(Storage::of(&context.runtime_env()), &folder.to_string_lossy())?;
-        let catalog = IcebergCatalog::new(Arc::new(tables), context.runtime_env()).owning(folder);
+        let catalog = IcebergCatalog::new(TEMPORARY_CATALOG, Arc::new(tables), context).owning(folder);
         context.register_catalog(TEMPORARY_CATALOG, Arc::new(catalog));
     }
     let catalog = context.catalog(TEMPORARY_CATALOG);

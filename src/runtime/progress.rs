@@ -76,8 +76,10 @@ impl Progress {
     pub(crate) fn note(context: &TaskContext, note: String) {
         let Some(progress) = context.session_config().get_extension::<Self>() else { return log::warn!("{note}") };
         let mut notes = progress.notes.lock();
-        notes.push(note);
-        notes.truncate(MOST_NOTES);
+        // A source may be read twice.
+        if notes.len() < MOST_NOTES && !notes.contains(&note) {
+            notes.push(note);
+        }
     }
 
     /// The session's, or one that nobody watches.

@@ -1,4 +1,4 @@
-//! `t$snapshots`, `t$history`, `t$refs`, `t$manifests` and `t$files`, with Iceberg's columns, and `t$writers`.
+//! `t$snapshots`, `t$files` and the other metadata tables, with Iceberg's columns, and `t$writers`.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -16,7 +16,9 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::provider::IcebergProvider;
-use crate::iceberg::{ColumnMetrics, DataFile, Datum, FieldId, ManifestFile, TableMetadata, TableVersion, Type};
+use crate::iceberg::{
+    ColumnMetrics, Content, DataFile, Datum, FieldId, ManifestEntry, ManifestFile, TableMetadata, TableVersion, Type,
+};
 use crate::runtime::scan_by_plan_scan;
 
 const PARTITION: &str = "partition";
@@ -29,6 +31,9 @@ pub(crate) enum MetadataKind {
     Refs,
     Manifests,
     Files,
+    DataFiles,
+    DeleteFiles,
+    Partitions,
     Writers,
 }
 
@@ -36,8 +41,22 @@ impl MetadataKind {
     /// Splits `t$snapshots` into the table's name and the kind.
     pub(crate) fn split(name: &str) -> Option<(&str, Self)> {
         let (table, kind) = name.rsplit_once('$')?;
-        let kinds = [Self::Snapshots, Self::History, Self::Refs, Self::Manifests, Self::Files, Self::Writers];
-        Some((table, kinds.into_iter().find(|known| format!("{known:?}").eq_ignore_ascii_case(kind))?))
+        Some((table, Self::named(kind)?))
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Some(match name.to_ascii_lowercase().as_str() {
+            "snapshots" => Self::Snapshots,
+            "history" => Self::History,
+            "refs" => Self::Refs,
+            "manifests" => Self::Manifests,
+            "files" => Self::Files,
+            "data_files" => Self::DataFiles,
+            "delete_files" => Self::DeleteFiles,
+            "partitions" => Self::Partitions,
+            "writers" => Self::Writers,
+            _ => return None,
+        })
     }
 }
 
@@ -91,12 +110,19 @@ impl MetadataTable {
                 table.manifests().await?.iter().map(|manifest| manifest_row(metadata, manifest)).try_collect()?
             }
             MetadataKind::Writers => metadata.writer_versions()?.iter().map(|writer| json!(writer)).collect(),
-            MetadataKind::Files => vec![],
+            MetadataKind::Files | MetadataKind::DataFiles | MetadataKind::DeleteFiles | MetadataKind::Partitions => {
+                vec![]
+            }
         })
     }
 
-    fn files_batch(&self, metadata: &TableMetadata, files: &[Arc<DataFile>]) -> Result<RecordBatch> {
-        let rows = files.iter().map(|file| file_row(file)).collect_vec();
+    /// Each row is without its partition, which is that of the file beside it.
+    fn files_batch(
+        &self,
+        metadata: &TableMetadata,
+        rows: impl Iterator<Item = (Value, Arc<DataFile>)>,
+    ) -> Result<RecordBatch> {
+        let (rows, files): (Vec<_>, Vec<_>) = rows.unzip();
         let Ok(index) = self.schema.index_of(PARTITION) else { return decode(&self.schema, &rows) };
         let others = (0..self.schema.fields().len()).filter(|at| *at != index).collect_vec();
         let mut columns = decode(&Arc::new(self.schema.project(&others)?), &rows)?.columns().to_vec();
@@ -125,16 +151,22 @@ impl MetadataTable {
         _filters: &[Expr],
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let table = self.table.current().await?;
-        let batches = if let MetadataKind::Files = self.kind {
-            let manifests = table.entries_where(|_| true).await?;
-            let files = manifests.iter().flat_map(|(_, entries)| entries.iter()).map(|entry| Arc::clone(&entry.file));
-            files
-                .collect_vec()
-                .chunks(ROWS_PER_BATCH)
-                .map(|files| self.files_batch(&table.metadata, files))
-                .try_collect()?
-        } else {
-            vec![decode(&self.schema, &self.rows(&table).await?)?]
+        let batches = match self.kind {
+            MetadataKind::Files | MetadataKind::DataFiles | MetadataKind::DeleteFiles | MetadataKind::Partitions => {
+                let (manifests, metadata) = (table.entries_where(|_| true).await?, &table.metadata);
+                let entries =
+                    manifests.iter().flat_map(|(_, entries)| entries.iter()).filter(|entry| match self.kind {
+                        MetadataKind::DataFiles => entry.file.content == Content::Data,
+                        MetadataKind::DeleteFiles => entry.file.content != Content::Data,
+                        _ => true,
+                    });
+                let rows: Box<dyn Iterator<Item = _>> = match self.kind {
+                    MetadataKind::Partitions => Box::new(partition_rows(metadata, entries).into_iter()),
+                    _ => Box::new(entries.map(|entry| (file_row(&entry.file), Arc::clone(&entry.file)))),
+                };
+                rows.chunks(ROWS_PER_BATCH).into_iter().map(|rows| self.files_batch(metadata, rows)).try_collect()?
+            }
+            _ => vec![decode(&self.schema, &self.rows(&table).await?)?],
         };
         Ok(MemorySourceConfig::try_new_exec(&[batches], self.schema(), projection.cloned())?)
     }
@@ -188,7 +220,17 @@ fn columns(kind: MetadataKind, partition: Fields) -> Vec<Field> {
             all("added_delete_files_count existing_delete_files_count deleted_delete_files_count", Int),
             all("partition_summaries", list(DataType::Struct(summary.into_iter().map(field).collect()))),
         ],
-        MetadataKind::Files => vec![
+        MetadataKind::Partitions => {
+            let spec = [(PARTITION, DataType::Struct(partition.clone())), ("spec_id", Int)];
+            vec![
+                if partition.is_empty() { vec![] } else { spec.into() },
+                vec![("record_count", Long), ("file_count", Int), ("total_data_file_size_in_bytes", Long)],
+                vec![("position_delete_record_count", Long), ("position_delete_file_count", Int)],
+                vec![("equality_delete_record_count", Long), ("equality_delete_file_count", Int)],
+                vec![("last_updated_at", time), ("last_updated_snapshot_id", Long)],
+            ]
+        }
+        MetadataKind::Files | MetadataKind::DataFiles | MetadataKind::DeleteFiles => vec![
             vec![("content", Int), ("file_path", Text), ("file_format", Text), ("spec_id", Int)],
             Vec::from_iter((!partition.is_empty()).then_some((PARTITION, DataType::Struct(partition)))),
             all("record_count file_size_in_bytes", Long),
@@ -228,6 +270,38 @@ fn manifest_row(metadata: &TableMetadata, manifest: &ManifestFile) -> Result<Val
     row.extend([counts(false), counts(true)].concat().into_iter().map(|count| json!(count)));
     row.push(summaries.collect());
     Ok(row.into())
+}
+
+/// Each with one of its files.
+fn partition_rows<'a>(
+    metadata: &TableMetadata,
+    entries: impl Iterator<Item = &'a ManifestEntry>,
+) -> Vec<(Value, Arc<DataFile>)> {
+    // Specs that have the same fields and values name the same partition.
+    let values_of = |file: &'a DataFile| {
+        let ids =
+            metadata.spec_by_id(file.spec_id).into_iter().flat_map(|spec| &spec.fields).map(|field| field.field_id);
+        ids.zip(file.partition.iter()).filter(|(_, value)| value.is_some()).sorted_by_key(|(id, _)| *id).collect_vec()
+    };
+    let is_partitioned = !partition_fields(metadata).is_empty();
+    let row = |entries: Vec<&ManifestEntry>| {
+        let of = |content| entries.iter().map(|entry| &entry.file).filter(move |file| file.content == content);
+        let counts =
+            |content| [json!(of(content).map(|file| file.record_count).sum::<u64>()), json!(of(content).count())];
+        let snapshots = entries.iter().filter_map(|entry| metadata.snapshot_by_id(entry.snapshot_id));
+        let last = snapshots.max_by_key(|snapshot| snapshot.timestamp_ms);
+        let mut row =
+            Vec::from_iter(is_partitioned.then(|| json!(entries.iter().map(|entry| entry.file.spec_id).max())));
+        row.extend(counts(Content::Data));
+        row.push(json!(of(Content::Data).map(|file| file.size).sum::<u64>()));
+        row.extend([Content::PositionDeletes, Content::EqualityDeletes].into_iter().flat_map(counts));
+        row.extend(
+            [last.map(|own| own.timestamp_ms.saturating_mul(1000)), last.map(|own| own.snapshot_id)]
+                .map(|own| json!(own)),
+        );
+        (row.into(), Arc::clone(&entries[0].file))
+    };
+    entries.into_group_map_by(|entry| values_of(&entry.file)).into_values().map(row).collect()
 }
 
 fn file_row(file: &DataFile) -> Value {

@@ -22,6 +22,10 @@ pub(super) struct Arguments {
     #[arg(short, long, global = true)]
     pub(super) warehouse: Option<String>,
 
+    /// Start in this catalog of your configuration
+    #[arg(long, value_name = "NAME", global = true)]
+    pub(super) catalog: Option<String>,
+
     /// Run these statements
     #[arg(short = 'c', long = "command", value_name = "SQL", allow_hyphen_values = true)]
     commands: Vec<String>,
@@ -33,6 +37,18 @@ pub(super) struct Arguments {
     /// How results are printed
     #[arg(long, value_enum, default_value_t = Format::Table, ignore_case = true)]
     pub(super) format: Format,
+
+    /// Show at most so many rows of a result; 0 for all [default: 1000 in a table on a terminal]
+    #[arg(long, value_name = "ROWS")]
+    pub(super) max_rows: Option<usize>,
+
+    /// Fit tables into so many columns; 0 for any [default: the terminal's]
+    #[arg(long, value_name = "COLUMNS")]
+    pub(super) max_width: Option<usize>,
+
+    /// Print long tables, where $SERAC_PAGER, $PAGER or less would show them
+    #[arg(long)]
+    pub(super) no_pager: bool,
 
     /// The memory that statements may reserve, such as 512M or 4G [default: 60% of the machine's]
     #[arg(short, long, value_name = "LIMIT", value_parser = parse_size, global = true)]

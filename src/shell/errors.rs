@@ -1,6 +1,9 @@
 //! Errors, with their place in the SQL and the name that may have been meant.
 
+use datafusion::sql::sqlparser::keywords::Keyword;
+use regex::Regex;
 use std::io::ErrorKind;
+use std::sync::LazyLock;
 
 use datafusion::common::{DataFusionError, SchemaError};
 use datafusion::prelude::SessionContext;
@@ -15,6 +18,11 @@ use super::status::say;
 
 /// So many characters of a long line are shown on each side of the place.
 const CONTEXT_CHARS: usize = 60;
+/// A word after one of these is the name of something.
+const BEFORE_NAMES: [&str; 18] = [
+    ".", ",", "AS", "BRANCH", "BY", "CATALOG", "COLUMN", "EXISTS", "FROM", "INTO", "JOIN", "OPTIMIZE", "SCHEMA",
+    "TABLE", "TAG", "UPDATE", "VACUUM", "VIEW",
+];
 const FILE_ENDINGS: [&str; 6] = ["parquet", "csv", "tsv", "json", "jsonl", "ndjson"];
 
 pub(super) struct Failure {
@@ -34,9 +42,36 @@ pub fn message_of(error: &DataFusionError) -> String {
             ParserError::ParserError(message) | ParserError::TokenizerError(message) => message.clone(),
             other => other.to_string(),
         },
+        DataFusionError::ArrowError(cause, _) => cause.to_string(),
         other => other.strip_backtrace(),
     };
-    message.split(DataFusionError::BACK_TRACE_SEP).next().unwrap_or_default().into()
+    without_unlikely_hint(without_dumps(message.split(DataFusionError::BACK_TRACE_SEP).next().unwrap_or_default()))
+}
+
+/// DataFusion prints some parts of a statement as Rust does. Of `Name { field: … }` and `Name(Other { … })`, the name stays.
+fn without_dumps(message: &str) -> String {
+    static DUMP: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"\b([A-Z]\w+)((\((\[|[A-Z]\w*\(|[A-Z]\w*, )*[A-Z]\w*)? \{ [a-z_]+: |\(\[?[A-Z]\w+\()"#)
+            .expect("a valid pattern")
+    });
+    let (mut rest, mut plain) = (message, String::new());
+    while let Some(name) = DUMP.captures(rest).and_then(|found| found.get(1)) {
+        let mut depth = 0;
+        let mut closes = |letter: char| {
+            depth += i32::from("({".contains(letter)) - i32::from(")}".contains(letter));
+            depth == 0 && ")}".contains(letter)
+        };
+        plain += &rest[..name.end()];
+        rest = rest[name.end()..].find(&mut closes).map_or("", |end| &rest[name.end() + end + 1..]);
+    }
+    plain + rest
+}
+
+/// DataFusion offers the nearest function, however far that is.
+fn without_unlikely_hint(message: String) -> String {
+    let Some((problem, hint)) = message.split_once("\nDid you mean '") else { return message };
+    let is_likely = quoted_in(problem).next().is_some_and(|typed| nearest(&typed, hint.split('\'').take(1)).is_some());
+    if is_likely { message } else { problem.into() }
 }
 
 impl From<DataFusionError> for Failure {
@@ -135,15 +170,27 @@ fn quoted_in(message: &str) -> impl Iterator<Item = String> {
 
 fn missing_table(message: &str) -> Option<String> {
     let from_datafusion = message.strip_prefix("table '").and_then(|rest| rest.strip_suffix("' not found"));
-    from_datafusion.or(message.strip_prefix("there is no Iceberg table "))?.rsplit('.').next().map(String::from)
+    let from_serac =
+        ["there is no Iceberg table ", "there is no table "].into_iter().find_map(|start| message.strip_prefix(start));
+    from_datafusion
+        .or(from_serac.map(|name| name.split(" [").next().unwrap_or(name)))?
+        .rsplit('.')
+        .next()
+        .map(String::from)
 }
 
 /// The parser often takes a misspelt keyword for an alias, and stumbles one word later.
 fn misspelt_keyword(tokens: &[TokenWithSpan], place: Location) -> Option<String> {
-    tokens.iter().rev().skip_while(|token| token.span.start > place).take(2).find_map(|token| {
-        let Token::Word(word) = &token.token else { return None };
+    let end = tokens.iter().take_while(|token| token.span.start <= place).count();
+    (end.saturating_sub(2)..end).rev().find_map(|at| {
+        let Token::Word(word) = &tokens[at].token else { return None };
+        let before = at.checked_sub(1).map(|at| tokens[at].token.to_string().to_uppercase()).unwrap_or_default();
+        let is_name = BEFORE_NAMES.contains(&before.as_str());
         let typed = word.value.to_uppercase();
-        let is_known = word.quote_style.is_some() || names::keywords().any(|keyword| keyword == typed);
+        let is_known = is_name
+            || word.quote_style.is_some()
+            || word.keyword != Keyword::NoKeyword
+            || names::keywords().any(|keyword| keyword == typed);
         let is_anagram =
             |keyword: &&str| keyword.len() == typed.len() && keyword.chars().all(|letter| typed.contains(letter));
         let meant = names::keywords().find(is_anagram).or_else(|| nearest(&typed, names::keywords()));

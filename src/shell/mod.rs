@@ -4,6 +4,7 @@ mod allocator;
 mod arguments;
 #[cfg(feature = "ballista")]
 mod cluster;
+mod display;
 mod errors;
 mod help;
 mod map_keys;
@@ -11,9 +12,11 @@ mod names;
 mod output;
 mod plot;
 mod prompt;
+mod remembered;
 mod session;
 mod setup;
 mod status;
+mod table;
 mod test_files;
 
 use std::ffi::OsString;
@@ -32,7 +35,6 @@ pub use self::setup::{parse_size, runtime_builder, session_builder};
 
 /// Tokio's default.
 const SERVER_FILE_THREADS: usize = 512;
-const USUAL_WAREHOUSE: &str = "./warehouse";
 
 /// Runs the shell with the arguments of this process. It sets up logging and a Tokio runtime of its own.
 pub fn main() -> ExitCode {
@@ -66,7 +68,6 @@ pub fn run_with(arguments: Vec<OsString>) -> bool {
 }
 
 async fn run(arguments: Arguments) -> Result<(), Failure> {
-    let shell = || Shell::new(&arguments, arguments.warehouse.as_deref().unwrap_or(USUAL_WAREHOUSE));
     match &arguments.command {
         #[cfg(feature = "ballista")]
         Some(Command::Scheduler(scheduler)) => Ok(scheduler.run().await?),
@@ -75,7 +76,7 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
             Ok(executor.run(arguments.memory_limit.or_else(setup::default_memory_limit)).await?)
         }
         Some(Command::Plot { table, columns, queries, output }) => {
-            let shell = shell()?;
+            let shell = Shell::open(&arguments).await?;
             shell.finish(shell.run_scripts(&arguments.scripts).await).await?;
             Ok(plot::plot(&shell.context, table, columns, queries.as_deref(), output).await?)
         }
@@ -86,7 +87,7 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
             Ok(std::io::stdout().write_all(&script).map_err(DataFusionError::from)?)
         }
         None => {
-            let shell = shell()?;
+            let shell = Shell::open(&arguments).await?;
             let outcome = match arguments.scripts.is_empty() {
                 true => run_standard_input(&shell).await,
                 false => shell.run_scripts(&arguments.scripts).await,

@@ -4,6 +4,7 @@ use datafusion::common::TableReference;
 use datafusion::common::utils::datafusion_strsim::levenshtein;
 use datafusion::common::utils::quote_identifier;
 use datafusion::prelude::SessionContext;
+use itertools::Itertools;
 
 const KEYWORDS: &str = "ADD ALTER ANALYZE AND AS BEGIN BETWEEN BIGINT BOOLEAN BRANCH BY CALL CASE CAST CATALOG CLUSTER
     COLUMN COMMIT COPY CREATE DATE DECIMAL DEFAULT DELETE DESC DESCRIBE DISTINCT DOUBLE DROP DRY ELSE END ERASE EVOLUTION
@@ -52,11 +53,15 @@ pub(super) fn as_sql(name: &str) -> String {
 
 /// The name that `typed` is most likely a slip for.
 pub(super) fn nearest<T: AsRef<str>>(typed: &str, names: impl IntoIterator<Item = T>) -> Option<T> {
-    let distance = |name: &T| levenshtein(&typed.to_lowercase(), &name.as_ref().to_lowercase());
-    names
-        .into_iter()
-        .min_by_key(distance)
-        .filter(|name| distance(name) <= (typed.len() / 2).min(2) && name.as_ref() != typed)
+    let distance = |name: &T| {
+        let [typed, name] = [typed, name.as_ref()].map(str::to_lowercase);
+        // Two letters that have changed places are one slip.
+        let is_swap = typed.chars().sorted().eq(name.chars().sorted());
+        levenshtein(&typed, &name).saturating_sub(usize::from(is_swap))
+    };
+    names.into_iter().min_by_key(distance).filter(|name| {
+        distance(name) <= if typed.len() < 6 { usize::from(typed.len() > 2) } else { 2 } && name.as_ref() != typed
+    })
 }
 
 /// Such text is neither saved nor shown again.

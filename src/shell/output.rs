@@ -1,27 +1,20 @@
-//! Printing results.
+//! The formats of results, and the text of those that programs read.
 
-use std::io::{Write, stdout};
 use std::sync::Arc;
 
 use clap::ValueEnum;
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use datafusion::arrow::json::writer::{JsonArray, JsonFormat, LineDelimited};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
-use datafusion::arrow::util::pretty::pretty_format_batches_with_schema;
 use datafusion::arrow::{csv, json};
-use datafusion::common::Result;
-use datafusion::execution::SendableRecordBatchStream;
-use futures::TryStreamExt;
+use datafusion::common::{Result, internal_err};
 
 use super::map_keys::TextKeys;
-use super::status::Status;
-
-/// A longer result is printed as several tables, so that it need not fit in memory.
-const ROWS_PER_TABLE: usize = 10_000;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(super) enum Format {
     Table,
+    Vertical,
     Csv,
     Tsv,
     Json,
@@ -29,37 +22,11 @@ pub(super) enum Format {
 }
 
 impl Format {
-    /// Returns the number of rows, if the statement has a result.
-    pub(super) async fn print(self, mut batches: SendableRecordBatchStream, status: &Status) -> Result<Option<usize>> {
-        let schema = batches.schema();
-        let (mut printed, mut waiting) = (0, Vec::new());
-        loop {
-            let batch = batches.try_next().await?;
-            let is_last = batch.is_none();
-            waiting.extend(batch);
-            let rows: usize = waiting.iter().map(RecordBatch::num_rows).sum();
-            let is_due = is_last || rows >= if matches!(self, Self::Table) { ROWS_PER_TABLE } else { 1 };
-            if is_due && !schema.fields().is_empty() {
-                status.hide();
-                waiting.insert(0, RecordBatch::new_empty(schema.clone()));
-                stdout().write_all(&self.render(&std::mem::take(&mut waiting), printed == 0, is_last)?)?;
-                printed += rows;
-            }
-            if is_last {
-                stdout().flush()?;
-                return Ok((!schema.fields().is_empty()).then_some(printed));
-            }
-        }
-    }
-
     /// `batches` start with an empty one, which carries the schema.
-    fn render(self, batches: &[RecordBatch], is_first: bool, is_last: bool) -> Result<Vec<u8>> {
+    pub(super) fn render(self, batches: &[RecordBatch], is_first: bool, is_last: bool) -> Result<Vec<u8>> {
         let has_rows = batches.iter().any(|batch| batch.num_rows() > 0);
         Ok(match self {
-            Self::Table if has_rows || is_first => {
-                format!("{}\n", pretty_format_batches_with_schema(batches[0].schema(), batches)?).into()
-            }
-            Self::Table => vec![],
+            Self::Table | Self::Vertical => return internal_err!("this format is for people"),
             Self::Csv => separated(batches, b',', is_first)?,
             Self::Tsv => separated(batches, b'\t', is_first)?,
             Self::NdJson => to_json::<LineDelimited>(batches)?,

@@ -12,6 +12,7 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Context, Editor, Helper};
 
 use super::arguments::Script;
+use super::display::Display;
 use super::help::is_quit;
 use super::names::may_hold_secret;
 use super::session::Shell;
@@ -57,7 +58,10 @@ struct SqlHelper(SessionContext);
 impl Validator for SqlHelper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let typed = context.input();
-        let is_whole = is_quit(typed) || help::topic_of(typed).is_some() || split_statements(typed).1.is_none();
+        let is_whole = is_quit(typed)
+            || help::topic_of(typed).is_some()
+            || Display::is_set_by(typed)
+            || split_statements(typed).1.is_none();
         Ok(if is_whole { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
     }
 }

@@ -5,19 +5,24 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use datafusion::common::utils::quote_identifier;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{DataFrame, SessionContext};
+use parking_lot::Mutex;
 
 use super::arguments::{Arguments, Script};
+use super::display::{Display, page};
 use super::errors::Failure;
+use super::errors::message_of;
 use super::help;
 use super::help::is_quit;
-use super::output::Format;
+use super::remembered;
 use super::setup::session_builder;
 use super::status::{Status, say, summary};
-use crate::{Progress, SeracContext, split_statements};
+use crate::{ConfiguredCatalogs, ErrorKind, Progress, SeracContext, split_statements};
 
 const CATALOG: &str = "datafusion";
+const USUAL_WAREHOUSE: &str = "./warehouse";
 const TICK: Duration = Duration::from_millis(100);
 
 pub(super) struct Shell {
@@ -25,11 +30,32 @@ pub(super) struct Shell {
     progress: Arc<Progress>,
     /// Ctrl-C ends the process as usual until this is first used.
     is_interrupted: LazyLock<Arc<AtomicBool>>,
-    format: Format,
+    display: Mutex<Display>,
+    /// Or why they cannot be read, which matters only to a statement that fails.
+    catalogs: Result<ConfiguredCatalogs>,
     is_quiet: bool,
 }
 
 impl Shell {
+    /// Starts in the catalog that the arguments or the configuration name, and else in the warehouse.
+    pub(super) async fn open(arguments: &Arguments) -> Result<Self> {
+        let shell = Self::new(arguments, arguments.warehouse.as_deref().unwrap_or(USUAL_WAREHOUSE))?;
+        // Without a warehouse, the file may have named the catalog that is meant.
+        let catalogs = match &shell.catalogs {
+            Err(error) if arguments.catalog.is_some() || arguments.warehouse.is_none() => {
+                return exec_err!("{}", message_of(error));
+            }
+            Err(_) => return Ok(shell),
+            Ok(catalogs) => catalogs,
+        };
+        let default = catalogs.default_name().filter(|_| catalogs.has_own_default() && arguments.warehouse.is_none());
+        if let Some(name) = arguments.catalog.as_deref().or(default).map(str::to_lowercase) {
+            remembered::attach(&shell.context, catalogs, &name).await?;
+            shell.context.serac_sql(&format!("USE CATALOG {}", quote_identifier(&name))).await?;
+        }
+        Ok(shell)
+    }
+
     pub(super) fn new(arguments: &Arguments, warehouse: &str) -> Result<Self> {
         let progress = Arc::new(Progress::default());
         let builder = session_builder(arguments.memory_limit)?;
@@ -45,7 +71,16 @@ impl Shell {
         let context = SessionContext::new_with_state(state);
         context.register_warehouse(CATALOG, warehouse)?;
         let is_interrupted = LazyLock::new(watch_ctrl_c as fn() -> _);
-        Ok(Self { context, progress, is_interrupted, format: arguments.format, is_quiet: arguments.quiet })
+        let (format, most_rows, most_width) = (arguments.format, arguments.max_rows, arguments.max_width);
+        let display = Mutex::new(Display { format, most_rows, most_width, has_pager: !arguments.no_pager });
+        Ok(Self {
+            context,
+            progress,
+            is_interrupted,
+            display,
+            catalogs: ConfiguredCatalogs::load(),
+            is_quiet: arguments.quiet,
+        })
     }
 
     pub(super) async fn run_scripts(&self, scripts: &[Script]) -> Result<(), Failure> {
@@ -94,21 +129,36 @@ impl Shell {
         Ok(())
     }
 
+    async fn plan(&self, sql: &str) -> Result<DataFrame> {
+        let attached = match &self.catalogs {
+            Ok(catalogs) => remembered::attach_named_in(&self.context, catalogs, sql).await,
+            Err(error) => exec_err!("{}", message_of(error)),
+        };
+        match (self.context.serac_sql(sql).await, attached) {
+            (Err(error), Err(cause)) if ErrorKind::of(&error) == ErrorKind::NotFound => {
+                exec_err!("{}; {}", message_of(&error), message_of(&cause))
+            }
+            (planned, _) => planned,
+        }
+    }
+
     async fn run_statement(&self, sql: &str) -> Result<()> {
         if let Some(topic) = help::topic_of(sql) {
             return help::print(&self.context, topic);
         }
+        if Display::is_set_by(sql) {
+            return self.display.lock().set_by(sql);
+        }
         self.progress.reset();
         self.stop_if_interrupted()?;
         let (started, status) = (Instant::now(), Status::new(self.is_quiet));
-        let mut run = pin!(async {
-            self.format.print(self.context.serac_sql(sql).await?.execute_stream().await?, &status).await
-        });
+        let display = *self.display.lock();
+        let mut run = pin!(async { display.print(self.plan(sql).await?.execute_stream().await?, &status).await });
         let mut is_let_finish = false;
-        let rows = loop {
-            if let Ok(rows) = tokio::time::timeout(TICK, &mut run).await {
+        let shown = loop {
+            if let Ok(shown) = tokio::time::timeout(TICK, &mut run).await {
                 self.is_interrupted.fetch_or(is_let_finish, Ordering::Relaxed);
-                break rows?;
+                break shown.inspect_err(|_| drop(self.progress.take_notes()))?;
             }
             if !self.progress.report().is_committing {
                 self.is_interrupted.fetch_or(is_let_finish, Ordering::Relaxed);
@@ -123,9 +173,16 @@ impl Shell {
             status.show(&self.progress.report(), started.elapsed());
         };
         status.hide();
+        let (seconds, rows) = (started.elapsed().as_secs_f64(), shown.as_ref().map(|shown| shown.rows));
+        if let Some(text) = shown.as_ref().and_then(|shown| shown.page.as_ref()) {
+            tokio::task::block_in_place(|| page(text))?;
+        }
+        if let Some(shown) = shown.filter(|shown| shown.has_more) {
+            say(&format!("Only the first {} rows are shown. \\rows 0 or --max-rows 0 shows all.", shown.rows));
+        }
         self.progress.take_notes().iter().for_each(|note| say(&format!("Note: {note}")));
         if !self.is_quiet {
-            say(&format!("{} ({:.3} s)", summary(&self.progress.report(), rows), started.elapsed().as_secs_f64()));
+            say(&format!("{} ({:.3} s)", summary(&self.progress.report(), rows), seconds));
         }
         Ok(())
     }

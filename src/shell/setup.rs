@@ -37,7 +37,7 @@ pub fn session_builder(memory_limit: Option<usize>) -> Result<SessionStateBuilde
     }
     let config = SessionConfig::from_env()?.with_information_schema(true);
     let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.build_arc()?);
-    let mut builder = builder.with_default_features().with_serac();
+    let mut builder = builder.with_default_features().with_spark_functions();
     let options = builder.config().get_or_insert_default().options_mut();
     options.set("serac.file_tables", "true")?;
     // DataFusion 55's exchange can wait for ever on a spill file that is still open, so each batch gets its own.

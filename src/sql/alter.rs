@@ -1,11 +1,13 @@
 //! ALTER TABLE, as Spark spells it.
 
+use datafusion::common::TableReference;
 use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::parser::SqlParser;
 use super::words::is_word;
 use crate::iceberg::{Alteration, BRANCH, ColumnPosition, Direction, IfTaken, NewReference, NullOrder, SortKey, TAG};
+use crate::runtime::or_temporary;
 
 const DISTRIBUTION_MODE: &str = "write.distribution-mode";
 
@@ -51,11 +53,36 @@ impl SqlParser<'_> {
             })?
         } else if self.takes("RENAME COLUMN") {
             vec![Alteration::RenameColumn(self.column_path()?, self.expect("TO").and_then(|()| self.name())?)]
-        } else if self.takes("ALTER COLUMN") || self.takes("ALTER") {
+        } else if self.takes_any(&["ALTER COLUMN", "ALTER", "CHANGE COLUMN", "CHANGE"]) {
             vec![self.column_change()?]
         } else {
             return self.expected("ADD, DROP, RENAME or ALTER COLUMN; ADD or DROP PARTITION FIELD; CLUSTER BY; WRITE ORDERED BY; SET or UNSET TBLPROPERTIES; SET or DROP IDENTIFIER FIELDS; CREATE or DROP TAG or BRANCH; RENAME TO");
         })
+    }
+
+    /// What follows `COMMENT ON`.
+    pub(super) fn comment_on(&mut self) -> Result<(TableReference, Alteration)> {
+        let text = |parser: &mut Self| {
+            parser.expect("IS").and_then(|()| if parser.takes("NULL") { Ok(String::new()) } else { parser.text() })
+        };
+        if self.takes("TABLE") {
+            return Ok(match (self.table_name()?, text(self)?) {
+                (table, text) if text.is_empty() => (table, Alteration::UnsetProperties(vec!["comment".into()])),
+                (table, text) => (table, Alteration::SetProperties([("comment".into(), text)].into())),
+            });
+        }
+        if !self.takes("COLUMN") {
+            return self.expected("TABLE or COLUMN");
+        }
+        let mut names = self.column_path()?;
+        let column = names.pop();
+        let table = match (names.pop(), names.as_slice()) {
+            (None, _) => return plan_err!("COMMENT ON COLUMN takes the column with its table, as in orders.id"),
+            (Some(table), []) => or_temporary(self.state, TableReference::bare(table)),
+            (Some(table), [schema]) => TableReference::partial(&**schema, table),
+            (Some(table), [catalog, levels @ ..]) => TableReference::full(&**catalog, levels.join("."), table),
+        };
+        Ok((table, Alteration::SetComment(Vec::from_iter(column), text(self)?)))
     }
 
     fn reference_after(&mut self, verb: &str) -> Option<&'static str> {

@@ -1,5 +1,8 @@
 //! `FROM 'path' [(name => value, …)]`, where `serac.file_tables` allows it.
 
+use datafusion::arrow::datatypes::{FieldRef, Fields};
+use datafusion::sql::planner::object_name_to_table_reference;
+use futures::future::OptionFuture;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -10,38 +13,105 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, ObjectName, TableFactor, UnaryOperator, Value, VisitMut,
+    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, MergeClauseKind, ObjectName, SetExpr, Statement, TableFactor,
+    UnaryOperator, Value,
 };
 use itertools::Itertools;
 
 use super::parser::{SqlParser, dialect, tokenize};
+use super::table_names::changed_table;
 use super::walk::{Part, each_part_of};
+use super::words::normalize;
 use crate::functions::table_in_folder;
-use crate::load::FileOptions;
+use crate::load::{FileOptions, is_standard_input};
+use crate::planner::find_iceberg_table;
 use crate::runtime::SeracOptions;
 
-/// A path and its options.
-type Source = (String, Vec<FunctionArg>);
+const FORMATS: [&str; 3] = ["parquet", "csv", "json"];
 
-/// Opens the files that `statement` names. `state` is the statement's own copy.
-pub(super) async fn open_files(state: &mut SessionState, statement: &mut impl VisitMut) -> Result<()> {
+/// A path, its options, and the format that the way of naming it gives.
+type Source = (String, Vec<FunctionArg>, Option<&'static str>);
+
+/// Opens the files that `statement` names. `state` is the statement's own copy. With `is_kept`, a query's rows replace something.
+pub(super) async fn open_files(
+    state: &mut SessionState,
+    statement: &mut Statement,
+    is_kept: bool,
+) -> Result<FileTables> {
     let mut sources = vec![];
     each_part_of(statement, &mut |part| {
         if let Part::Relation(relation) = part {
-            sources.extend(source_of(relation))
+            sources.extend(source_of(relation).map(|source| (source, relation.clone())))
         }
     })?;
     if sources.is_empty() || !SeracOptions::of(state.config_options()).file_tables {
-        return Ok(());
+        return Ok(FileTables::default());
     }
     let mut tables = HashMap::new();
-    for (path, arguments) in sources.into_iter().unique().collect_vec() {
-        if !state.schema_for_ref(TableReference::bare(path.as_str())).is_ok_and(|schema| schema.table_exist(&path)) {
-            let table = open(state, &path, options(state, &arguments)?).await?;
-            tables.insert((path, arguments), table);
+    for (source @ (path, arguments, format), relation) in sources.iter().unique_by(|(source, _)| source).collect_vec() {
+        let TableFactor::Table { name, .. } = relation else { continue };
+        let name = object_name_to_table_reference(name.clone(), true)?;
+        let is_taken = state.table_functions().contains_key(name.table())
+            || state.schema_for_ref(name.clone()).is_ok_and(|schema| schema.table_exist(name.table()));
+        if !is_taken {
+            let mut options = options(state, arguments, *format)?;
+            options.columns_if_empty = columns_if_empty(state, statement, relation).await?.filter(|_| !is_kept);
+            tables.insert(source.clone(), open(state, path, options).await?);
         }
     }
-    state.register_relation_planner(Arc::new(FileTables(tables)))
+    let tables = FileTables(tables);
+    state.register_relation_planner(Arc::new(tables.clone())).map(|()| tables)
+}
+
+/// The columns that the statement expects of a file, if it would change nothing without rows.
+async fn columns_if_empty(
+    state: &SessionState,
+    statement: &mut Statement,
+    file: &TableFactor,
+) -> Result<Option<Vec<String>>> {
+    let is_harmless = match &*statement {
+        Statement::Query(query) => matches!(*query.body, SetExpr::Select(_)),
+        Statement::Insert(insert) => !insert.overwrite && insert.partitioned.is_none(),
+        Statement::Merge(merge) => {
+            merge.clauses.iter().all(|clause| clause.clause_kind != MergeClauseKind::NotMatchedBySource)
+        }
+        _ => false,
+    };
+    if !is_harmless {
+        return Ok(None);
+    }
+    let alias = if let TableFactor::Table { alias: Some(alias), .. } = file {
+        Some(normalize(state, &alias.name))
+    } else {
+        None
+    };
+    let (mut names, mut bare, mut relations) = (vec![], vec![], 0);
+    let target = changed_table(statement).map(|name| object_name_to_table_reference(name.clone(), true)).transpose()?;
+    let is_merged = matches!(statement, Statement::Merge(merge) if merge.source == *file);
+    each_part_of(statement, &mut |part| match part {
+        Part::Relation(TableFactor::Table { .. }) => relations += 1,
+        Part::Value(Expr::Identifier(name)) => bare.push(normalize(state, name)),
+        Part::Value(Expr::CompoundIdentifier(parts)) if Some(normalize(state, &parts[0])) == alias => {
+            names.push(normalize(state, &parts[1]))
+        }
+        Part::Value(Expr::CompoundIdentifier(parts)) => bare.push(normalize(state, &parts[0])),
+        _ => {}
+    })?;
+    // Inside a MERGE's subquery too, the file may be the only table that a bare name can mean.
+    if !is_merged && relations <= 1 + usize::from(matches!(statement, Statement::Merge(_))) {
+        names.extend(bare);
+    }
+    let listed = if let Statement::Insert(insert) = statement { &insert.columns[..] } else { &[] };
+    let listed = listed.iter().filter_map(|name| Some(normalize(state, name.0.last()?.as_ident()?))).collect_vec();
+    let table =
+        OptionFuture::from(target.as_ref().map(|name| find_iceberg_table(state, name))).await.transpose()?.flatten();
+    let stored = table
+        .iter()
+        .flat_map(|table| table.columns())
+        .map(|field| field.name.clone())
+        .filter(|_| listed.is_empty())
+        .collect_vec();
+    Ok(Some([listed, stored, names].concat()))
 }
 
 pub(super) fn path_of(name: &ObjectName) -> Option<&str> {
@@ -49,13 +119,27 @@ pub(super) fn path_of(name: &ObjectName) -> Option<&str> {
     (name.quote_style == Some('\'')).then_some(&name.value)
 }
 
+/// `'path'`, `read_csv('path')`, or Spark's ``csv.`path` ``.
 fn source_of(relation: &TableFactor) -> Option<Source> {
     let TableFactor::Table { name, args, .. } = relation else { return None };
-    Some((path_of(name)?.into(), args.as_ref().map(|own| own.args.clone()).unwrap_or_default()))
+    let arguments = args.as_ref().map_or(&[][..], |own| &own.args);
+    let format_in = |word: &str| FORMATS.into_iter().find(|format| format.eq_ignore_ascii_case(word));
+    match (name.0.iter().map(|part| part.as_ident()).collect::<Option<Vec<_>>>()?.as_slice(), arguments) {
+        ([path], _) if path.quote_style == Some('\'') => Some((path.value.clone(), arguments.into(), None)),
+        ([format, path], []) if path.quote_style == Some('`') => {
+            Some((path.value.clone(), vec![], Some(format_in(&format.value)?)))
+        }
+        ([function], [FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(path))), options @ ..]) => {
+            let format = format_in(function.value.to_ascii_lowercase().strip_prefix("read_")?)?;
+            Some((path.value.clone().into_string()?, options.into(), Some(format)))
+        }
+        _ => None,
+    }
 }
 
-fn options(state: &SessionState, arguments: &[FunctionArg]) -> Result<FileOptions> {
+fn options(state: &SessionState, arguments: &[FunctionArg], format: Option<&str>) -> Result<FileOptions> {
     let mut options = FileOptions::default();
+    format.iter().try_for_each(|format| options.set("format", format))?;
     for argument in arguments {
         let (name, value) = match argument {
             FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } => (name.to_string(), value),
@@ -100,6 +184,7 @@ fn options(state: &SessionState, arguments: &[FunctionArg]) -> Result<FileOption
 
 async fn open(state: &SessionState, path: &str, options: FileOptions) -> Result<Arc<dyn TableProvider>> {
     if options.is_empty()
+        && !is_standard_input(path)
         && let Some(table) = table_in_folder(state, path).await?
     {
         return Ok(table);
@@ -107,8 +192,18 @@ async fn open(state: &SessionState, path: &str, options: FileOptions) -> Result<
     crate::load::open(state, path, options).await
 }
 
-#[derive(Debug)]
-struct FileTables(HashMap<Source, Arc<dyn TableProvider>>);
+#[derive(Clone, Debug, Default)]
+pub(super) struct FileTables(HashMap<Source, Arc<dyn TableProvider>>);
+
+impl FileTables {
+    pub(super) fn columns_of(&self, relation: &TableFactor) -> Option<Fields> {
+        Some(self.0.get(&source_of(relation)?)?.schema().fields().clone())
+    }
+
+    pub(super) fn fields(&self) -> impl Iterator<Item = FieldRef> {
+        self.0.values().flat_map(|table| table.schema().fields().to_vec())
+    }
+}
 
 impl RelationPlanner for FileTables {
     fn plan_relation(
@@ -117,7 +212,7 @@ impl RelationPlanner for FileTables {
         _context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
         let found = source_of(&relation).and_then(|source| self.0.get_key_value(&source));
-        let (Some(((path, _), table)), TableFactor::Table { alias, .. }) = (found, &relation) else {
+        let (Some(((path, ..), table)), TableFactor::Table { alias, .. }) = (found, &relation) else {
             return Ok(RelationPlanning::Original(relation.into()));
         };
         let scan =

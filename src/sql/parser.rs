@@ -1,5 +1,6 @@
 //! Tokens, and the pieces that several statements share.
 
+use datafusion::sql::sqlparser::tokenizer::Location;
 use std::collections::BTreeMap;
 
 use datafusion::common::{DataFusionError, Result, TableReference, plan_datafusion_err, plan_err};
@@ -13,6 +14,7 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use itertools::Itertools;
 
+use super::quotes::with_standard_quotes;
 use super::syntax::{check_lengths, disguise_distinct, mend, respell_leading_subqueries};
 use super::words::{is_word, normalize};
 use crate::iceberg::{Term, Transform};
@@ -73,7 +75,9 @@ pub(super) fn tokenize(state: &SessionState, dialect: &dyn Dialect, sql: &str) -
 pub fn split_statements(script: &str) -> (Vec<&str>, Option<&str>) {
     let mut tokens = Vec::new();
     // An open quote or comment belongs to the rest.
-    let is_cut_short = Tokenizer::new(&GenericDialect, script).tokenize_with_location_into_buf(&mut tokens).is_err();
+    let is_cut_short = Tokenizer::new(&GenericDialect, &with_standard_quotes(script))
+        .tokenize_with_location_into_buf(&mut tokens)
+        .is_err();
     let (mut line, mut column) = (1, 0);
     let mut places = script.char_indices().map(|(offset, character)| {
         column += 1;
@@ -198,11 +202,16 @@ impl<'a> SqlParser<'a> {
 
     /// The catalog and the namespace, as a schema and a table. `None` in another kind of catalog.
     pub(super) fn own_namespace(&mut self) -> Result<Option<TableReference>> {
+        let (catalog, namespace) = self.namespace()?;
+        let is_own = self.state.catalog_list().catalog(&catalog).is_some_and(|catalog| catalog.is::<IcebergCatalog>());
+        Ok(is_own.then(|| TableReference::partial(catalog, namespace)))
+    }
+
+    pub(super) fn namespace(&mut self) -> Result<(String, String)> {
         let mut levels = self.column_path()?;
         let default = &self.state.config_options().catalog.default_catalog;
         let catalog = if levels.len() > 1 { levels.remove(0) } else { default.clone() };
-        let is_own = self.state.catalog_list().catalog(&catalog).is_some_and(|catalog| catalog.is::<IcebergCatalog>());
-        Ok(is_own.then(|| TableReference::partial(catalog, levels.join("."))))
+        Ok((catalog, levels.join(".")))
     }
 
     /// `[TABLE] name`
@@ -221,6 +230,15 @@ impl<'a> SqlParser<'a> {
     pub(super) fn expression(&mut self, precedence: u8) -> Result<ExprWithAlias> {
         let mut expr = self.inner.parser.parse_subexpr(precedence)?;
         mend(self.state, &mut expr).map(|_| ExprWithAlias { expr, alias: None })
+    }
+
+    /// `LIKE 'pattern'`, with or without that word.
+    pub(super) fn pattern(&mut self) -> Result<Option<String>> {
+        (self.takes("LIKE") || matches!(self.peek(), Token::SingleQuotedString(_))).then(|| self.text()).transpose()
+    }
+
+    pub(super) fn takes_any(&mut self, choices: &[&str]) -> bool {
+        choices.iter().any(|words| self.takes(words))
     }
 
     pub(super) fn text(&mut self) -> Result<String> {
@@ -325,4 +343,14 @@ impl<'a> SqlParser<'a> {
         };
         self.expect_token(Token::RParen).map(|()| Term { transform: transform(number), column })
     }
+}
+
+/// The text from a token to the end of its statement.
+pub(super) fn text_from(sql: &str, start: Location) -> &str {
+    let (statements, last) = split_statements(sql);
+    let statement = statements.first().copied().or(last).unwrap_or_default();
+    let end = statement.as_ptr().addr() - sql.as_ptr().addr() + statement.len();
+    let line: usize = sql.split_inclusive('\n').take(start.line.saturating_sub(1) as usize).map(str::len).sum();
+    let column = sql[line..].char_indices().nth(start.column.saturating_sub(1) as usize).map_or(0, |(at, _)| at);
+    sql[line + column..end].trim_end()
 }

@@ -1,15 +1,13 @@
 //! From the text of one statement to its `DataFrame`.
 
-use std::future::poll_fn;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{DFSchema, Result, TableReference, not_impl_err};
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::datasource::provider_as_source;
+use datafusion::execution::SessionState;
 use datafusion::execution::context::SQLOptions;
-use datafusion::execution::{FunctionRegistry, SessionState};
-use datafusion::functions::core::coalesce;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{
     Analyze, DdlStatement, Deallocate, DropTable, Explain, LogicalPlan, LogicalPlanBuilder, PlanType,
@@ -19,6 +17,8 @@ use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use futures::future::BoxFuture;
 
+use super::reading::{with_own_reading, with_stack_for};
+use super::show::describe_columns;
 use super::standard::plan_standard;
 use super::statement;
 use super::statement::Statement;
@@ -26,22 +26,16 @@ use super::transactions::Control;
 use super::upkeep::{Tended, cluster_for_queries, plan_query};
 use crate::ops::OperationNode;
 use crate::planner::{
-    CHOSEN_UTC, NewTable, WithoutInferredKeys, any_node, carried, lenient_coalesce, long_number, must_not_be_logged,
-    see_catalogs_through, showing_operations, watched, without_query_log,
+    NewTable, any_node, carried, must_not_be_logged, see_catalogs_through, showing_operations, watched,
+    without_query_log,
 };
 use crate::runtime::ErrorKind;
 use crate::scan::IcebergProvider;
 use crate::transaction::{SessionTransaction, refuse_in_transaction};
 
-const STACK_PER_BYTE: usize = 4 << 10;
-const MOST_STACK: usize = 64 << 20;
-
 /// As with DataFusion's own `sql`, DDL runs at once, and the rest when its result is collected.
 pub(crate) async fn run(context: &SessionContext, sql: &str, options: SQLOptions) -> Result<DataFrame> {
-    // The syntax tree is copied and freed by recursion, and can be about as deep as its text is long.
-    let stack = sql.len().saturating_mul(STACK_PER_BYTE).min(MOST_STACK);
-    let mut running = Box::pin(plan_and_start(context, sql, options));
-    poll_fn(|waker| stacker::maybe_grow(stack, MOST_STACK, || running.as_mut().poll(waker))).await
+    with_stack_for(sql.len(), plan_and_start(context, sql, options)).await
 }
 
 async fn plan_and_start(context: &SessionContext, sql: &str, options: SQLOptions) -> Result<DataFrame> {
@@ -84,7 +78,7 @@ async fn plan_or_run(
             check_ddl_allowed(options, &create.creation.name)?;
             let is_rehearsal =
                 matches!(&explain, Some(DataFusionStatement::Explain(explain)) if !explain.options.analyze);
-            match (Box::pin(create.plan(&state, is_rehearsal)).await?, &explain) {
+            match (Box::pin(create.plan(context, &state, is_rehearsal)).await?, &explain) {
                 (Some(NewTable::Filled(plan)), Some(_)) => *plan,
                 (_, Some(_)) => return not_impl_err!("this statement has no plan to explain"),
                 (Some(table), None) => return create.creation.commit(table, context).await.and(nothing(context)),
@@ -94,10 +88,17 @@ async fn plan_or_run(
         _ if explain.is_some() => {
             return not_impl_err!("this statement has no plan to explain");
         }
+        Statement::Show(show) => return context.read_batch(Box::pin(show.run(&state)).await?),
+        Statement::Use(choice) => {
+            check_statement_allowed(options)?;
+            return choice.run(context).and_then(|()| nothing(context));
+        }
+        Statement::CreateView(create) => {
+            check_ddl_allowed(options, &create.name)?;
+            return Box::pin(create.run(context, &state)).await.and(nothing(context));
+        }
         Statement::Control(control) => {
-            let like_it = PlanStatement::Deallocate(Deallocate { name: String::new() });
-            let verdict = options.verify_plan(&LogicalPlan::Statement(like_it));
-            verdict.or_else(|_| ErrorKind::Denied.fail("Statement not supported: the SQL options forbid it"))?;
+            check_statement_allowed(options)?;
             return control.run(context).await.and(nothing(context));
         }
         Statement::Call(call) => {
@@ -134,6 +135,7 @@ async fn plan_or_run(
     let is_secret = must_not_be_logged(&state, &plan);
     let own = || if is_secret { without_query_log(context.state()) } else { Ok(context.state()) };
     match plan {
+        LogicalPlan::DescribeTable(described) => context.read_batch(describe_columns(&described.schema)?),
         LogicalPlan::Explain(_) => Ok(DataFrame::new(showing_operations(own()?), plan)),
         _ if is_secret => Ok(DataFrame::new(own()?, plan)),
         _ => context.execute_logical_plan(plan).await,
@@ -145,21 +147,6 @@ fn writes_beyond_rollback(node: &LogicalPlan) -> bool {
         LogicalPlan::Dml(dml) => IcebergProvider::of(dml.target.as_ref()).is_none(),
         other => matches!(other, LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_))),
     }
-}
-
-/// The statement's own copy of the session, whose planner reads SQL as Serac does.
-fn with_own_reading(mut state: SessionState) -> Result<SessionState> {
-    state.register_udf(long_number().into())?;
-    state.register_relation_planner(Arc::new(WithoutInferredKeys::default()))?;
-    if state.udf("coalesce").is_ok_and(|function| function == coalesce()) {
-        state.register_udf(lenient_coalesce().into())?;
-    }
-    let options = state.config_mut().options_mut();
-    // Without one, TIMESTAMPTZ would have no zone.
-    options.execution.time_zone.get_or_insert_with(|| CHOSEN_UTC.into());
-    // A LIMIT around a sorted subquery would get any rows.
-    options.sql_parser.enable_subquery_sort_elimination = false;
-    Ok(state)
 }
 
 /// `SQLOptions` knows an operation for DML by its carrier.
@@ -174,6 +161,12 @@ fn check_ddl_allowed(options: SQLOptions, name: &TableReference) -> Result<()> {
     let drop = DropTable { name: name.clone(), if_exists: false, schema: DFSchema::empty().into() };
     let verdict = options.verify_plan(&LogicalPlan::Ddl(DdlStatement::DropTable(drop)));
     verdict.or_else(|_| ErrorKind::Denied.fail("DDL not supported: the SQL options forbid it"))
+}
+
+fn check_statement_allowed(options: SQLOptions) -> Result<()> {
+    let like_it = PlanStatement::Deallocate(Deallocate { name: String::new() });
+    let verdict = options.verify_plan(&LogicalPlan::Statement(like_it));
+    verdict.or_else(|_| ErrorKind::Denied.fail("Statement not supported: the SQL options forbid it"))
 }
 
 fn check_dml_allowed(options: SQLOptions) -> Result<()> {

@@ -1,20 +1,22 @@
 //! The statements that DataFusion can parse.
 
 use datafusion::catalog::MemorySchemaProvider;
-use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::common::{DataFusionError, Result, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, Statement as PlanStatement};
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement as DataFusionStatement};
 use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::ast::Statement::{ExplainTable, ShowColumns, ShowCreate, ShowTables};
-use datafusion::sql::sqlparser::ast::{Ident, ObjectNamePart, Statement as SqlStatement};
+use datafusion::sql::sqlparser::ast::Statement as SqlStatement;
+use datafusion::sql::sqlparser::ast::Statement::ExplainTable;
 
+use super::letter_case;
 use super::syntax::Mended;
+use super::table_names::changed_table;
 use super::walk::{Part, each_part_of};
 use super::{file_tables, metadata_columns, time_travel};
 use crate::planner::{
-    IcebergNamespace, WriteForm, check_view, from_serac_sql, from_syntax, refuse_lost_outer_joins,
-    refuse_misbound_names, remember_tables, stored_in,
+    IcebergNamespace, WriteForm, check_view, check_views_are_readable, from_serac_sql, from_syntax,
+    refuse_lost_outer_joins, refuse_misbound_names, remember_tables, stored_in,
 };
 use crate::runtime::ErrorKind;
 use crate::storage::share_store;
@@ -32,7 +34,7 @@ pub(super) async fn plan_standard(
         DataFusionStatement::CopyTo(CopyToStatement { source, target, .. }) => {
             if let CopyToSource::Query(query) = source {
                 let mut select = SqlStatement::Query(query.clone());
-                mended = prepare_names(&mut state, &mut select).await?;
+                mended = prepare_names(&mut state, &mut select, true).await?;
                 if let SqlStatement::Query(prepared) = select {
                     *query = prepared;
                 }
@@ -54,18 +56,7 @@ pub(super) async fn plan_standard(
         let describe = state.sql_to_statement(&format!("DESCRIBE SELECT * FROM {table_name}"), &Default::default())?;
         return Box::pin(plan_standard(state, describe, form, false)).await;
     }
-    if let ShowCreate { obj_name, .. } = statement.as_mut() {
-        // DataFusion would show every table of that name, in any schema.
-        let defaults = &state.config_options().catalog;
-        let missing = [&defaults.default_catalog, &defaults.default_schema]
-            .into_iter()
-            .take(3usize.saturating_sub(obj_name.0.len()));
-        obj_name.0.splice(..0, missing.map(|name| ObjectNamePart::Identifier(Ident::with_quote('"', name))));
-    }
-    if matches!(*statement, ShowTables { .. } | ShowCreate { .. } | ShowColumns { .. }) {
-        state.config_mut().options_mut().catalog.information_schema = true;
-    }
-    let mended = prepare_names(&mut state, &mut statement).await?;
+    let mended = prepare_names(&mut state, &mut statement, fills_table).await?;
     let has_declared_types = !matches!(&*statement, SqlStatement::Prepare { data_types, .. } if data_types.is_empty());
     let mut plan = match from_syntax(&state, &statement, form).await? {
         Some(plan) => plan,
@@ -78,7 +69,10 @@ pub(super) async fn plan_standard(
                 .or_else(unless_missing)?;
             return plan_err!("ERASE, BY NAME, REPLACE WHERE and WITH SCHEMA EVOLUTION work only on an Iceberg table");
         }
-        None => state.statement_to_plan(DataFusionStatement::Statement(statement)).await?,
+        None => {
+            refuse_change_of_view(&state, &statement).await?;
+            state.statement_to_plan(DataFusionStatement::Statement(statement)).await?
+        }
     };
     if let (LogicalPlan::Statement(PlanStatement::Prepare(prepare)), false) = (&mut plan, has_declared_types) {
         // EXECUTE would round each value to the type that was guessed for it.
@@ -87,11 +81,29 @@ pub(super) async fn plan_standard(
     taken_in(&state, plan, &mended, fills_table)
 }
 
+/// DataFusion would stumble over something else first, or find out only when it runs.
+async fn refuse_change_of_view(state: &SessionState, statement: &SqlStatement) -> Result<()> {
+    let Some(name) = changed_table(statement) else { return Ok(()) };
+    let name =
+        object_name_to_table_reference(name.clone(), state.config_options().sql_parser.enable_ident_normalization)?;
+    let Ok(schema) = state.schema_for_ref(name.clone()) else { return Ok(()) };
+    match schema.table(name.table()).await? {
+        Some(view) if view.get_logical_plan().is_some() => {
+            not_impl_err!(
+                "\"{}\" is a view, and changing its rows is not supported; change the table that it reads",
+                name.table()
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
 fn unless_missing(error: DataFusionError) -> Result<()> {
     if ErrorKind::of(&error) == ErrorKind::NotFound { Err(error) } else { Ok(()) }
 }
 
 fn taken_in(state: &SessionState, plan: LogicalPlan, mended: &Mended, fills_table: bool) -> Result<LogicalPlan> {
+    check_views_are_readable(&plan)?;
     let remedy = "write the name with its table, or the join with ON";
     refuse_misbound_names(&plan, &|name, place| mended.bare_names.contains(&(name.into(), place)), remedy)?;
     refuse_lost_outer_joins(&plan, mended.natural_outer_joins)?;
@@ -100,10 +112,11 @@ fn taken_in(state: &SessionState, plan: LogicalPlan, mended: &Mended, fills_tabl
 
 /// Makes the syntax, tables and columns that DataFusion lacks plannable with `state`, which is
 /// the statement's own copy.
-async fn prepare_names(state: &mut SessionState, statement: &mut SqlStatement) -> Result<Mended> {
-    let mended = super::syntax::mend(state, statement)?;
+async fn prepare_names(state: &mut SessionState, statement: &mut SqlStatement, fills_table: bool) -> Result<Mended> {
     time_travel::resolve_names(state, statement).await?;
-    file_tables::open_files(state, statement).await?;
+    let files = file_tables::open_files(state, statement, fills_table).await?;
+    letter_case::respell(state, statement, &files).await?;
+    let mended = super::syntax::mend(state, statement)?;
     metadata_columns::expose(state, statement).await?;
     check_views(state, statement).await.map(|()| mended)
 }

@@ -11,9 +11,13 @@ use super::create::CreateTable;
 use super::ddl::Ddl;
 use super::parser::{SqlParser, dialect, split_explain, tokenize};
 use super::procedures::Call;
+use super::quotes::with_standard_quotes;
+use super::session::Use;
+use super::show::Show;
 use super::time_travel::mark_versions;
 use super::transactions::Control;
 use super::upkeep::{Tended, Upkeep};
+use super::views::{CreateView, Dependents};
 use super::write_forms::respell;
 use crate::planner::WriteForm;
 use crate::runtime::SeracOptions;
@@ -23,6 +27,9 @@ pub(super) enum Statement {
     Standard(Box<DataFusionStatement>, WriteForm),
     Control(Control),
     Call(Call),
+    Use(Use),
+    Show(Show),
+    CreateView(Box<CreateView>),
     CreateTable(Box<CreateTable>),
     Upkeep((Tended, Upkeep)),
     /// With the query of its log, and whether it says `IF EXISTS`.
@@ -32,11 +39,11 @@ pub(super) enum Statement {
 
 /// Also returns the `EXPLAIN` that stands before the statement, over a dummy query.
 pub(super) fn parse(state: &SessionState, sql: &str) -> Result<(Option<DataFusionStatement>, Statement)> {
-    let dialect = dialect(state)?;
+    let (dialect, sql) = (dialect(state)?, &*with_standard_quotes(sql.trim_start_matches('\u{feff}')));
     let parser = |tokens| SqlParser::new(state, dialect.as_ref(), tokens);
     let (explain, tokens) = split_explain(tokenize(state, dialect.as_ref(), sql)?);
     let tokens = mark_versions(state, dialect.as_ref(), tokens)?;
-    let statement = match parser(tokens.clone())?.statement()? {
+    let statement = match parser(tokens.clone())?.statement(sql)? {
         Some(own) => own,
         None => {
             let (tokens, form) = respell(state, dialect.as_ref(), tokens)?;
@@ -48,16 +55,33 @@ pub(super) fn parse(state: &SessionState, sql: &str) -> Result<(Option<DataFusio
 
 impl SqlParser<'_> {
     /// `None` for a statement that DataFusion should parse.
-    fn statement(mut self) -> Result<Option<Statement>> {
+    fn statement(mut self, sql: &str) -> Result<Option<Statement>> {
         let statement = if self.takes("OPTIMIZE") {
             Statement::Upkeep(self.optimize()?)
         } else if let Some(control) = self.transaction_control()? {
             Statement::Control(control)
         } else if self.takes("CALL") {
             Statement::Call(self.call()?)
-        } else if self.sees("CREATE TABLE") || self.sees("CREATE OR REPLACE TABLE") {
-            let Some(create) = self.create_table()? else { return Ok(None) };
+        } else if let Some(head) = self.creation_head("TABLE") {
+            let Some(create) = self.create_table(head)? else { return Ok(None) };
             Statement::CreateTable(create.into())
+        } else if let Some(head) = self.creation_head("VIEW") {
+            let Some(create) = self.create_view(head, sql)? else { return Ok(None) };
+            Statement::CreateView(create.into())
+        } else if let Some(show) = self.show()? {
+            Statement::Show(show)
+        } else if let Some(choice) = self.use_statement()? {
+            Statement::Use(choice)
+        } else if let Some(set) = self.spark_setting()? {
+            Statement::Standard(self.state.sql_to_statement(&set, &Default::default())?.into(), WriteForm::default())
+        } else if self.takes("COMMENT ON") {
+            let (name, alteration) = self.comment_on()?;
+            Statement::Ddl(name, Ddl::Alter { alterations: vec![alteration], if_exists: false })
+        } else if self.takes("REFRESH TABLE") {
+            Statement::Ddl(self.table_name()?, Ddl::Refresh)
+        } else if self.takes("DROP VIEW") {
+            let (if_exists, name) = (self.takes("IF EXISTS"), self.table_name()?);
+            Statement::Ddl(name, Ddl::DropView { if_exists, dependents: self.dependents() })
         } else if self.takes("ALTER TABLE") {
             let (if_exists, name) = (self.takes("IF EXISTS"), self.table_name()?);
             match self.takes("RENAME TO") {
@@ -85,19 +109,18 @@ impl SqlParser<'_> {
             self.takes("TO");
             let version = self.as_of()?.map_or_else(|| self.expected("VERSION AS OF or TIMESTAMP AS OF"), Ok)?;
             Statement::Ddl(name, Ddl::Restore(version))
-        } else if self.takes("CREATE SCHEMA") || self.takes("CREATE DATABASE") {
+        } else if self.takes_any(&["CREATE SCHEMA", "CREATE DATABASE", "CREATE NAMESPACE"]) {
             let if_not_exists = self.takes("IF NOT EXISTS");
             let Some(name) = self.own_namespace()? else { return Ok(None) };
             Statement::Ddl(name, Ddl::CreateSchema { if_not_exists })
-        } else if self.takes("DROP SCHEMA") || self.takes("DROP DATABASE") {
+        } else if self.takes_any(&["DROP SCHEMA", "DROP DATABASE", "DROP NAMESPACE"]) {
             let if_exists = self.takes("IF EXISTS");
             let Some(name) = self.own_namespace()? else { return Ok(None) };
-            // Neither deletes a table: that takes DROP TABLE.
-            let _ = self.takes("RESTRICT") || self.takes("CASCADE");
-            Statement::Ddl(name, Ddl::DropSchema { if_exists })
+            Statement::Ddl(name, Ddl::DropSchema { if_exists, cascades: self.dependents() == Dependents::Go })
         } else if self.takes("DROP TABLE") {
             let (if_exists, name) = (self.takes("IF EXISTS"), self.table_name()?);
-            Statement::Ddl(name, Ddl::Drop { if_exists, purge: self.takes("PURGE") })
+            let (purge, dependents) = (self.takes("PURGE"), self.dependents());
+            Statement::Ddl(name, Ddl::Drop { if_exists, purge: purge || self.takes("PURGE"), dependents })
         } else if self.takes("CREATE CATALOG") {
             // The parser's own message would quote what it found, which may be a secret.
             return self.create_catalog().map(Some).map_err(|_| {
@@ -108,6 +131,14 @@ impl SqlParser<'_> {
             return Ok(None);
         };
         self.end().map(|()| Some(statement))
+    }
+
+    fn dependents(&mut self) -> Dependents {
+        match () {
+            () if self.takes("CASCADE") => Dependents::Go,
+            () if self.takes("RESTRICT") => Dependents::Forbid,
+            () => Dependents::Stay,
+        }
     }
 
     fn create_catalog(&mut self) -> Result<Statement> {

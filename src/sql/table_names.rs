@@ -4,7 +4,9 @@ use std::ptr;
 
 use datafusion::common::{DataFusionError, Result, TableReference};
 use datafusion::execution::SessionState;
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, TableFactor, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    FromTable, Ident, Insert, ObjectName, Query, Statement, TableFactor, TableObject, VisitMut, VisitorMut,
+};
 
 use super::walk::{Flow, flow, walk};
 use super::words::normalize;
@@ -76,4 +78,19 @@ impl VisitorMut for Names<'_> {
         });
         if std::mem::take(&mut self.is_at_function) || is_query { Flow::Continue(()) } else { flow((self.visit)(name)) }
     }
+}
+
+/// The table whose rows an INSERT, DELETE, UPDATE or MERGE changes.
+pub(super) fn changed_table(statement: &Statement) -> Option<&ObjectName> {
+    let relation = match statement {
+        Statement::Insert(Insert { table: TableObject::TableName(name), .. }) => return Some(name),
+        Statement::Update(update) => &update.table.relation,
+        Statement::Merge(merge) => &merge.table,
+        Statement::Delete(delete) => {
+            let (FromTable::WithFromKeyword(from) | FromTable::WithoutKeyword(from)) = &delete.from;
+            &from.first()?.relation
+        }
+        _ => return None,
+    };
+    if let TableFactor::Table { name, .. } = relation { Some(name) } else { None }
 }

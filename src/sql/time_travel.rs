@@ -20,11 +20,12 @@ use datafusion::sql::sqlparser::dialect::Dialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::parser::{SqlParser, join_namespace};
+use super::parser::{dialect, tokenize};
 use super::table_names::{each_table_name, quoted_name};
 use super::walk::{Part, each_part_of};
 use super::words::is_word;
 use super::words::normalize;
-use crate::functions::branch_named;
+use crate::functions::owner_of;
 use crate::iceberg::AsOf;
 use crate::planner::{IcebergNamespace, constant_value, find_iceberg_table, iceberg_table};
 use crate::runtime::ErrorKind;
@@ -32,10 +33,20 @@ use crate::runtime::{TEMPORARY_CATALOG, or_temporary};
 use crate::scan::{MetadataKind, MetadataTable};
 use crate::transaction::in_session;
 use datafusion::sql::sqlparser::ast::ObjectNamePart;
+use datafusion::sql::sqlparser::ast::Query;
 
 /// No one can type it unquoted.
 const MARK: &str = "as of ";
 const OWN_CATALOG: &str = "$statement";
+
+/// A whole text that is one query.
+pub(super) fn parse_query(state: &SessionState, sql: &str) -> Result<Box<Query>> {
+    let dialect = dialect(state)?;
+    let tokens = mark_versions(state, dialect.as_ref(), tokenize(state, dialect.as_ref(), sql)?)?;
+    let mut parser = SqlParser::new(state, dialect.as_ref(), tokens)?;
+    let query = parser.inner.parser.parse_query()?;
+    parser.end().map(|()| query)
+}
 
 pub(super) fn mark_versions(
     state: &SessionState,
@@ -160,11 +171,11 @@ fn point_at_temporaries(state: &SessionState, statement: &mut impl VisitMut) -> 
 }
 
 /// Takes off the part that an `AS OF` has become.
-fn take_version(name: &mut ObjectName) -> Option<ObjectNamePart> {
+pub(super) fn take_version(name: &mut ObjectName) -> Option<ObjectNamePart> {
     name.0.pop_if(|last| last.as_ident().is_some_and(|last| last.quote_style.is_none() && last.value.starts_with(MARK)))
 }
 
-/// The names of the form `table.branch_name`, each with its table's.
+/// The names of the form `table.branch_name` or `table.snapshots`, each with the name that it has in the statement.
 async fn branches_in(state: &SessionState, statement: &mut impl VisitMut) -> Result<HashMap<TableReference, String>> {
     let (folds, mut names, mut found) =
         (state.config_options().sql_parser.enable_ident_normalization, vec![], HashMap::new());
@@ -177,10 +188,12 @@ async fn branches_in(state: &SessionState, statement: &mut impl VisitMut) -> Res
         }
     })?;
     for name in names {
-        if let Some(table) = branch_named(state, &name).await?
+        let is_metadata = MetadataKind::named(name.table()).is_some();
+        if (is_metadata || name.table().starts_with("branch_"))
             && !state.schema_for_ref(name.clone()).is_ok_and(|schema| schema.table_exist(name.table()))
+            && let Some(table) = owner_of(state, &name).await?
         {
-            found.insert(name, table.name);
+            found.insert(name.clone(), if is_metadata { name.table().into() } else { table.name });
         }
     }
     Ok(found)
@@ -194,10 +207,27 @@ fn is_foreign_metadata_table(state: &SessionState, name: &TableReference) -> boo
             .is_ok_and(|schema| !schema.is::<IcebergNamespace>() && !schema.table_exist(name.table()))
 }
 
+/// A table or view, a branch, or a metadata table.
+pub(super) async fn table_named(state: &SessionState, name: &TableReference) -> Result<Arc<dyn TableProvider>> {
+    if let Ok(schema) = state.schema_for_ref(name.clone())
+        && let Some(table) = schema.table(name.table()).await?
+    {
+        return Ok(table);
+    }
+    open(state, name, None).await.map_err(|error| match ErrorKind::of(&error) {
+        // dbt knows a missing table by this mark.
+        ErrorKind::NotFound => ErrorKind::NotFound.error(format!("there is no table {name} [TABLE_OR_VIEW_NOT_FOUND]")),
+        _ => error,
+    })
+}
+
 async fn open(state: &SessionState, name: &TableReference, version: Option<AsOf>) -> Result<Arc<dyn TableProvider>> {
     let (table, kind) = match (find_iceberg_table(state, name).await?, MetadataKind::split(name.table())) {
         (Some(table), _) => (table, None),
-        (None, None) => return ErrorKind::NotFound.fail(format!("there is no Iceberg table {name}")),
+        (None, None) => match (owner_of(state, name).await?, MetadataKind::named(name.table())) {
+            (Some(owner), kind @ Some(_)) => (owner, kind),
+            _ => return ErrorKind::NotFound.fail(format!("there is no Iceberg table {name}")),
+        },
         (None, Some((owner, kind))) => {
             let defaults = &state.config_options().catalog;
             let place = name.clone().resolve(&defaults.default_catalog, &defaults.default_schema);

@@ -16,6 +16,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use itertools::Itertools;
 
+use super::letter_case::respell_over;
 use super::parser::SqlParser;
 use super::standard::plan_standard;
 use super::syntax::mend;
@@ -103,8 +104,11 @@ impl SqlParser<'_> {
 }
 
 impl Upkeep {
-    pub(super) async fn plan(self, state: &SessionState, name: TableReference) -> Result<LogicalPlan> {
+    pub(super) async fn plan(mut self, state: &SessionState, name: TableReference) -> Result<LogicalPlan> {
         let table = iceberg_table(state, &name).await?;
+        if let Self::Optimize(optimize, _) = &mut self {
+            optimize.as_if.iter_mut().for_each(|alteration| alteration.respell(table.planned.metadata.schema()));
+        }
         let node = match self {
             Self::Vacuum(vacuum) => OperationNode::new(vacuum, name, &table, None)?,
             Self::Optimize(optimize, None) => OperationNode::new(optimize, name, &table, None)?,
@@ -121,6 +125,7 @@ impl Upkeep {
             }
             Self::Optimize(optimize, Some(Condition { mut expr, .. })) => {
                 let schema = DFSchema::try_from_qualified_schema(TableReference::bare(&*table.name), &table.schema())?;
+                respell_over(state, expr.as_mut(), &table.name, table.schema().fields())?;
                 mend(state, expr.as_mut())?;
                 let condition =
                     state.create_logical_expr_from_sql_expr(ExprWithAlias { expr: *expr, alias: None }, &schema)?;

@@ -53,6 +53,8 @@ pub(crate) async fn as_text(frame: DataFrame) -> Result<Vec<Vec<String>>> {
 pub(crate) fn session(folder: &Path, config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionContext {
     let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime);
     let builder = builder.with_default_features().with_serac();
+    #[cfg(feature = "spark")]
+    let builder = builder.with_spark_functions();
     #[cfg(feature = "ballista")]
     let builder = match scheduler() {
         Some(url) => datafusion_serac::ballista::add_to_client(builder, &url).expect("a scheduler's address"),

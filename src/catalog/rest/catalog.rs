@@ -14,6 +14,7 @@ use super::client::Client;
 use super::paths::{RestCatalog, escaped, identifier, levels};
 use super::table::RestTable;
 use crate::catalog::home::{CatalogBackend, TableHome};
+use crate::catalog::views::ViewStore;
 use crate::runtime::{ErrorKind, message_of};
 use crate::storage::{Properties, Storage};
 
@@ -58,6 +59,7 @@ impl RestCatalog {
             storage: storage.with_properties(&merged),
             has_transactions: endpoints.is_empty() || has("/transactions/commit"),
             renews_credentials: has("/credentials"),
+            has_views: merged.flag("view-endpoints-supported")?.unwrap_or(has("/views")),
         })
     }
 
@@ -91,7 +93,12 @@ impl RestCatalog {
             .fail(format!("the catalog at {} gives the same page of a list again and again", self.client.base))
     }
 
-    async fn change(&self, method: Method, path: &str, body: Option<Value>) -> Result<()> {
+    pub(super) async fn names_in(&self, namespace: &str, kind: &str) -> Result<Vec<String>> {
+        let pages = self.pages(&format!("{}/{kind}?", self.namespace_path(namespace))).await?;
+        Ok(pages.into_iter().flat_map(|page| page.identifiers).flatten().map(|table| table.name).collect())
+    }
+
+    pub(super) async fn change(&self, method: Method, path: &str, body: Option<Value>) -> Result<()> {
         match self.client.call(method, path, body.as_ref()).await {
             Err(failure) if failure.is_in_doubt => {
                 let cause = datafusion::common::DataFusionError::from(failure);
@@ -141,8 +148,11 @@ impl CatalogBackend for RestCatalog {
     }
 
     async fn tables(&self, namespace: &str) -> Result<Vec<String>> {
-        let pages = self.pages(&format!("{}/tables?", self.namespace_path(namespace))).await?;
-        Ok(pages.into_iter().flat_map(|page| page.identifiers).flatten().map(|table| table.name).collect())
+        self.names_in(namespace, "tables").await
+    }
+
+    fn views(&self) -> Option<&dyn ViewStore> {
+        self.has_views.then_some(self)
     }
 
     fn home(&self, namespace: &str, name: &str) -> Result<Arc<dyn TableHome>> {

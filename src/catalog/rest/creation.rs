@@ -29,10 +29,13 @@ impl RestCatalog {
             "name": name, "schema": metadata.schema(), "partition-spec": metadata.spec(),
             "stage-create": is_staged, "properties": properties,
         });
+        if !metadata.location.is_empty() {
+            body["location"] = metadata.location.as_str().into();
+        }
         let path = format!("{}/tables", self.namespace_path(namespace));
         let send = |body: &Value| self.client.send_with_offer(self.client.request(Method::POST, &path, Some(body)));
         let reply = match send(&body).await {
-            Err(mut failure) if failure.may_be_of_form() => {
+            Err(mut failure) if failure.may_be_of_form() && metadata.location.is_empty() => {
                 let Some(location) = self.new_location(namespace, name).await else {
                     if failure.message.to_lowercase().contains("location") {
                         failure.message +=

@@ -8,5 +8,6 @@ mod failure;
 mod paths;
 mod table;
 mod vendor;
+mod views;
 
 pub(crate) use self::paths::RestCatalog;

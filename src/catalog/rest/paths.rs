@@ -24,6 +24,7 @@ pub(crate) struct RestCatalog {
     pub(super) has_transactions: bool,
     /// Whether it gives a table's credentials without the table.
     pub(super) renews_credentials: bool,
+    pub(super) has_views: bool,
 }
 
 pub(super) fn levels(namespace: &str) -> Vec<&str> {

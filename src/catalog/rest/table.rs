@@ -15,11 +15,13 @@ use super::creation::Provisional;
 use super::failure::Failure;
 use super::paths::{RestCatalog, escaped, identifier};
 use super::vendor::{Delegation, TableVendor};
+use crate::catalog::home::check_free;
 use crate::catalog::home::{CatalogBackend, Swap, TableHome};
 use crate::catalog::table_commit::TableName;
 use crate::catalog::updates::commit_request;
 use crate::iceberg::{Alteration, FORMAT_VERSION, TableMetadata, TableVersion};
 use crate::runtime::{CommitConflict, ErrorKind, after, message_of, outcome_unknown, unreadable};
+use crate::storage::same_location;
 
 pub(super) struct RestTable {
     catalog: RestCatalog,
@@ -120,6 +122,12 @@ impl TableHome for RestTable {
             staged => staged?,
         };
         let offer = self.decode(&reply, Some(request))?;
+        if !metadata.location.is_empty() {
+            if !same_location(&metadata.location, &offer.metadata.location) {
+                return not_impl_err!("the catalog chooses where its tables are, so it takes no LOCATION");
+            }
+            check_free(&offer.storage, &metadata.location).await?;
+        }
         metadata.location = offer.metadata.location.clone();
         metadata.table_uuid = offer.metadata.table_uuid.clone().or(metadata.table_uuid);
         metadata.properties.extend(offer.metadata.properties.clone());

@@ -18,7 +18,9 @@ use crate::planner::tree::project;
 use crate::scan::IcebergProvider;
 
 pub(super) fn column_index(table: &IcebergProvider, name: &str) -> Result<usize> {
-    let id = table.planned.metadata.schema().find(&[name.into()])?.id;
+    let (schema, mut path) = (table.planned.metadata.schema(), [name.into()]);
+    schema.respell(&mut path);
+    let id = schema.find(&path)?.id;
     Ok(table.columns().iter().take_while(|field| field.id != id).count())
 }
 
@@ -53,7 +55,8 @@ impl RowLevelStatement {
                 return plan_err!("column \"{}\" is given a value twice", path.join("."));
             }
             let (column, field) = (column_index(table, &path[0])?, table.planned.metadata.schema().find(path)?);
-            let value = assignable(value.clone().unwrap_or_else(|| default_of(table, &path.join("."))), field, schema)?;
+            let value =
+                value_for(table, value.clone().unwrap_or_else(|| default_of(table, &path.join("."))), field, schema)?;
             let earlier = resolved.iter().position(|(set, _)| *set == column).map(|at| resolved.remove(at).1);
             let old = earlier.unwrap_or_else(|| Expr::from(self.target.schema().qualified_field(column)));
             resolved.push((column, with_field(old, &table.columns()[column], &path[1..], value)?));
@@ -73,11 +76,7 @@ fn source_column(columns: &[Column], name: &str) -> Result<Expr> {
 
 /// The table's column for each of those of `rows`: the one of its name, or else the only one in another letter case.
 pub(crate) fn columns_by_name(table: &IcebergProvider, rows: &LogicalPlan) -> Result<Vec<usize>> {
-    let similar =
-        |name: &str| table.columns().iter().positions(|own| own.name.eq_ignore_ascii_case(name)).exactly_one().ok();
-    let index =
-        |field: &FieldRef| column_index(table, field.name()).or_else(|error| similar(field.name()).ok_or(error));
-    rows.schema().fields().iter().map(index).collect()
+    rows.schema().fields().iter().map(|field| column_index(table, field.name())).collect()
 }
 
 /// `whole`, with `value` at `path` inside it.
@@ -120,7 +119,7 @@ pub(super) fn as_whole_rows(table: &IcebergProvider, rows: LogicalPlan, columns:
     }
     let value = |(index, field): (usize, &Field)| {
         let given = columns.iter().position(|column| *column == index).map(|at| Expr::Column(given[at].clone()));
-        Ok(assignable(given.unwrap_or_else(|| default_of(table, &field.name)), field, rows.schema())?
+        Ok(value_for(table, given.unwrap_or_else(|| default_of(table, &field.name)), field, rows.schema())?
             .alias(&field.name))
     };
     let values = table.columns().iter().enumerate().map(value).collect::<Result<Vec<_>>>()?;
@@ -134,6 +133,35 @@ pub(crate) fn as_table_columns(rows: LogicalPlan, table: &IcebergProvider) -> Re
     };
     let columns = rows.schema().iter().zip(table.columns()).map(cast).collect_vec();
     project(rows, columns)
+}
+
+/// Like [`assignable`], and a struct must have all its fields, unless the statement has schema evolution.
+pub(super) fn value_for(table: &IcebergProvider, value: Expr, field: &Field, schema: &DFSchema) -> Result<Expr> {
+    let (from, to) = (value.get_type(schema)?, field.to_arrow());
+    check_no_field_is_lost(&from, to.data_type())?;
+    if !table.evolves() {
+        check_no_field_is_missing(&from, to.data_type())?;
+    }
+    assignable(value, field, schema)
+}
+
+/// DataFusion fills the fields that a struct lacks with NULL.
+pub(super) fn check_no_field_is_missing(from: &DataType, to: &DataType) -> Result<()> {
+    match (from, to) {
+        (DataType::Struct(from), DataType::Struct(to)) if from.iter().any(|field| to.find(field.name()).is_some()) => {
+            to.iter().try_for_each(|field| match from.find(field.name()) {
+                Some((_, given)) => check_no_field_is_missing(given.data_type(), field.data_type()),
+                None => plan_err!(
+                    "a value lacks the field \"{}\" of its column; give it, set fields one by one, or write WITH SCHEMA EVOLUTION",
+                    field.name()
+                ),
+            })
+        }
+        (DataType::List(from) | DataType::LargeList(from) | DataType::Map(from, _), DataType::List(to) | DataType::Map(to, _)) => {
+            check_no_field_is_missing(from.data_type(), to.data_type())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// `value` in the type of `field`.
@@ -163,9 +191,10 @@ pub(super) fn check_no_field_is_lost(from: &DataType, to: &DataType) -> Result<(
                 None => plan_err!("a value has the field \"{}\", which its column lacks", field.name()),
             })
         }
-        (DataType::List(from) | DataType::Map(from, _), DataType::List(to) | DataType::Map(to, _)) => {
-            check_no_field_is_lost(from.data_type(), to.data_type())
-        }
+        (
+            DataType::List(from) | DataType::LargeList(from) | DataType::Map(from, _),
+            DataType::List(to) | DataType::Map(to, _),
+        ) => check_no_field_is_lost(from.data_type(), to.data_type()),
         _ => Ok(()),
     }
 }

@@ -18,7 +18,7 @@ use datafusion::logical_expr::expr::Case;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, TableScan, ident, lit};
 use itertools::Itertools;
 
-use super::assignments::{assignable, default_of};
+use super::assignments::{default_of, value_for};
 use super::statement::{Clause, RowLevelStatement, When};
 use crate::iceberg::{Field, RowLevelKind, Type, reserved};
 use crate::ops::{Action, ChangedRows, OperationNode, RowLevelOperation};
@@ -109,7 +109,7 @@ impl RowLevelStatement {
                     _ => None,
                 };
                 let value = values.iter().find(|(set, _)| set == column).map(|(_, value)| value.clone()).or(fallback);
-                assignable(value.unwrap_or(lit(ScalarValue::Null)), field, rows.schema())
+                value_for(table, value.unwrap_or(lit(ScalarValue::Null)), field, rows.schema())
             };
             output.push(
                 by_clause(self.clauses.iter().zip(&values).map(value).try_collect()?)
@@ -117,7 +117,13 @@ impl RowLevelStatement {
             );
         }
         let input = rows.project(output)?.build()?;
-        let rows = ChangedRows { given, assigned, carried, allows_repeats: self.kind == RowLevelKind::Delete };
+        // As in Spark: if every match deletes its row, their order cannot matter.
+        let only_deletes = self
+            .clauses
+            .iter()
+            .filter(|clause| clause.when == When::Matched)
+            .all(|clause| clause.action == Action::Delete && clause.condition.is_none());
+        let rows = ChangedRows { given, assigned, carried, allows_repeats: only_deletes };
         let operation = RowLevelOperation {
             kind: self.kind,
             rows,

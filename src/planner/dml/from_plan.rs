@@ -11,7 +11,7 @@ use datafusion::logical_expr::{
 };
 use itertools::Itertools;
 
-use super::assignments::{check_no_field_is_lost, plan_insert};
+use super::assignments::{check_no_field_is_lost, check_no_field_is_missing, plan_insert};
 use super::statement::{Assignment, Clause, RowLevelStatement, Values, When};
 use crate::iceberg::{Field, RowLevelKind};
 use crate::ops::{Action, Insert, OperationNode};
@@ -84,7 +84,10 @@ fn check_selected_numbers(plan: &LogicalPlan) -> Result<()> {
 /// DataFusion has already cast the rows to the table's types.
 fn check_implicit_casts(rows: &LogicalPlan, is_insert: bool) -> Result<()> {
     let check = |value: &Expr, schema: &DFSchema| match value.clone().unalias() {
-        Expr::Cast(cast) => check_no_field_is_lost(&cast.expr.get_type(schema)?, cast.field.data_type()),
+        Expr::Cast(cast) => {
+            let (from, to) = (cast.expr.get_type(schema)?, cast.field.data_type());
+            check_no_field_is_lost(&from, to).and_then(|()| check_no_field_is_missing(&from, to))
+        }
         _ => Ok(()),
     };
     let LogicalPlan::Projection(projection) = rows else { return Ok(()) };

@@ -299,10 +299,16 @@ impl Scope<'_> {
             .iter()
             .map(|part| part.as_ident().map_or_else(|| part.to_string(), |name| normalize(self.state, name)))
             .collect_vec();
-        let has = |path: &[String]| self.table.planned.metadata.schema().find(path).is_ok();
+        let schema = self.table.planned.metadata.schema();
+        let has = |path: &[String]| {
+            let mut path = path.to_vec();
+            schema.respell(&mut path);
+            schema.find(&path).is_ok()
+        };
         if path.len() > 1 && path[0] == self.qualifier && (has(&path[1..]) || !has(&path[..1])) {
             path.remove(0);
         }
+        schema.respell(&mut path);
         (path, (!is_default(value)).then(|| value.clone()))
     }
 

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
-use super::assignments::{assignable, column_index, columns_by_name, default_of, plan_insert};
+use super::assignments::{assignable, column_index, columns_by_name, default_of, plan_insert, value_for};
 use super::from_syntax::{Scope, WriteForm, blank_query, is_default, normalize, prepared};
 use super::replace::plan_replace;
 use super::statement::{Clause, RowLevelStatement};
@@ -198,7 +198,12 @@ impl Scope<'_> {
                 let cells = row.iter().zip(columns).map(|(value, column)| {
                     let field = &self.table.columns()[*column];
                     let value = (!is_default(value)).then(|| planned.next()).flatten();
-                    assignable(value.unwrap_or_else(|| default_of(&self.table, &field.name)), field, &no_columns)
+                    value_for(
+                        &self.table,
+                        value.unwrap_or_else(|| default_of(&self.table, &field.name)),
+                        field,
+                        &no_columns,
+                    )
                 });
                 rows.push(cells.collect::<Result<Vec<_>>>()?);
             }

@@ -14,7 +14,8 @@ pub(crate) use self::door::Door;
 pub(crate) use self::evaluate::{compile, constant, evaluate, needs_rows, with_spare_stack};
 pub(crate) use self::kernel::{Compute, Kernel, as_first, as_last, boolean};
 pub(crate) use self::walk::{
-    any_expression, any_node, any_part, arguments_of, each_node, each_part, has_subquery, is_lateral, is_never_null,
-    map_children, map_expressions, map_inputs, map_nodes, nodes_down, nodes_up, own_expressions, parts_down, parts_up,
-    provider_of, replace, rewrite_parts, scope_of, subquery_of, subquery_of_mut, text_of, with_fresh_schema,
+    any_expression, any_node, any_part, any_typed_part, arguments_of, each_node, each_part, has_subquery, is_lateral,
+    is_never_null, map_children, map_expressions, map_inputs, map_nodes, nodes_down, nodes_up, own_expressions,
+    parts_down, parts_up, provider_of, replace, rewrite_parts, scope_of, subquery_of, subquery_of_mut, text_of,
+    with_fresh_schema,
 };

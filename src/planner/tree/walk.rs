@@ -225,3 +225,10 @@ pub(crate) fn provider_of(node: &LogicalPlan) -> Option<Arc<dyn TableProvider>> 
         _ => OperationNode::of(node).map(|own| Arc::clone(&own.table) as _),
     }
 }
+
+/// Whether a part of any expression in the plan passes the test, which also gets the columns that the part sees.
+pub(crate) fn any_typed_part(plan: &LogicalPlan, test: &mut dyn FnMut(&Expr, &DFSchema) -> bool) -> bool {
+    any_node(plan, |node| {
+        scope_of(node).is_ok_and(|scope| any_expression(node, |expr| any_part(expr, |part| test(part, &scope))))
+    })
+}

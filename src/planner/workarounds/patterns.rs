@@ -1,6 +1,7 @@
 //! Patterns that DataFusion reads as something else: it takes `SIMILAR TO`'s for a regular expression, which may match
-//! anywhere, and prints a date format such as `yyyy-MM-dd` as it stands.
+//! anywhere, and prints a date format such as `yyyy-MM-dd`, which is Spark's, as it stands.
 
+use itertools::Itertools;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
@@ -20,7 +21,7 @@ const fn translation(name: &'static str, run: fn(&[ArrayRef]) -> Result<ArrayRef
 
 pub(crate) const SIMILAR_PATTERN: Kernel = translation("similar_pattern", |values| translate(values, similar_as_regex));
 pub(crate) const LIKE_PATTERN: Kernel = translation("like_pattern", |values| translate(values, with_backslashes));
-pub(crate) const DATE_FORMAT: Kernel = translation("date_pattern", |values| translate(values, checked_format));
+pub(crate) const DATE_FORMAT: Kernel = translation("date_pattern", |values| translate(values, as_strftime));
 
 pub(super) fn similar_to(Like { negated, expr, pattern, escape_char, .. }: Like) -> Expr {
     let regex = SIMILAR_PATTERN.call([*pattern, lit(escape_char.unwrap_or(BACKSLASH).to_string())]);
@@ -108,12 +109,67 @@ fn with_backslashes(pattern: &str, escape: char) -> Result<String> {
     Ok(rewritten)
 }
 
-fn checked_format(format: &str, escape: char) -> Result<String> {
-    match format.contains(escape) || !format.contains(|character: char| character.is_ascii_alphabetic()) {
-        true => Ok(format.into()),
-        false => exec_err!(
-            "the date format '{format}' has no field: date_format and to_char take strftime's, such as '%Y-%m-%d %H:%M:%S'"
-        ),
+/// Java's letters, which Spark uses, as strftime's fields.
+const DATE_FIELDS: [(&str, &str); 27] = [
+    ("yyyy", "%Y"),
+    ("y", "%Y"),
+    ("yy", "%y"),
+    ("MMMM", "%B"),
+    ("MMM", "%b"),
+    ("MM", "%m"),
+    ("M", "%-m"),
+    ("dd", "%d"),
+    ("d", "%-d"),
+    ("DDD", "%j"),
+    ("D", "%-j"),
+    ("EEEE", "%A"),
+    ("EEE", "%a"),
+    ("E", "%a"),
+    ("HH", "%H"),
+    ("H", "%-H"),
+    ("hh", "%I"),
+    ("h", "%-I"),
+    ("mm", "%M"),
+    ("m", "%-M"),
+    ("ss", "%S"),
+    ("s", "%-S"),
+    ("SSS", "%3f"),
+    ("SSSSSS", "%6f"),
+    ("a", "%p"),
+    ("Z", "%z"),
+    ("xxx", "%:z"),
+];
+
+/// A format without `%` is Spark's.
+fn as_strftime(format: &str, escape: char) -> Result<String> {
+    if format.contains(escape) {
+        return Ok(format.into());
+    }
+    let mut fields = String::new();
+    for (at, part) in format.split('\'').enumerate() {
+        if at % 2 == 1 {
+            fields += if part.is_empty() { "'" } else { part };
+            continue;
+        }
+        for (count, letter) in part.chars().dedup_with_count() {
+            let run = letter.to_string().repeat(count);
+            match DATE_FIELDS.iter().find(|(theirs, _)| *theirs == run) {
+                Some((_, field)) => fields += field,
+                None if !letter.is_ascii_alphabetic() && !"[]".contains(letter) => fields += &run,
+                None => {
+                    return exec_err!(
+                        "the date format '{format}' has {run}, which is not supported; write one such as 'yyyy-MM-dd HH:mm:ss' or '%Y-%m-%d'"
+                    );
+                }
+            }
+        }
+    }
+    let has = |letters: &str| {
+        letters.chars().any(|letter| fields.contains(&format!("%{letter}")) || fields.contains(&format!("%-{letter}")))
+    };
+    match has("M") && !has("HIS") && has("Yyd") {
+        true => exec_err!("in the date format '{format}', mm is the minute; write MM for the month"),
+        false => Ok(fields),
     }
 }
 

@@ -289,7 +289,18 @@ impl Typing<'_> {
                     .typed(when(test.clone().is_not_null(), present.clone()).otherwise(absent.clone())?, schema);
             }
             (name, _) if CHOOSING_FUNCTIONS.contains(&name) => call.args = self.meet(call.args, schema)?,
-            ("to_char", [_, format]) => call.args[1] = patterns::date_format(format.clone()),
+            ("to_char", [time, format]) => {
+                // Spark formats the text of a time too.
+                let time = if time.get_type(schema)?.is_string() {
+                    cast(time.clone(), DataType::Timestamp(TimeUnit::Microsecond, None))
+                } else {
+                    time.clone()
+                };
+                call.args = vec![time, patterns::date_format(format.clone())];
+            }
+            (name, [_, _, ..]) if name == "to_date" || name.starts_with("to_timestamp") => {
+                call.args[1..].iter_mut().for_each(|format| *format = patterns::date_format(std::mem::take(format)));
+            }
             _ => {}
         }
         self.times.call(call, schema)

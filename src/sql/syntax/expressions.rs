@@ -254,7 +254,7 @@ fn check_call(state: &SessionState, function: &Function) -> Result<()> {
 }
 
 /// Visits the parts of an expression that are not inside a subquery.
-pub(super) fn each_own_part(expr: &mut impl VisitMut, visit: &mut dyn FnMut(&mut Expr)) {
+pub(crate) fn each_own_part(expr: &mut impl VisitMut, visit: &mut dyn FnMut(&mut Expr)) {
     struct OwnParts<'a>(usize, &'a mut dyn FnMut(&mut Expr));
     impl VisitorMut for OwnParts<'_> {
         type Break = DataFusionError;

@@ -1,5 +1,6 @@
 //! One walk over a statement, which applies the other files' changes.
 
+use itertools::Itertools;
 use std::collections::HashSet;
 
 use datafusion::common::{DataFusionError, Result};
@@ -89,6 +90,7 @@ impl VisitorMut for Mender<'_> {
         let joins = select.from.iter().flat_map(|table| &table.joins);
         self.mended.natural_outer_joins +=
             joins.filter(|join| queries::outer_condition(join) == Some(&JoinConstraint::Natural)).count();
+        self.name_fields(select);
         flow(queries::mend_select(self.state, select))
     }
 
@@ -111,7 +113,7 @@ impl VisitorMut for Mender<'_> {
         if self.depth > self.top_depth {
             self.subscript_fields(expr);
         }
-        flow(expressions::mend(self.state, expr, &mut self.mended))
+        flow(expressions::mend(self.state, expr, &mut self.mended).and_then(|()| super::spark::mend(self.state, expr)))
     }
 }
 
@@ -122,6 +124,36 @@ fn hides_several_tables(table: &TableWithJoins) -> bool {
 }
 
 impl Mender<'_> {
+    /// DataFusion would name `s.x` after all of its path. A name that another column has, or may have, is left to it.
+    fn name_fields(&self, select: &mut Select) {
+        let name_of = |item: &SelectItem| match item {
+            SelectItem::ExprWithAlias { alias: name, .. } | SelectItem::UnnamedExpr(Expr::Identifier(name)) => {
+                Some(normalize(self.state, name))
+            }
+            SelectItem::UnnamedExpr(Expr::CompoundIdentifier(names)) => {
+                names.last().map(|name| normalize(self.state, name))
+            }
+            _ => None,
+        };
+        if select
+            .projection
+            .iter()
+            .any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)))
+        {
+            return;
+        }
+        let counts = select.projection.iter().filter_map(name_of).counts();
+        for item in &mut select.projection {
+            if let SelectItem::UnnamedExpr(expr @ Expr::CompoundIdentifier(names)) = &*item
+                && let [.., owner, field] = names.as_slice()
+                && !self.table_names.contains(&normalize(self.state, owner))
+                && counts[&normalize(self.state, field)] == 1
+            {
+                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: field.clone() };
+            }
+        }
+    }
+
     /// DataFusion finds `t.s.x` in an enclosing query only if it is spelled `t.s['x']`.
     fn subscript_fields(&self, expr: &mut Expr) {
         let is_table = |name: &Ident| self.table_names.contains(&normalize(self.state, name));

@@ -10,11 +10,13 @@ mod mended;
 mod mender;
 mod precedence;
 mod queries;
+mod spark;
 mod statements;
 mod using;
 mod windows;
 
 pub(crate) use self::brackets::respell_leading_subqueries;
+pub(crate) use self::expressions::each_own_part;
 pub(crate) use self::limits::check_lengths;
 pub(crate) use self::mended::Mended;
 pub(crate) use self::mender::mend;

@@ -42,9 +42,7 @@ pub(super) fn check(statement: &Statement) -> Result<()> {
             location.is_some() || managed_location.is_some() || clone.is_some() || comment.is_some(),
             "an option of CREATE DATABASE",
         )]),
-        Statement::ExplainTable { hive_format, .. } => {
-            refuse([(hive_format.is_some(), "DESCRIBE EXTENDED or FORMATTED")])
-        }
+        Statement::ExplainTable { hive_format, .. } => refuse([(hive_format.is_some(), "DESCRIBE EXTENDED of a file")]),
         _ => Ok(()),
     }
 }

@@ -1,0 +1,10 @@
+//! CSV and TSV.
+
+mod columns;
+mod footer;
+mod layout;
+mod rows;
+mod source;
+
+pub(super) use self::columns::{infer, read};
+pub(super) use self::layout::Layout;

@@ -1,0 +1,246 @@
+//! From JSON objects to typed columns.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::error::ArrowError;
+use datafusion::arrow::json::ReaderBuilder;
+use datafusion::arrow::json::reader::infer_json_schema_from_iterator;
+use datafusion::common::Result;
+use itertools::Itertools;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::Value;
+
+use super::objects::{Object, Objects};
+use crate::load::column::Column;
+use crate::load::delivery::Delivery;
+use crate::load::guess::Guess;
+use crate::load::options::FileOptions;
+use crate::load::text::TextFile;
+use crate::load::values::Kind;
+
+const QUOTED_CHARS: usize = 20;
+
+/// What the objects so far have shown.
+struct Survey<'a> {
+    options: &'a FileOptions,
+    files: std::slice::Iter<'a, TextFile>,
+    current: Option<(&'a TextFile, Objects<'a>)>,
+    line: usize,
+    first_keys: Option<Vec<String>>,
+    /// For each key that has had only strings.
+    guesses: BTreeMap<String, Option<Guess<'a>>>,
+}
+
+impl Survey<'_> {
+    fn next(&mut self) -> Result<Option<Value>> {
+        loop {
+            let next = self
+                .current
+                .as_mut()
+                .map(|(file, objects)| objects.next().map(|next| next.map(|object| (*file, object))));
+            let Some((file, object)) = next.transpose()?.flatten() else {
+                let Some(file) = self.files.next() else { return Ok(None) };
+                self.current = Some((file, Objects::open(file)?));
+                continue;
+            };
+            self.line = object.line;
+            let mut value = match parse(&object, self.options) {
+                Ok(value) => value,
+                Err(problem) => {
+                    Delivery::new(file, self.options.rejects, &|_| true).reject(object.line, problem, String::new)?;
+                    continue;
+                }
+            };
+            let keys =
+                || serde_json::Deserializer::from_str(&object.text).deserialize_map(KeysInOrder).unwrap_or_default();
+            self.first_keys.get_or_insert_with(keys);
+            if object.has_non_finite {
+                stand_in_for_non_finite(&mut value);
+            }
+            for (key, value) in value.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+                match (self.guesses.get_mut(key), value.as_str()) {
+                    (Some(Some(guess)), Some(text)) => guess.add(text, file, object.line, self.options),
+                    (Some(guess), _) => *guess = None,
+                    (None, text) => {
+                        let mut guess = text.map(|_| Guess::new(key.clone()));
+                        guess
+                            .iter_mut()
+                            .zip(text)
+                            .for_each(|(guess, text)| guess.add(text, file, object.line, self.options));
+                        self.guesses.insert(key.clone(), guess);
+                    }
+                }
+            }
+            return Ok(Some(value));
+        }
+    }
+}
+
+/// Reads every object, since a key that a sample lacked would be lost without a word.
+pub(in crate::load) fn infer(
+    files: &[TextFile],
+    options: &FileOptions,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Column>> {
+    let mut survey =
+        Survey { options, files: files.iter(), current: None, line: 1, first_keys: None, guesses: BTreeMap::new() };
+    let mut failure = None;
+    let objects = std::iter::from_fn(|| survey.next().map_err(|error| failure = Some(error)).ok().flatten().map(Ok));
+    let schema = infer_json_schema_from_iterator(objects);
+    failure.map_or(Ok(()), Err)?;
+    let schema = schema.map_err(|_| {
+        let file = survey.current.as_ref().map_or(&files[0], |(file, _)| file);
+        file.error_in_line(survey.line, "a key holds an object or a list here, and something else in an earlier line")
+    })?;
+    let (first_keys, guesses) =
+        (survey.first_keys.unwrap_or_default(), survey.guesses.into_values().flatten().collect_vec());
+    let place = |field: &&Arc<Field>| first_keys.iter().position(|key| key == field.name()).unwrap_or(usize::MAX);
+    let mut columns = vec![];
+    for field in schema.fields().iter().sorted_by_cached_key(place) {
+        let (name, declared) = (field.name(), options.declared_type(field.name()));
+        let guess = guesses.iter().find(|guess| guess.name == *name);
+        // JSON has no dates, but it has numbers. So one in quotes is meant as text.
+        let is_time =
+            declared.map_or(guess.is_some_and(|guess| guess.is_of(Kind::is_time, options)), DataType::is_temporal);
+        if declared.is_none() && guess.is_some_and(|guess| guess.is_of(Kind::is_number, options)) {
+            notes.push(format!(
+                "\"{name}\" has numbers in quotes, so it is text; give (types => '\"{name}\" DOUBLE') or the like"
+            ));
+        }
+        let time = guess.filter(|_| is_time).map(|guess| guess.column(&guesses, options, notes)).transpose()?.flatten();
+        columns.push(
+            time.unwrap_or_else(|| {
+                Column::plain(Field::new(name, declared.unwrap_or(field.data_type()).clone(), true))
+            }),
+        );
+    }
+    Ok(columns)
+}
+
+/// So that their key counts as one of numbers.
+fn stand_in_for_non_finite(value: &mut Value) {
+    match value {
+        Value::String(text) if ["NaN", "Infinity", "-Infinity"].contains(&text.as_str()) => *value = 0.5.into(),
+        Value::Array(items) => items.iter_mut().for_each(stand_in_for_non_finite),
+        Value::Object(fields) => fields.values_mut().for_each(stand_in_for_non_finite),
+        _ => {}
+    }
+}
+
+/// A `Value` sorts its keys, but columns go in the order of the file.
+struct KeysInOrder;
+
+impl<'de> Visitor<'de> for KeysInOrder {
+    type Value = Vec<String>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Vec<String>, A::Error> {
+        std::iter::from_fn(|| object.next_entry().transpose()).map_ok(|(key, IgnoredAny)| key).collect()
+    }
+}
+
+fn has_huge_integer(value: &Value, text: &str) -> bool {
+    match value {
+        // One past 64 bits is parsed as a double, so its digits are looked for.
+        Value::Number(number) => {
+            number.as_f64().is_some_and(|size| size.abs() >= i64::MAX as f64 && !number.is_i64())
+                && text.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() >= 19)
+        }
+        Value::Array(items) => items.iter().any(|item| has_huge_integer(item, text)),
+        Value::Object(fields) => fields.values().any(|item| has_huge_integer(item, text)),
+        _ => false,
+    }
+}
+
+/// The error is a problem and its remedy.
+fn parse(Object { text, problem, .. }: &Object, options: &FileOptions) -> Result<Value, (String, String)> {
+    let value: Value = match (problem, serde_json::from_str(text)) {
+        (Some(problem), _) => return Err(((*problem).into(), String::new())),
+        (None, Ok(value)) => value,
+        (None, Err(error)) => {
+            let rest = &text[text.floor_char_boundary(error.column().saturating_sub(1))..];
+            let (shown, why) = (rest.chars().take(QUOTED_CHARS).collect::<String>(), error.to_string());
+            let why = why.split(" at line ").next().unwrap_or_default();
+            return Err((format!("the object is invalid: {why}, near {shown}"), String::new()));
+        }
+    };
+    let mut entries = value.as_object().into_iter().flatten();
+    match entries.find(|(key, value)| options.declared_type(key).is_none() && has_huge_integer(value, text)) {
+        Some((key, _)) => {
+            Err((format!("\"{key}\" is too large for a BIGINT"), format!("give (types => '\"{key}\" TEXT')")))
+        }
+        None => Ok(value),
+    }
+}
+
+/// Gives a note on what it has left out.
+pub(in crate::load) fn read(
+    file: &TextFile,
+    columns: &[&Column],
+    options: &FileOptions,
+    batch_size: usize,
+    mut delivery: Delivery,
+) -> Result<Vec<String>> {
+    let is_time = |column: &Column| column.field.data_type().is_temporal();
+    let as_decoded = |column: &&Column| {
+        if is_time(column) { column.field.clone().with_data_type(DataType::Utf8) } else { column.field.clone() }
+    };
+    let decoded = Arc::new(Schema::new(columns.iter().map(as_decoded).collect_vec()));
+    let schema = Arc::new(Schema::new(columns.iter().map(|column| column.field.clone()).collect_vec()));
+    let decode = |objects: &[Object]| -> Result<Option<RecordBatch>, ArrowError> {
+        let builder = ReaderBuilder::new(Arc::clone(&decoded)).with_batch_size(objects.len().max(1));
+        let mut decoder = builder.with_coerce_primitive(true).build_decoder()?;
+        objects.iter().try_for_each(|object| decoder.decode(object.text.as_bytes()).map(drop))?;
+        decoder.flush()
+    };
+    let (mut objects, mut has_more) = (Objects::open(file)?, true);
+    while has_more && delivery.is_wanted {
+        let mut some = vec![];
+        while has_more && some.len() < batch_size {
+            let next = objects.next()?;
+            has_more = next.is_some();
+            // Without rejects, the types were found from objects that all parse.
+            let is_checked = |object: &&Object| options.rejects.is_some() || object.problem.is_some();
+            match (next.as_ref().filter(is_checked).and_then(|object| parse(object, options).err()), next) {
+                (Some(problem), Some(object)) => delivery.reject(object.line, problem, || object.text)?,
+                (_, next) => some.extend(next),
+            }
+        }
+        let mut batch = decode(&some);
+        if batch.is_err() {
+            for object in std::mem::take(&mut some) {
+                match decode(std::slice::from_ref(&object)) {
+                    Ok(_) => some.push(object),
+                    Err(error) => {
+                        let problem = error.to_string().trim_start_matches("Json error: ").to_owned();
+                        delivery.reject(
+                            object.line,
+                            (problem, "give the column another type, as in (types => 'name TEXT')".into()),
+                            || object.text,
+                        )?
+                    }
+                }
+            }
+            batch = decode(&some);
+        }
+        let (mut arrays, mut rejected) = (batch?.map(|batch| batch.columns().to_vec()).unwrap_or_default(), vec![]);
+        for (column, array) in columns.iter().zip(&mut arrays).filter(|(column, _)| is_time(column)) {
+            let texts = array.as_string::<i32>().clone();
+            let misfits;
+            (*array, misfits) = column.convert(texts.iter().map(Option::unwrap_or_default), options)?;
+            for row in misfits.into_iter().filter(|row| !rejected.contains(row)).collect_vec() {
+                delivery.reject(some[row].line, column.misfit(texts.value(row)), || some[row].text.clone())?;
+                rejected.push(row);
+            }
+        }
+        delivery.deliver(&schema, arrays, some.len(), &rejected)?;
+    }
+    Ok(Vec::from_iter(delivery.finish(&[(objects.nulls, "null row")])?))
+}
