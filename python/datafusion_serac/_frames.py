@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from . import _native
 from ._sql import quoted
+from .errors import InvalidError
 
 
 class Frame(Protocol):
@@ -28,15 +29,46 @@ def register(
     if not hasattr(type(frame), "__arrow_c_stream__") and not hasattr(frame, "__arrow_c_stream__"):
         remedy = "call collect_batches() on it" if "polars" in packages else "pyarrow.table() makes one of a dict"
         raise TypeError(f"expected a frame, with __arrow_c_stream__, not {type(frame).__name__}; {remedy}")
-    own: Any = frame
-    # Such an index only numbers the rows, and would become a column.
-    if "pandas" in packages and not any(own.index.names):
-        own = own.reset_index(drop=True)
+    if "polars" in packages:
+        _refuse_objects(frame)
     is_resident = bool(packages & {"pandas", "polars", "pyarrow"}) and hasattr(type(frame), "shape")
-    stream = own.__arrow_c_stream__()
+    stream = _pandas_stream(frame) if "pandas" in packages else frame.__arrow_c_stream__()
     return session.register(
         name, stream, is_resident=is_resident, is_read_again=is_read_again, columns=columns, evolves=evolves
     )
+
+
+def _refuse_objects(frame: Any) -> None:
+    """Polars would hand over their addresses."""
+    for name, kind in getattr(frame, "schema", {}).items():
+        if kind.is_object():
+            raise InvalidError(f'column "{name}" holds Python objects; convert it first')
+
+
+def _pandas_stream(frame: Any) -> Any:
+    if frame.ndim != 2:
+        raise TypeError(f"expected a frame, not {type(frame).__name__}; call to_frame() on it")
+    try:
+        return _with_index_as_columns(frame).__arrow_c_stream__()
+    except InvalidError:
+        raise
+    except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
+        raise InvalidError(f"cannot read the frame: {'; '.join(map(str, error.args))}") from error
+
+
+def _with_index_as_columns(frame: Any) -> Any:
+    """pyarrow would leave out a named index whose numbers are evenly spaced, and keep a mere numbering that is not."""
+    kept = []
+    for level, name in enumerate(frame.index.names):
+        labels = frame.index.get_level_values(level)
+        if name is None:
+            if len(labels) and labels.dtype.kind not in "iu":
+                raise InvalidError("the frame's index has no name; use rename_axis(name), or reset_index(drop=True)")
+        elif name not in frame.columns:
+            kept.append(level)
+        elif not labels.to_series().reset_index(drop=True).equals(frame[name].reset_index(drop=True)):
+            raise InvalidError(f'the frame has the column "{name}" twice, once as its index')
+    return (frame.reset_index(kept) if kept else frame).reset_index(drop=True)
 
 
 @contextmanager

@@ -21,6 +21,9 @@ def encode(by_place: Sequence[Any], by_name: Mapping[str, Any]) -> dict[str, Any
 def _encoded(name: str, value: Any) -> Any:
     """None, bytes, a list, or the name of an Arrow type with a value as text."""
     package, kind = type(value).__module__.partition(".")[0], type(value).__name__
+    if package == "numpy" and kind == "timedelta64" and isinstance(value.item(), int):
+        # A bare count, of a unit that Python's own type lacks.
+        return "Interval(MonthDayNano)", f"{value.astype('timedelta64[ns]').item()} nanoseconds"
     if package == "numpy":
         is_time = kind == "datetime64" and not isinstance(value.item(), date | None)
         return ("Timestamp(ns)", str(value)) if is_time else _encoded(name, value.tolist())

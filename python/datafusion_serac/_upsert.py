@@ -1,5 +1,7 @@
 """An upsert: a MERGE by keys that are unique, which leaves the rows that would not change."""
 
+import re
+
 from . import _frames
 from ._frames import Frame
 from ._sql import quoted
@@ -9,6 +11,7 @@ from .reports import Mode, WriteReport
 
 # A CAST to these would go by position, or would refuse a UUID's text.
 UNCAST_TYPES = ("STRUCT", "ARRAY", "MAP", "FIXED", "UNKNOWN")
+FIELD_NAME = re.compile(r'(?:STRUCT<|, )("(?:[^"]|"")*"|[^<>(),]+?) ')
 
 
 def upsert(
@@ -25,15 +28,21 @@ def upsert(
 
         def new(name: str) -> str:
             """As it would be stored, so that it is compared in that form."""
-            kind = stored.get(name, given[name])
+            kind, column = stored.get(name, given[name]), quoted("source", name)
+            if kind == "TIME":
+                # Times of different units have this one name, and cannot be compared.
+                return f"arrow_cast({column}, 'Time64(µs)')"
+            if (kind, given[name]) == ("FIXED(16)", "STRING"):
+                return f"arrow_cast(decode(replace({column}, '-', ''), 'hex'), 'FixedSizeBinary(16)')"
             is_widened = evolves and kind.startswith(("INT", "FLOAT", "DECIMAL"))
             stays = kind == given[name] or is_widened or kind.startswith(UNCAST_TYPES)
-            return quoted("source", name) if stays else f"CAST({quoted('source', name)} AS {kind})"
+            return column if stays else f"CAST({column} AS {kind})"
 
         def changes(name: str) -> str:
             if name not in stored:
                 return f"{new(name)} IS NOT NULL"
-            if evolves and stored[name] != given[name] and "STRUCT" in stored[name]:
+            # Structs with different fields cannot be compared.
+            if "STRUCT" in stored[name] and "STRUCT" in given[name] and _fields(stored[name]) != _fields(given[name]):
                 return "true"
             return f"({quoted('target', name)} IS DISTINCT FROM {new(name)})"
 
@@ -50,6 +59,11 @@ def upsert(
             clauses.append(f"WHEN NOT MATCHED THEN INSERT ({columns}) VALUES ({values})")
         head = f"MERGE{evolution(evolves)} INTO {target.sql} AS target USING {rows} AS source"
         return target.write(f"{head} ON {matches} {' '.join(clauses)}", {}, mode)
+
+
+def _fields(kind: str) -> list[str]:
+    """The names of all fields of the structs in a type."""
+    return sorted(FIELD_NAME.findall(kind))
 
 
 def _column_named(name: str, columns: dict[str, str]) -> str:

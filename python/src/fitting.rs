@@ -20,6 +20,10 @@ pub(crate) fn field_named<'a>(fields: &'a Fields, name: &str) -> Option<&'a Fiel
 /// Refuses values that a column of the type `to` would not keep. One that `evolves` gets new fields and wider types.
 pub(crate) fn check_fit(name: &str, values: &ArrayRef, to: &DataType, evolves: bool) -> Result<()> {
     use DataType::*;
+    let is_bytes = matches!(values.data_type(), Binary | LargeBinary | BinaryView);
+    if (values.data_type().is_string() && (is_number(to) || is_time(to))) || (is_bytes && to.is_string()) {
+        check_readable(name, values, to)?;
+    }
     match (values.data_type(), to) {
         (from, to) if from == to => Ok(()),
         (Dictionary(_, plain), _) => check_fit(name, &cast(values, plain)?, to, evolves),
@@ -51,17 +55,32 @@ pub(crate) fn check_fit(name: &str, values: &ArrayRef, to: &DataType, evolves: b
             let mut parts = [map.keys(), map.values()].into_iter().zip(own);
             parts.try_for_each(|(part, own)| check_fit(name, &used(part, map.offsets()), own.data_type(), evolves))
         }
-        // Text that is no value at all fails in SQL's cast.
+        // Text may have more digits than its column.
         (from, Decimal128(..)) if from.is_string() => check_fit(name, &cast(values, &Decimal256(76, 38))?, to, false),
         (from, Date32) if from.is_string() => {
             check_fit(name, &cast(values, &Timestamp(TimeUnit::Microsecond, None))?, to, false)
         }
+        (from, Timestamp(..)) if from.is_string() => {
+            check_fit(name, &cast(values, &Timestamp(TimeUnit::Nanosecond, None))?, to, false)
+        }
+        (from, Time64(_)) if from.is_string() => {
+            check_fit(name, &cast(values, &Time64(TimeUnit::Nanosecond))?, to, false)
+        }
+        (from, Float32) if from.is_string() => check_fit(name, &cast(values, &Float64)?, to, false),
         (from, to) if evolves && widens(from, to) => Ok(()),
         (from, to) if (is_number(from) && is_number(to)) || (is_time(from) && is_time(to)) => {
             check_values(name, values, to)
         }
         _ => Ok(()),
     }
+}
+
+/// SQL's cast refuses such a value too, but does not say where it stands.
+fn check_readable(name: &str, values: &ArrayRef, to: &DataType) -> Result<()> {
+    let Ok(read) = cast(values, to) else { return Ok(()) };
+    let Some(row) = (0..values.len()).find(|row| read.is_null(*row) && values.is_valid(*row)) else { return Ok(()) };
+    let (value, of) = (array_value_to_string(values, row)?, sql_type_name(to));
+    plan_err!("column \"{name}\" has the value '{value}', which is not of its type {of}")
 }
 
 /// The items that a slice of a list or map has.

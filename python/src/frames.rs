@@ -5,11 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion_serac::ErrorKind;
-use datafusion_serac::datafusion::arrow::array::{RecordBatch, RecordBatchReader};
+use datafusion_serac::datafusion::arrow::array::RecordBatch;
 use datafusion_serac::datafusion::arrow::compute::cast;
 use datafusion_serac::datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_serac::datafusion::arrow::error::ArrowError;
-use datafusion_serac::datafusion::arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
+use datafusion_serac::datafusion::arrow::ffi_stream::FFI_ArrowArrayStream;
 use datafusion_serac::datafusion::arrow::ipc::writer::FileWriter;
 use datafusion_serac::datafusion::catalog::streaming::StreamingTable;
 use datafusion_serac::datafusion::common::{Result, exec_datafusion_err, plan_err};
@@ -27,6 +27,7 @@ use pyo3::types::PyCapsule;
 use tempfile::NamedTempFile;
 use tokio::sync::oneshot;
 
+use crate::c_stream::CStream;
 use crate::call::{Call, Caller};
 use crate::errors::{exception, raise};
 use crate::fitting::{check_fit, field_named};
@@ -46,7 +47,7 @@ pub(crate) struct Destination {
 
 /// Gives plain types, and the table's spelling of each name.
 pub(crate) struct FrameReader {
-    stream: ArrowArrayStreamReader,
+    stream: CStream,
     pub(crate) schema: SchemaRef,
     destination: Option<Destination>,
     /// What is left of a large batch.
@@ -65,15 +66,15 @@ impl FrameReader {
         let pointer = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
         // SAFETY: a capsule of this name holds this type. The stream is moved out, and marked there as released.
         let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.cast().as_ptr()) };
-        let stream = capsule.py().detach(|| ArrowArrayStreamReader::try_new(stream)).map_err(unreadable)?;
-        let schema = plain_schema(&stream.schema(), destination.as_ref()).map_err(raise)?;
+        let stream = capsule.py().detach(|| CStream::new(stream)).map_err(unreadable)?;
+        let schema = plain_schema(&stream.schema, destination.as_ref()).map_err(raise)?;
         Ok(Self { stream, schema, destination, rest: None })
     }
 
     /// Call it without the GIL.
     fn next(&mut self) -> PyResult<Option<RecordBatch>> {
-        let Some(batch) = self.rest.take().map(Ok).or_else(|| self.stream.next()) else { return Ok(None) };
-        let batch = batch.map_err(unreadable)?;
+        let batch = if self.rest.is_some() { self.rest.take() } else { self.stream.read().map_err(unreadable)? };
+        let Some(batch) = batch else { return Ok(None) };
         let rows = batch.num_rows().min(MOST_BATCH_ROWS);
         self.rest = (rows < batch.num_rows()).then(|| batch.slice(rows, batch.num_rows() - rows));
         self.fitted(&batch.slice(0, rows)).map(Some).map_err(raise)

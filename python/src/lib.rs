@@ -1,10 +1,12 @@
 //! The native half of the Python package. It runs statements and moves Arrow data; `datafusion_serac/` has the API.
 
+mod c_stream;
 mod call;
 mod catalog;
 mod errors;
 mod fitting;
 mod frames;
+mod inserts;
 mod parameters;
 mod process;
 mod rows;

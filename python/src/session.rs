@@ -19,6 +19,7 @@ use crate::call::{Call, Observer, to_json};
 use crate::catalog::PythonCatalog;
 use crate::errors::{exception, raise};
 use crate::frames::{Destination, FrameReader};
+use crate::inserts::with_frames_checked;
 use crate::parameters::{Parameter, value_of};
 use crate::process::{Owned, runtime};
 use crate::rows::Rows;
@@ -86,6 +87,9 @@ impl Session {
             if !autocommit && planned.writes() && !statement.is_upkeep() && !own.is_in_transaction() {
                 shared.serac_sql("BEGIN").await?;
                 planned = plan(&rejoin(&shared), &statement, values).await?;
+            }
+            if statement.is_insert() {
+                planned = with_frames_checked(planned)?;
             }
             Rows::of(planned, observer).await
         })

@@ -76,6 +76,10 @@ impl Statement {
         SESSION_VERBS.contains(&self.verb.as_str())
     }
 
+    pub(crate) fn is_insert(&self) -> bool {
+        self.verb == "INSERT"
+    }
+
     pub(crate) fn is_upkeep(&self) -> bool {
         UPKEEP_VERBS.contains(&self.verb.as_str())
     }
