@@ -9,6 +9,8 @@ from . import _native
 from ._sql import quoted
 from .errors import InvalidError
 
+CONVERSION_ERRORS = (ValueError, TypeError, OverflowError, NotImplementedError)
+
 
 class Frame(Protocol):
     """Anything that gives Arrow's C stream: a table or reader of pyarrow, pandas, Polars, DuckDB or Serac."""
@@ -48,12 +50,17 @@ def _refuse_objects(frame: Any) -> None:
 def _pandas_stream(frame: Any) -> Any:
     if frame.ndim != 2:
         raise TypeError(f"expected a frame, not {type(frame).__name__}; call to_frame() on it")
+    frame = _with_index_as_columns(frame)
     try:
-        return _with_index_as_columns(frame).__arrow_c_stream__()
-    except InvalidError:
-        raise
-    except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
-        raise InvalidError(f"cannot read the frame: {'; '.join(map(str, error.args))}") from error
+        return frame.__arrow_c_stream__()
+    except CONVERSION_ERRORS as error:
+        # pyarrow does not always say which column it was.
+        for name, column in frame.items():
+            try:
+                column.to_frame().__arrow_c_stream__()
+            except CONVERSION_ERRORS as cause:
+                raise InvalidError(f'column "{name}" has values that Arrow cannot hold: {cause.args[0]}') from cause
+        raise InvalidError(f"cannot read the frame: {error}") from error
 
 
 def _with_index_as_columns(frame: Any) -> Any:

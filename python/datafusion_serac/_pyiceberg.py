@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 from pyiceberg import exceptions as theirs
 from pyiceberg.catalog import Catalog
 from pyiceberg.schema import Schema
-from pyiceberg.table import CommitTableRequest, StaticTable, Table
+from pyiceberg.table import CommitTableRequest, CommitTableResponse, StaticTable, Table
 
 from . import errors
 
@@ -59,6 +59,7 @@ class Adapter:
     def __init__(self, catalog: Catalog, given: Table | None = None) -> None:
         self.address = f"PyIceberg's catalog {catalog.name} ({id(catalog):x})"
         self._catalog, self._given = catalog, given
+        self._has_lost_reply = False
         # A commit needs the object that was loaded, which may have a token of its own.
         self._tables: dict[tuple[str, str], Table] = {}
 
@@ -90,7 +91,14 @@ class Adapter:
             table = self._tables[namespace, name] = self._catalog.load_table(_identifier(namespace, name))
         except (theirs.NoSuchTableError, theirs.NoSuchNamespaceError):
             return None
+        if self._has_lost_reply:
+            self._update_given(namespace, name, table)
         return _location(table.metadata_location, table)
+
+    def _update_given(self, namespace: str, name: str, newest: Table | CommitTableResponse) -> None:
+        if self._given is not None and self._is_given(namespace, name):
+            self._given.metadata, self._given.metadata_location = newest.metadata, newest.metadata_location
+            self._has_lost_reply = False
 
     @_translated
     def new_table_folder(self, namespace: str, name: str) -> Location:
@@ -107,7 +115,9 @@ class Adapter:
         try:
             request = CommitTableRequest.model_validate(json.loads(body) | {"identifier": identifier})
         except ValueError as error:
-            return errors.UnsupportedError(f"PyIceberg cannot make this change; connect to its catalog instead: {error}")
+            return errors.UnsupportedError(
+                f"PyIceberg cannot make this change; connect to its catalog instead: {error}"
+            )
         try:
             reply = self._catalog.commit_table(self._tables[namespace, name], request.requirements, request.updates)
         except (theirs.CommitFailedException, theirs.TableAlreadyExistsError):
@@ -115,9 +125,9 @@ class Adapter:
         except Exception as error:
             if refusal := _refusal(error):
                 return refusal
+            self._has_lost_reply = True
             raise
-        if self._given is not None and self._is_given(namespace, name):
-            self._given.metadata, self._given.metadata_location = reply.metadata, reply.metadata_location
+        self._update_given(namespace, name, reply)
         return True
 
     @_translated

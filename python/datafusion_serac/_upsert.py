@@ -53,7 +53,9 @@ def upsert(
         if updates:
             _check_table(target, rows, matches, keys)
             values = ", ".join(f"{quoted(name)} = {quoted('source', name)}" for name in others or keys)
-            clauses.append(f"WHEN MATCHED AND ({' OR '.join(map(changes, others)) or 'false'}) THEN UPDATE SET {values}")
+            clauses.append(
+                f"WHEN MATCHED AND ({' OR '.join(map(changes, others)) or 'false'}) THEN UPDATE SET {values}"
+            )
         if inserts:
             columns, values = (", ".join(quoted(*table, name) for name in given) for table in ([], ["source"]))
             clauses.append(f"WHEN NOT MATCHED THEN INSERT ({columns}) VALUES ({values})")

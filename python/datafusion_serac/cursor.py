@@ -90,8 +90,13 @@ class Cursor:
         """The remaining rows."""
         return list(self)
 
-    def __iter__(self) -> Iterator[Row]:
-        return iter(self.fetchone, None)
+    def __iter__(self) -> "Cursor":
+        return self
+
+    def __next__(self) -> Row:
+        if (row := self.fetchone()) is None:
+            raise StopIteration
+        return row
 
     def setinputsizes(self, sizes: object) -> None:
         """DB-API asks for this hint, which Serac does not need."""

@@ -83,13 +83,13 @@ impl FrameReader {
     fn fitted(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let mut columns = vec![];
         for (column, field) in batch.columns().iter().zip(self.schema.fields()) {
-            let column = cast(column, field.data_type())?;
+            let column = cast(column, &plain_type(column.data_type()))?;
             if let Some(Destination { columns, evolves }) = &self.destination
                 && let Ok(own) = columns.field_with_name(field.name())
             {
                 check_fit(field.name(), &column, own.data_type(), *evolves)?;
             }
-            columns.push(column);
+            columns.push(cast(&column, field.data_type())?);
         }
         Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns)?)
     }
@@ -156,7 +156,8 @@ fn plain_schema(schema: &Schema, destination: Option<&Destination>) -> Result<Sc
         if let Some(kind) = field.extension_type_name().filter(|kind| OPAQUE_EXTENSIONS.contains(kind)) {
             return plan_err!("column \"{name}\" has the type {kind}, which Iceberg lacks; convert it first");
         }
-        fields.push(Field::new(name, plain_type(field.data_type()), true));
+        let plain = plain_type(field.data_type());
+        fields.push(Field::new(name, own.map_or(plain.clone(), |own| with_units_of(&plain, own.data_type())), true));
     }
     if fields.is_empty() { plan_err!("the frame has no columns") } else { Ok(Arc::new(Schema::new(fields))) }
 }
@@ -176,6 +177,25 @@ fn plain_type(of: &DataType) -> DataType {
         }
         DataType::LargeList(item) | DataType::LargeListView(item) => DataType::LargeList(plain(item)),
         other => other.clone(),
+    }
+}
+
+/// Gives times the units of the table's column `own`. Two units cannot be compared, or only within the finer one's range.
+fn with_units_of(of: &DataType, own: &DataType) -> DataType {
+    let like = |field: &Arc<Field>, own: &Arc<Field>| {
+        Arc::new(Field::clone(field).with_data_type(with_units_of(field.data_type(), own.data_type())))
+    };
+    match (of, own) {
+        (DataType::Time32(_) | DataType::Time64(_), DataType::Time64(_)) => own.clone(),
+        (DataType::Timestamp(_, zone), DataType::Timestamp(unit, _)) => DataType::Timestamp(*unit, zone.clone()),
+        (DataType::Struct(fields), DataType::Struct(own)) => {
+            let each = |field: &Arc<Field>| like(field, field_named(own, field.name()).unwrap_or(field));
+            DataType::Struct(fields.iter().map(each).collect())
+        }
+        (DataType::List(item), DataType::List(own)) => DataType::List(like(item, own)),
+        (DataType::LargeList(item), DataType::List(own)) => DataType::LargeList(like(item, own)),
+        (DataType::Map(entries, is_sorted), DataType::Map(own, _)) => DataType::Map(like(entries, own), *is_sorted),
+        _ => of.clone(),
     }
 }
 
