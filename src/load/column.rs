@@ -9,8 +9,8 @@ use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::Result;
 use uuid::Uuid;
 
-use super::options::FileOptions;
-use super::spellings::{Reading, SERIAL, in_standard_form, serial_time};
+use super::options::{FileOptions, SERIAL};
+use super::spellings::{Reading, in_only_form, in_standard_form, serial_time};
 use super::text::quoted;
 use super::values::Kind;
 use crate::iceberg::Type;
@@ -20,7 +20,8 @@ pub(super) struct Column {
     pub(super) field: Field,
     /// That of its values, unless the type was declared.
     pub(super) kind: Option<Kind>,
-    pub(super) reading: Reading,
+    /// `None` if no value has shown it. Then one that could be read in both ways does not fit.
+    pub(super) reading: Option<Reading>,
     /// The sign that its amounts have, if they have one.
     pub(super) currency: Option<char>,
 }
@@ -28,11 +29,14 @@ pub(super) struct Column {
 impl Column {
     /// One whose values need no reading.
     pub(super) fn plain(field: Field) -> Self {
-        Self { field, kind: None, reading: Reading::American, currency: None }
+        Self { field, kind: None, reading: None, currency: None }
     }
 
     fn standard<'a>(&self, value: &'a str, options: &FileOptions) -> Option<Cow<'a, str>> {
-        let own = in_standard_form(value, self.reading, options)?;
+        let own = match self.reading {
+            Some(reading) => in_standard_form(value, reading, options)?,
+            None => in_only_form(value, options)?,
+        };
         if own.kind.is_number() && self.field.data_type().is_temporal() {
             let time = serial_time(&own.text).filter(|_| options.date_format.as_deref() == Some(SERIAL))?;
             let loses_time = *self.field.data_type() == DataType::Date32 && !time.ends_with("00:00:00");
@@ -40,6 +44,10 @@ impl Column {
         }
         let fits = self.kind.is_none_or(|kind| kind.or(own.kind) == kind)
             && own.currency.is_none_or(|own| Some(own) == self.currency);
+        // pandas writes 12.0 in a column that has NULLs.
+        if fits && own.kind == Kind::Fraction && self.field.data_type().is_integer() {
+            return Some(own.text.trim_end_matches('0').strip_suffix('.')?.to_owned().into());
+        }
         fits.then_some(own.text)
     }
 

@@ -1,20 +1,22 @@
 //! Finding the types of columns from their values, and how to read those. It does not guess between two readings.
 
-use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::datatypes::Field;
 use datafusion::common::{Result, exec_err};
 use itertools::Itertools;
 
 use super::column::Column;
-use super::options::FileOptions;
-use super::spellings::{Reading, SERIAL, in_standard_form};
+use super::options::{FileOptions, SERIAL};
+use super::spellings::{READINGS, Reading, in_standard_form};
 use super::text::{TextFile, quoted};
 use super::values::Kind;
 
-const READINGS: [Reading; 2] = [Reading::American, Reading::European];
 /// So many values that are text, and more than the others, settle it.
 const ENOUGH_TEXT: usize = 100;
 /// The years 1954 to 2119, as a spreadsheet counts days.
 const LIKELY_SERIALS: std::ops::Range<f64> = 20_000.0..80_000.0;
+/// In the names of columns that may hold those.
+const DATE_WORDS: &str =
+    "day at on time timestamp born birthday dob created updated modified due start end datum fecha";
 
 #[derive(Clone)]
 struct Example<'a> {
@@ -37,37 +39,42 @@ struct Tally<'a> {
 #[derive(Clone)]
 pub(super) struct Guess<'a> {
     pub(super) name: String,
+    /// Those of its files, if they are CSV.
+    separators: &'a [u8],
+    is_text: bool,
     tallies: [Tally<'a>; 2],
     first: Option<Example<'a>>,
     /// The first value that both readings take, each for another.
     doubtful: Option<Example<'a>>,
     /// Whether all values are such that a note should say so.
     have_units: bool,
-    have_short_years: bool,
+    are_like_dates: bool,
     are_serials: bool,
 }
 
 impl<'a> Guess<'a> {
-    pub(super) fn new(name: String) -> Self {
+    pub(super) fn new(name: String, separators: &'a [u8], options: &FileOptions) -> Self {
         let tally = Tally { kind: Kind::Null, fits: 0, misfits: 0, codes: 0, currency: None, first_misfit: None };
         let words = name.to_lowercase();
         let are_serials = words
             .split(|letter: char| !letter.is_alphabetic())
-            .any(|word| word.ends_with("date") || ["day", "at", "time", "timestamp"].contains(&word));
+            .any(|word| word.ends_with("date") || DATE_WORDS.split(' ').contains(&word));
         Self {
+            is_text: options.is_text(&name),
             name,
+            separators,
             tallies: [tally.clone(), tally],
             first: None,
             doubtful: None,
             have_units: true,
-            have_short_years: true,
+            are_like_dates: true,
             are_serials,
         }
     }
 
     pub(super) fn add(&mut self, value: &str, file: &'a TextFile, line: usize, options: &FileOptions) {
         let (value, example) = (value.trim(), || Some(Example { file, line, value: value.trim().into() }));
-        if value.is_empty() || self.tallies.iter().all(|own| own.misfits >= ENOUGH_TEXT.max(own.fits)) {
+        if self.is_text || value.is_empty() || self.tallies.iter().all(|own| own.misfits >= ENOUGH_TEXT.max(own.fits)) {
             return;
         }
         let american = in_standard_form(value, Reading::American, options);
@@ -102,7 +109,7 @@ impl<'a> Guess<'a> {
         }
         self.first = self.first.take().or_else(example);
         self.have_units = self.have_units && has_unit(value);
-        self.have_short_years = self.have_short_years && has_short_year(value);
+        self.are_like_dates = self.are_like_dates && is_like_date(value);
         self.are_serials = self.are_serials && value.parse().is_ok_and(|days| LIKELY_SERIALS.contains(&days));
     }
 
@@ -117,8 +124,17 @@ impl<'a> Guess<'a> {
 
     /// Whether more rows could still settle how its dates or numbers are read.
     pub(super) fn is_in_doubt(&self, options: &FileOptions) -> bool {
-        self.doubtful.as_ref().is_some_and(|own| Kind::of(&own.value) == Kind::Text)
-            && self.readings(options).len() == 2
+        // 01/01/2024 is the same in both, but the next day is not.
+        let starts_alike = |own: &Example| {
+            let mut parts = own.value.split(['/', '-']);
+            options.date_format.is_none() && self.tallies[0].kind.is_time() && parts.next() == parts.next()
+        };
+        (self.doubt().is_some() || self.first.as_ref().is_some_and(starts_alike)) && self.readings(options).len() == 2
+    }
+
+    /// `1.234` means what it does in SQL, except among semicolons, which go with decimal commas.
+    fn doubt(&self) -> Option<&Example<'a>> {
+        self.doubtful.as_ref().filter(|own| self.separators.contains(&b';') || Kind::of(&own.value) == Kind::Text)
     }
 
     pub(super) fn is_of(&self, test: fn(Kind) -> bool, options: &FileOptions) -> bool {
@@ -140,19 +156,27 @@ impl<'a> Guess<'a> {
     fn why_text(&self) -> Option<String> {
         let (name, best) = (&self.name, self.tallies.iter().min_by_key(|own| own.misfits)?);
         let (example, problem) = match (&best.first_misfit, self.first.as_ref()?) {
-            (None, first) => (first, "may be a code, so the column is text; if it is a number, give decimal_comma"),
+            (None, first) => (first, "may be a code, so the column is text; if it is a number, say so in types"),
             (_, first) if self.have_units => {
                 (first, "has a unit, so the column is text; take the unit off in the query")
             }
-            (_, first) if self.have_short_years => {
-                (first, "may be a date, but the column is text; give (date_format => '%d/%m/%y') or the like")
+            (_, first) if self.are_like_dates && best.fits == 0 => {
+                (first, "may be a date, but the column is text; give types, or (date_format => '%d/%m/%y') or the like")
             }
             // Codes with a leading zero are no slip.
-            (Some(misfit), _)
+            (Some(misfit), first)
                 if best.fits >= best.misfits && !misfit.value.bytes().all(|byte| byte.is_ascii_digit()) =>
             {
-                let remedy =
-                    format!("(null => {}), (rejects => 'skip') or (types => '\"{name}\" TEXT')", quoted(&misfit.value));
+                let cause = match misfit.value.as_bytes() {
+                    [b'#', b' ', ..] => "(comment => '#')".into(),
+                    [b'1'..=b'9', ..] | [b'0', b'1'..=b'9', ..] if best.kind.is_time() => "date_format".into(),
+                    _ if misfit.line == first.line && best.misfits == 1 => format!(
+                        "(skip_rows => 1) if this line is the header, (unit_rows => 1) if it is part of it, or else (null => {})",
+                        quoted(&misfit.value)
+                    ),
+                    _ => format!("(null => {})", quoted(&misfit.value)),
+                };
+                let remedy = format!("{cause}, (rejects => 'skip') or (types => '\"{name}\" TEXT')");
                 return Some(
                     self.note(misfit, &format!("is unlike the other values, so the column is text; give {remedy}")),
                 );
@@ -170,26 +194,33 @@ impl<'a> Guess<'a> {
         notes: &mut Vec<String>,
     ) -> Result<Option<Column>> {
         let (declared, readings) = (options.declared_type(&self.name), self.readings(options));
-        if declared.is_some_and(DataType::is_string) {
+        if self.is_text {
             return Ok(None);
         }
         let is_time = readings.iter().any(|(_, own)| own.kind.is_time());
         let elsewhere = all.iter().filter_map(|other| other.evidence(is_time, options)).all_equal_value().ok();
-        let chosen = match (readings.as_slice(), &self.doubtful, elsewhere) {
-            ([_, _], Some(_), Some(reading)) => readings.iter().find(|(own, _)| *own == reading),
-            // 1.234 means what it does in SQL.
-            ([_, _], Some(example), None) if Kind::of(&example.value) == Kind::Text => {
-                let remedy = match is_time {
-                    true => "has the day or the month first; give (date_format => '%d/%m/%Y'), or the like",
-                    false => "has a decimal comma or a thousands separator; give (decimal_comma => true), or false",
-                };
-                return exec_err!("{}", self.note(example, remedy));
-            }
-            _ => readings.first(),
-        };
-        let is_told = options.decimal_comma.is_some() || declared.is_some() || elsewhere == Some(Reading::European);
-        let chosen = chosen.filter(|(_, own)| own.fits > own.codes || (own.fits > 0 && is_told));
-        let (reading, currency) = chosen.map_or((Reading::American, None), |(reading, own)| (*reading, own.currency));
+        let (is_open, has_commas) = (readings.len() == 2, self.separators.contains(&b','));
+        let chosen = readings.iter().find(|(own, _)| !is_open || elsewhere.is_none_or(|reading| *own == reading));
+        let has_decimal_comma = !is_time && chosen.is_some_and(|(own, _)| *own == Reading::European);
+        // Among commas, "1,2" may be a list; and files with other separators come from other programs.
+        let is_hearsay = has_decimal_comma && has_commas && (is_open || self.separators.len() > 1);
+        let doubt = self.doubt().filter(|_| is_open && elsewhere.is_none());
+        if let Some(example) = doubt.or(self.doubtful.as_ref().filter(|_| is_hearsay)) {
+            let problem = match is_time {
+                true => "has the day or the month first; give (date_format => '%d/%m/%Y') or the like",
+                false => "has a decimal mark or a thousands separator; give (decimal_comma => true) or false",
+            };
+            return exec_err!("{}, or (types => '\"{}\" TEXT')", self.note(example, problem), self.name);
+        }
+        let chosen = chosen.filter(|(_, own)| own.fits > own.codes || (own.fits > 0 && declared.is_some()));
+        if has_decimal_comma && has_commas && !is_open && chosen.is_some() && declared.is_none() {
+            let name = &self.name;
+            notes.push(format!(
+                "column \"{name}\" is read with decimal commas; (types => '\"{name}\" TEXT') keeps it as it is"
+            ));
+        }
+        let reading = chosen.map(|(reading, _)| *reading).filter(|_| !is_open || elsewhere.is_some());
+        let currency = chosen.and_then(|(_, own)| own.currency);
         let (of, kind) = match (declared, chosen.map(|(_, own)| own.kind)) {
             (Some(declared), _) => (declared.clone(), None),
             (None, Some(kind)) => (kind.data_type(), Some(kind.settled())),
@@ -220,7 +251,13 @@ fn has_unit(value: &str) -> bool {
         })
 }
 
-fn has_short_year(value: &str) -> bool {
+/// One with a year of two digits, or with a time that no type takes.
+fn is_like_date(value: &str) -> bool {
+    if let Some((date, time)) = value.split_at_checked("2000-01-31".len())
+        && Kind::of(date) == Kind::Date
+    {
+        return time.get(3..4) == Some(":");
+    }
     let date = value.split(' ').next().unwrap_or_default();
     let parts = date.split(['/', '.', '-']).collect_vec();
     matches!(parts[..], [day, month, year] if year.len() == 2 && day.len() <= 2 && month.len() <= 3 && day.parse::<u8>().is_ok() && year.parse::<u8>().is_ok())

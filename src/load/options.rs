@@ -7,10 +7,12 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use encoding_rs::Encoding;
 
-use super::spellings::SERIAL;
 use crate::runtime::choose;
 
-const NAMES: [&str; 16] = [
+/// The `date_format` of a spreadsheet's days since 1900.
+pub(super) const SERIAL: &str = "serial";
+
+const NAMES: [&str; 18] = [
     "format",
     "filename",
     "skip_rows",
@@ -19,6 +21,8 @@ const NAMES: [&str; 16] = [
     "date_format",
     "rejects",
     "separator",
+    "quote",
+    "escape",
     "header",
     "decimal_comma",
     "null",
@@ -54,6 +58,9 @@ pub(crate) enum Format {
 pub(crate) struct FileOptions {
     pub(super) format: Option<Format>,
     pub(super) separator: Option<u8>,
+    /// One ASCII character, or empty for none.
+    pub(super) quote: Option<String>,
+    pub(super) escape: Option<String>,
     pub(super) skip_rows: Option<usize>,
     pub(super) unit_rows: Option<usize>,
     pub(super) skip_footer: Option<usize>,
@@ -71,6 +78,8 @@ pub(crate) struct FileOptions {
     pub(crate) types: Vec<(String, DataType)>,
     /// The columns that a file without any is taken to have, if the statement can do with one.
     pub(crate) columns_if_empty: Option<Vec<String>>,
+    /// The columns that the statement stores as text, whose values must stay as they are written.
+    pub(crate) stored_as_text: Vec<String>,
     given: Vec<&'static str>,
 }
 
@@ -93,6 +102,13 @@ impl FileOptions {
                     [byte] if !b"\"\r\n".contains(byte) => *byte,
                     _ => return Err(invalid("one ASCII character, or 'tab'")),
                 });
+            }
+            "quote" | "escape" => {
+                let own = if value == "backslash" { "\\" } else { value };
+                if own.len() > 1 || own.contains(['\r', '\n']) {
+                    return Err(invalid("one ASCII character, 'backslash', or '' for none"));
+                }
+                *(if name == "quote" { &mut self.quote } else { &mut self.escape }) = Some(own.into());
             }
             "skip_rows" => self.skip_rows = Some(value.parse().map_err(|_| invalid("a number of lines"))?),
             "unit_rows" => self.unit_rows = Some(value.parse().map_err(|_| invalid("a number of rows"))?),
@@ -143,6 +159,11 @@ impl FileOptions {
             Some(name) => plan_err!("the option {name} does not apply to a {format} file"),
             None => Ok(()),
         }
+    }
+
+    pub(super) fn is_text(&self, column: &str) -> bool {
+        let is_stored = || self.stored_as_text.iter().any(|name| name.to_lowercase() == column.to_lowercase());
+        self.declared_type(column).map_or_else(is_stored, DataType::is_string)
     }
 
     pub(super) fn declared_type(&self, column: &str) -> Option<&DataType> {

@@ -14,8 +14,6 @@ const NO_BREAK_SPACES: [char; 3] = ['\u{a0}', '\u{202f}', '\u{2009}'];
 const DATES: [&str; 8] =
     ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"];
 const TIMES: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
-/// The `date_format` of a spreadsheet's days since 1900.
-pub(super) const SERIAL: &str = "serial";
 
 /// How `1,234` and `01/02/2024` are read.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +23,8 @@ pub(super) enum Reading {
     /// A decimal comma; the day first.
     European,
 }
+
+pub(super) const READINGS: [Reading; 2] = [Reading::American, Reading::European];
 
 pub(super) struct Standard<'a> {
     pub(super) text: Cow<'a, str>,
@@ -66,6 +66,18 @@ pub(super) fn in_standard_form<'a>(value: &'a str, reading: Reading, options: &F
     respelled.or((!is_ruled_out).then_some(plain))
 }
 
+/// For a column whose reading is not known. `None` if the two differ, but `1.234` means what it does in SQL.
+pub(super) fn in_only_form<'a>(value: &'a str, options: &FileOptions) -> Option<Standard<'a>> {
+    let american = in_standard_form(value, Reading::American, options);
+    if american.as_ref().is_some_and(|own| own.kind != Kind::Text && matches!(own.text, Cow::Borrowed(_))) {
+        return american;
+    }
+    match (american, in_standard_form(value, Reading::European, options).filter(|own| own.kind != Kind::Text)) {
+        (Some(one), Some(other)) if one.kind != Kind::Text => (one.text == other.text).then_some(one),
+        (one, other) => other.or(one),
+    }
+}
+
 fn time_in(value: &str, format: &str) -> Option<String> {
     let zoned = DateTime::parse_from_str(value, format).map(|time| time.to_rfc3339());
     let time = || NaiveDateTime::parse_from_str(value, format).map(|time| time.to_string());
@@ -85,9 +97,12 @@ fn time(value: &str, order: Option<Reading>) -> Option<Standard<'static>> {
         Some(Reading::European) => &["%d/%m/%Y", "%d-%m-%Y"],
         None => &[],
     };
-    // A year of two digits could be of any century, or a day.
-    let date =
-        |format: &&str| NaiveDate::parse_and_remainder(value, format).ok().filter(|(date, _)| date.year() >= 1000);
+    if let Some(time) = value.contains(',').then(|| DateTime::parse_from_rfc2822(value).ok()).flatten() {
+        return Some(Standard::of(time.to_rfc3339()));
+    }
+    // A year of two digits could be of any century, and `12-3-4567` is a code. 9999 stands for no end.
+    let is_likely = |(date, _): &(NaiveDate, &str)| matches!(date.year(), 1600..=2200 | 9999);
+    let date = |format: &&str| NaiveDate::parse_and_remainder(value, format).ok().filter(is_likely);
     let (date, rest) = DATES.iter().chain(by_order).find_map(date)?;
     let text = match rest.trim_start_matches([',', ' ', 'T']) {
         "" => date.to_string(),
@@ -106,7 +121,10 @@ fn number(value: &str, has_comma: bool) -> Option<Standard<'static>> {
         other => other,
     };
     let value: String = value.chars().map(narrow).collect();
-    let (mut rest, mut signs, mut currency, mut is_in_brackets) = (value.as_str(), 0, None, false);
+    // Without a fraction, a plus marks a telephone number.
+    let unsigned = value.strip_prefix('+').filter(|rest| rest.contains(if has_comma { ',' } else { '.' }));
+    let (mut rest, mut currency, mut is_in_brackets) = (unsigned.unwrap_or(&value), None, false);
+    let mut signs = 0;
     loop {
         rest = rest.trim();
         if let Some(inner) = rest.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) {
@@ -146,8 +164,9 @@ fn number(value: &str, has_comma: bool) -> Option<Standard<'static>> {
         && fraction.is_none_or(|own| {
             own.starts_with(|first: char| first.is_ascii_digit()) && own.parse::<f64>().is_ok() && !own.contains('.')
         });
+    let is_address = whole.len() >= "123.456.789".len() && gap == Some('.');
     let may_be_code = fraction.is_none()
         && currency.is_none()
-        && (is_in_brackets || gap == Some(' ') || whole.matches('.').count() > 1);
+        && (is_in_brackets || value.ends_with('-') || gap == Some(' ') || is_address);
     is_number.then(|| Standard { currency, may_be_code, ..Standard::of(text) })
 }

@@ -20,11 +20,12 @@ impl StandardInput {
         let copy = || {
             let mut input = io::stdin().lock();
             let start = input.fill_buf()?;
-            let ending = match start.trim_ascii_start() {
+            let ending = match start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start() {
                 [] if start.is_empty() => {
                     return plan_err!("standard input is empty, or has been read for the statements");
                 }
                 [b'P', b'A', b'R', b'1', ..] => ".parquet",
+                [0x1f, 0x8b, ..] => ".gz",
                 [b'{' | b'[', ..] => ".json",
                 _ => ".csv",
             };

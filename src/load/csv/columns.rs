@@ -29,7 +29,10 @@ pub(in crate::load) fn infer(
     notes: &mut Vec<String>,
 ) -> Result<(Vec<Column>, Vec<Layout>)> {
     let layouts: Vec<_> = files.iter().map(|file| Layout::of(file, format, options, notes)).try_collect()?;
-    let mut guesses = layouts.iter().flat_map(|layout| &layout.names).unique().cloned().map(Guess::new).collect_vec();
+    let with_rows = layouts.iter().filter(|layout| !layout.names.is_empty());
+    let separators = with_rows.map(|layout| layout.dialect.separator).unique().collect_vec();
+    let names = layouts.iter().flat_map(|layout| &layout.names).unique();
+    let mut guesses = names.map(|name| Guess::new(name.clone(), &separators, options)).collect_vec();
     let first = layouts.iter().map(|layout| &layout.names).find(|names| !names.is_empty());
     let (mut padded, mut lacking) = (None, None);
     for (at, (file, layout)) in files.iter().zip(&layouts).enumerate().filter(|(_, (_, own))| !own.names.is_empty()) {
@@ -57,7 +60,7 @@ pub(in crate::load) fn infer(
             {
                 guess.add(value, file, line_of(&row), options);
                 if padded.is_none()
-                    && !layout.trims
+                    && !layout.dialect.trims
                     && options.trim.is_none()
                     && value.starts_with(' ')
                     && value.ends_with(' ')
@@ -130,6 +133,6 @@ pub(in crate::load) fn read(
 
 fn texts<'a>(values: impl Iterator<Item = &'a str>, layout: &Layout, options: &FileOptions) -> ArrayRef {
     let is_null = |value: &str| value.is_empty() || options.null.as_deref() == Some(value.trim());
-    let values = values.map(|value| if layout.trims { value.trim() } else { value });
+    let values = values.map(|value| if layout.dialect.trims { value.trim() } else { value });
     Arc::new(values.map(|value| (!is_null(value)).then_some(value)).collect::<StringViewArray>())
 }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::layout::{Layout, is_blank, is_typed};
 use super::rows::{Footer, Rows};
 use crate::load::options::FileOptions;
-use crate::load::spellings::{Reading, in_standard_form};
+use crate::load::spellings::{READINGS, in_standard_form};
 use crate::load::text::TextFile;
 
 const LABELS: [&str; 11] =
@@ -19,17 +19,24 @@ pub(super) fn footer_of(options: &FileOptions) -> Footer {
     options.skip_footer.map_or(Footer::IfTotal(is_total), Footer::Rows)
 }
 
-/// `None` if the row does not look like one. It is one if a number in it adds up, or its label is in a column of numbers or dates.
-fn is_total(file: &TextFile, layout: &Layout, options: &FileOptions, last: &StringRecord) -> Result<Option<bool>> {
-    let mut cells = last.iter().enumerate().filter(|(_, value)| !is_blank(value));
-    let is_label = |value: &str| LABELS.contains(&value.trim().trim_end_matches(':').to_lowercase().as_str());
-    let Some((label, _)) = cells.next().filter(|(_, value)| is_label(value)) else { return Ok(None) };
-    let cells = cells.collect_vec();
-    if cells.is_empty() || !cells.iter().all(|(_, value)| is_typed(value, options)) {
+/// It is one if it has a label, and a number in it adds up or the label is in a column of numbers or dates.
+fn is_total(
+    file: &TextFile,
+    layout: &Layout,
+    options: &FileOptions,
+    last: &StringRecord,
+) -> Result<Option<(bool, &'static str)>> {
+    let mut cells = last.iter().enumerate().filter(|(_, value)| !is_blank(value)).collect_vec();
+    let Some(&(label, first)) = cells.first() else { return Ok(None) };
+    let words = first.trim().trim_end_matches(':').to_lowercase();
+    let has_label =
+        LABELS.iter().any(|own| words.strip_prefix(own).is_some_and(|rest| rest.is_empty() || rest.starts_with(' ')));
+    cells.drain(..usize::from(has_label));
+    if (!has_label && label == 0) || cells.is_empty() || !cells.iter().all(|(_, value)| is_typed(value, options)) {
         return Ok(None);
     }
     let number = |value: &str, reading| in_standard_form(value, reading, options)?.text.parse::<f64>().ok();
-    let claims = cells.iter().cartesian_product([Reading::American, Reading::European]);
+    let claims = cells.iter().cartesian_product(READINGS);
     let mut rests = claims
         .filter_map(|((column, value), reading)| Some((*column, reading, number(value, reading)?, 0.0)))
         .collect_vec();
@@ -44,5 +51,20 @@ fn is_total(file: &TextFile, layout: &Layout, options: &FileOptions, last: &Stri
     }
     let adds_up =
         rests.iter().any(|(.., claimed, sum)| *sum != 0.0 && (claimed - sum).abs() <= TOLERANCE.max(sum.abs() * 1e-9));
-    Ok(Some(count > 0 && (adds_up || is_among_values)))
+    // `Total Energies` may be a name, and one row its own sum by chance.
+    let is_bare = LABELS.contains(&words.as_str());
+    let is_sum = adds_up && (is_bare || count > 1);
+    Ok(if has_label && count > 0 && (is_sum || (is_bare && is_among_values)) {
+        Some((true, "skipped a row of totals; (skip_footer => 0) would keep it"))
+    } else if is_bare {
+        Some((
+            false,
+            "this row is read as data, since it is not the sum of the others; (skip_footer => 1) leaves it out",
+        ))
+    } else {
+        is_sum.then_some((
+            false,
+            "this row is read as data, but may be the sum of the others; (skip_footer => 1) leaves it out",
+        ))
+    })
 }

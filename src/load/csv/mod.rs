@@ -2,6 +2,7 @@
 
 mod columns;
 mod footer;
+mod header;
 mod layout;
 mod rows;
 mod source;

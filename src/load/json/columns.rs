@@ -1,6 +1,6 @@
 //! From JSON objects to typed columns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::json::ReaderBuilder;
 use datafusion::arrow::json::reader::infer_json_schema_from_iterator;
-use datafusion::common::Result;
+use datafusion::common::{Result, exec_err};
 use itertools::Itertools;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
@@ -33,6 +33,10 @@ struct Survey<'a> {
     first_keys: Option<Vec<String>>,
     /// For each key that has had only strings.
     guesses: BTreeMap<String, Option<Guess<'a>>>,
+    /// What each key held first.
+    shapes: HashMap<String, &'static str>,
+    /// Where a key first held an integer that a double would round.
+    long_integers: HashMap<String, String>,
 }
 
 impl Survey<'_> {
@@ -48,7 +52,7 @@ impl Survey<'_> {
                 continue;
             };
             self.line = object.line;
-            let mut value = match parse(&object, self.options) {
+            let mut value = match parse(&object, self.options).and_then(|value| self.in_shape(value)) {
                 Ok(value) => value,
                 Err(problem) => {
                     Delivery::new(file, self.options.rejects, &|_| true).reject(object.line, problem, String::new)?;
@@ -58,15 +62,16 @@ impl Survey<'_> {
             let keys =
                 || serde_json::Deserializer::from_str(&object.text).deserialize_map(KeysInOrder).unwrap_or_default();
             self.first_keys.get_or_insert_with(keys);
-            if object.has_non_finite {
-                stand_in_for_non_finite(&mut value);
-            }
+            prepare_for_inference(&mut value, object.has_non_finite);
             for (key, value) in value.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+                if value.as_i64().is_some_and(|number| number.unsigned_abs() > 1 << f64::MANTISSA_DIGITS) {
+                    self.long_integers.entry(key.clone()).or_insert_with(|| file.place(object.line));
+                }
                 match (self.guesses.get_mut(key), value.as_str()) {
                     (Some(Some(guess)), Some(text)) => guess.add(text, file, object.line, self.options),
                     (Some(guess), _) => *guess = None,
                     (None, text) => {
-                        let mut guess = text.map(|_| Guess::new(key.clone()));
+                        let mut guess = text.map(|_| Guess::new(key.clone(), &[], self.options));
                         guess
                             .iter_mut()
                             .zip(text)
@@ -75,8 +80,36 @@ impl Survey<'_> {
                     }
                 }
             }
+            let entries = value.as_object_mut().into_iter().flatten();
+            let has_types = !self.options.types.is_empty();
+            for (_, value) in entries.filter(|(key, _)| has_types && self.options.declared_type(key).is_some()) {
+                *value = Value::Null;
+            }
             return Ok(Some(value));
         }
+    }
+
+    /// The error is a problem and its remedy.
+    fn in_shape(&mut self, object: Value) -> Result<Value, (String, String)> {
+        for (key, value) in object.as_object().into_iter().flatten() {
+            let shape = match value {
+                Value::Null => continue,
+                Value::Object(_) => "an object",
+                Value::Array(_) => "a list",
+                _ => "a plain value",
+            };
+            match self.shapes.get(key) {
+                None => self.shapes.extend([(key.clone(), shape)]),
+                Some(first) if *first == shape || self.options.declared_type(key).is_some() => {}
+                Some(first) => {
+                    return Err((
+                        format!("\"{key}\" holds {shape} here, and {first} in an earlier line"),
+                        String::new(),
+                    ));
+                }
+            }
+        }
+        Ok(object)
     }
 }
 
@@ -86,8 +119,17 @@ pub(in crate::load) fn infer(
     options: &FileOptions,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Column>> {
-    let mut survey =
-        Survey { options, files: files.iter(), current: None, line: 1, first_keys: None, guesses: BTreeMap::new() };
+    let (guesses, shapes, long_integers) = Default::default();
+    let mut survey = Survey {
+        options,
+        files: files.iter(),
+        current: None,
+        line: 1,
+        first_keys: None,
+        guesses,
+        shapes,
+        long_integers,
+    };
     let mut failure = None;
     let objects = std::iter::from_fn(|| survey.next().map_err(|error| failure = Some(error)).ok().flatten().map(Ok));
     let schema = infer_json_schema_from_iterator(objects);
@@ -96,12 +138,24 @@ pub(in crate::load) fn infer(
         let file = survey.current.as_ref().map_or(&files[0], |(file, _)| file);
         file.error_in_line(survey.line, "a key holds an object or a list here, and something else in an earlier line")
     })?;
+    let with_others =
+        survey.guesses.iter().filter(|(_, guess)| guess.is_none()).map(|(key, _)| key.clone()).collect_vec();
     let (first_keys, guesses) =
         (survey.first_keys.unwrap_or_default(), survey.guesses.into_values().flatten().collect_vec());
     let place = |field: &&Arc<Field>| first_keys.iter().position(|key| key == field.name()).unwrap_or(usize::MAX);
     let mut columns = vec![];
     for field in schema.fields().iter().sorted_by_cached_key(place) {
         let (name, declared) = (field.name(), options.declared_type(field.name()));
+        if let (Some(place), DataType::Float64) = (survey.long_integers.get(name), field.data_type()) {
+            return exec_err!(
+                "{place}: \"{name}\" has fractions, and an integer that a DOUBLE would round; give (types => '\"{name}\" TEXT') or a DECIMAL"
+            );
+        }
+        if field.data_type().is_string() && with_others.contains(name) && !options.is_text(name) {
+            notes.push(format!(
+                "\"{name}\" has values of several types, so it is text; give (types => '\"{name}\" DOUBLE') or the like"
+            ));
+        }
         let guess = guesses.iter().find(|guess| guess.name == *name);
         // JSON has no dates, but it has numbers. So one in quotes is meant as text.
         let is_time =
@@ -121,12 +175,17 @@ pub(in crate::load) fn infer(
     Ok(columns)
 }
 
-/// So that their key counts as one of numbers.
-fn stand_in_for_non_finite(value: &mut Value) {
+/// `NaN` counts as a number. Arrow finds no type for a list of objects with a `null` in it.
+fn prepare_for_inference(value: &mut Value, has_non_finite: bool) {
     match value {
-        Value::String(text) if ["NaN", "Infinity", "-Infinity"].contains(&text.as_str()) => *value = 0.5.into(),
-        Value::Array(items) => items.iter_mut().for_each(stand_in_for_non_finite),
-        Value::Object(fields) => fields.values_mut().for_each(stand_in_for_non_finite),
+        Value::String(text) if has_non_finite && ["NaN", "Infinity", "-Infinity"].contains(&text.as_str()) => {
+            *value = 0.5.into()
+        }
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(|item| prepare_for_inference(item, has_non_finite))
+        }
+        Value::Object(fields) => fields.values_mut().for_each(|item| prepare_for_inference(item, has_non_finite)),
         _ => {}
     }
 }
@@ -188,9 +247,13 @@ pub(in crate::load) fn read(
     batch_size: usize,
     mut delivery: Delivery,
 ) -> Result<Vec<String>> {
-    let is_time = |column: &Column| column.field.data_type().is_temporal();
+    // The decoder knows no other spellings of dates, and cuts off fractions.
+    let is_converted = |column: &Column| {
+        let of = column.field.data_type();
+        of.is_temporal() || (of.is_integer() && options.declared_type(column.field.name()).is_some())
+    };
     let as_decoded = |column: &&Column| {
-        if is_time(column) { column.field.clone().with_data_type(DataType::Utf8) } else { column.field.clone() }
+        if is_converted(column) { column.field.clone().with_data_type(DataType::Utf8) } else { column.field.clone() }
     };
     let decoded = Arc::new(Schema::new(columns.iter().map(as_decoded).collect_vec()));
     let schema = Arc::new(Schema::new(columns.iter().map(|column| column.field.clone()).collect_vec()));
@@ -219,10 +282,11 @@ pub(in crate::load) fn read(
                 match decode(std::slice::from_ref(&object)) {
                     Ok(_) => some.push(object),
                     Err(error) => {
-                        let problem = error.to_string().trim_start_matches("Json error: ").to_owned();
+                        let problem =
+                            error.to_string().replace("Json error: ", "").replace("whilst decoding field", "in");
                         delivery.reject(
                             object.line,
-                            (problem, "give the column another type, as in (types => 'name TEXT')".into()),
+                            (problem, "give the column another type with the option types".into()),
                             || object.text,
                         )?
                     }
@@ -231,7 +295,7 @@ pub(in crate::load) fn read(
             batch = decode(&some);
         }
         let (mut arrays, mut rejected) = (batch?.map(|batch| batch.columns().to_vec()).unwrap_or_default(), vec![]);
-        for (column, array) in columns.iter().zip(&mut arrays).filter(|(column, _)| is_time(column)) {
+        for (column, array) in columns.iter().zip(&mut arrays).filter(|(column, _)| is_converted(column)) {
             let texts = array.as_string::<i32>().clone();
             let misfits;
             (*array, misfits) = column.convert(texts.iter().map(Option::unwrap_or_default), options)?;

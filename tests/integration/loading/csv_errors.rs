@@ -6,11 +6,18 @@ use super::Files;
 async fn a_broken_shape_is_refused() {
     let files = Files::new().await;
     let cases = [
-        ("", "line 1: the file is empty"),
         ("a,b\n1,2\n3\n", "line 3: it has 1 field, but the first row has 2"),
         ("a,b\n1,2\n3,4,5\n", "line 3: it has 3 fields"),
         ("a,b\r\n\r\n1,\"x\r\ny\"\r\n\r\n3\r\n", "line 6: it has 1 field"),
         ("a,b\n1,x\n2,\"y\n3,z\n", "line 3: a quote is never closed"),
+        ("a,b\n1,\"x\n2,\"y\"\n3,z\n", "line 2: a quote is never closed"),
+        ("a,b\n1,\"x", "line 2: a quote is never closed"),
+        ("a,b\n1,\"x\" y\n", "line 2: text follows a closing quote"),
+        ("a,b\n1,2\n(1 row)\n", "line 3: it has 1 field, but the first row has 2; if it is a footer"),
+        // A row with a field too many is no header below a title.
+        ("name,note\nAnn,big, late\nBo,5\n", "line 2: it has 3 fields"),
+        ("1,Ann,2024-01-01\n2,Bo,2024-01-02\n", "line 1: it holds values, not column names"),
+        ("Ann,,5\nBo,x,6\n", "line 1: it holds values, not column names"),
         ("a,,c\n1,2,3\n", "line 1: column 2 has no name"),
         ("a,A\n1,2\n", "line 1: two columns are named \"a\""),
     ];
@@ -24,7 +31,6 @@ async fn skipped_rows_count_as_lines() {
     let files = Files::new().await;
     let path = files.write("a.csv", "Title\n\na,b\n1,2\n3\n");
     files.assert_refused(&format!("{path} (skip_rows => 2)"), &["a.csv, line 5"]).await;
-    files.assert_refused(&format!("{path} (skip_rows => 9)"), &["the file is empty"]).await;
 }
 
 #[tokio::test]

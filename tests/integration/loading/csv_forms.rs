@@ -42,6 +42,19 @@ async fn every_form_gives_the_clean_table() {
         ("padded-header.csv", format!(" {} \n{rows}", header.replace(',', " , ")).into()),
         ("padded-values.csv", CLEAN.replace(',', ", ").into()),
         ("all-quoted.csv", quoted.collect::<String>().into()),
+        ("title.csv", format!("Orders\n{CLEAN}").into()),
+        ("padded-title.csv", format!("Orders,,,,\n,,,,\n{CLEAN}").into()),
+        ("details.csv", format!("Exported by,Ann,,,\nOn,2024-03-14\n{CLEAN}").into()),
+        ("group-names.csv", format!("Who,,,What,\n{CLEAN}").into()),
+        ("excel.csv", format!("sep=;\n{}", CLEAN.replace(',', ";")).into()),
+        ("comments.csv", format!("# a, b, c, d, e\n{header}\n# more\n{rows}").into()),
+        ("code-fence.csv", format!("```csv\n{CLEAN}```\n").into()),
+        ("units.csv", format!("{header}\n,,,(EUR),\n{rows}").into()),
+        ("totals.csv", format!("{CLEAN}Total,,,1227.5,\n").into()),
+        ("decimal-comma.csv", CLEAN.replace(',', ";").replace("1234.5", "1.234,5").into()),
+        ("thousands.csv", CLEAN.replace("1234.5", "\"$1,234.50\"").replace("-7", "($7)").into()),
+        ("day-first.csv", CLEAN.replace("2024-03-01", "1/3/2024").replace("2024-03-13", "13/3/2024").into()),
+        ("month-first.csv", CLEAN.replace("2024-03-01", "3/1/2024").replace("2024-03-13", "3/13/2024").into()),
         ("a.csv.gz", gzip(CLEAN)),
         ("B.CSV.GZ", gzip(&marked)),
         ("two-members.csv.gz", [gzip(&format!("{header}\n")), gzip(rows)].concat()),
@@ -58,10 +71,9 @@ async fn the_option_that_a_message_names_settles_it() {
     let windows = encoding_rs::WINDOWS_1252.encode(CLEAN).0.into_owned();
     let unmarked = CLEAN.replace('ë', "e").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let forms: [(&str, Vec<u8>, &str, &str); _] = [
-        ("title.csv", format!("Orders\n{CLEAN}").into(), "line 2", "(skip_rows => 1)"),
-        ("padded-title.csv", format!("Orders,,,,\n{CLEAN}").into(), "line 1", "(skip_rows => 1)"),
-        ("details.csv", format!("Exported by,Ann,,,\n{CLEAN}").into(), "line 2", "(skip_rows => 1)"),
-        ("excel.csv", format!("sep=;\n{}", CLEAN.replace(',', ";")).into(), "line 1", "(skip_rows => 1)"),
+        ("long-title.csv", format!("a,b,c,d\n{CLEAN}").into(), "line 2", "(skip_rows => 1)"),
+        ("footer.csv", format!("{CLEAN}(2 rows)\n").into(), "line 4", "(skip_footer => 1)"),
+        ("dates.csv", CLEAN.replace("2024-03-01", "01/03/2024").into(), "line 2", "(date_format => '%d/%m/%Y')"),
         ("windows.csv", windows, "line 2", "(encoding => 'windows-1252')"),
         ("unmarked.csv", unmarked, "line 1", "(encoding => 'utf-16le')"),
         ("orders.txt", CLEAN.into(), "cannot tell the format", "(format => 'csv')"),
@@ -84,7 +96,7 @@ async fn a_rare_separator_can_be_given() {
 async fn separators_inside_values_do_not_mislead() {
     let files = Files::new().await;
     let cases = [
-        ("a.csv", "id;price\n1;1,5\n2;2,5\n", "id Int64|price Utf8View\n1|1,5\n2|2,5"),
+        ("a.csv", "id;price\n1;1,5\n2;2,5\n", "id Int64|price Float64\n1|1.5\n2|2.5"),
         ("b.csv", "id,tags\n1,a;b;c\n2,d;e;f\n", "id Int64|tags Utf8View\n1|a;b;c\n2|d;e;f"),
         ("c.tsv", "id\tname\n1\tNg, Ann\n2\tLi, Bo\n", "id Int64|name Utf8View\n1|Ng, Ann\n2|Li, Bo"),
         ("d.csv", "full name\nAnn Ng\nBo Li\n", "full name Utf8View\nAnn Ng\nBo Li"),
@@ -110,6 +122,7 @@ async fn headers_may_be_absent_partial_or_alone() {
         "column1 Int64|column2 Int64\n2023|2024\n1|2"
     );
     assert_eq!(files.table(&format!("{values} (header => true)")).await, "2023 Int64|2024 Int64\n1|2");
+    assert_eq!(files.table(&files.write("years.csv", "land,2024\nDE,5\n")).await, "land Utf8View|2024 Int64\nDE|5");
     assert_eq!(files.table(&files.write("pandas.csv", ",n\n0,5\n")).await, "column1 Int64|n Int64\n0|5");
     assert_eq!(files.table(&files.write("alone.csv", "a,b\n")).await, "a Utf8View|b Utf8View");
 }

@@ -1,4 +1,4 @@
-//! JSON lines.
+//! JSON, as lines or as a list.
 
 use super::Files;
 
@@ -16,6 +16,11 @@ async fn every_form_gives_the_clean_table() {
         ("crlf.jsonl", CLEAN.replace('\n', "\r\n").into()),
         ("empty-lines.jsonl", CLEAN.replace('\n', "\n\n  \n").into()),
         ("absent-key.jsonl", CLEAN.replace(", \"name\": null", "").into()),
+        ("list.json", format!("[{}]", CLEAN.replacen('\n', ",", 1)).into()),
+        ("indented.json", format!("[\n{}]", CLEAN.replace(", ", ",\n  ").replace("}\n", "},\n")).into()),
+        ("objects-over-lines.json", CLEAN.replace(", ", ",\n  ").into()),
+        ("null-line.jsonl", format!("null\n{CLEAN}").into()),
+        ("comments.jsonl", format!("// orders\n# more\n{}", CLEAN.replace('}', ",}")).into()),
         ("utf-8-mark.jsonl", marked.clone().into()),
         ("utf-16.jsonl", marked.encode_utf16().flat_map(u16::to_le_bytes).collect()),
         ("a.jsonl.zst", zstd::encode_all(CLEAN.as_bytes(), 1).expect("room in memory")),
@@ -39,7 +44,7 @@ async fn every_line_counts_for_the_types() {
     let early = "{\"a\": 1, \"b\": 1}\n".repeat(10_001);
     let path = files.write("a.jsonl", early + r#"{"a": 0.5, "b": "x", "late": true, "never": null}"#);
     let table = files.table(&format!("{path} OFFSET 10000")).await;
-    assert_eq!(table, "a Float64|b Utf8|late Boolean|never Utf8\n1.0|1|NULL|NULL\n0.5|x|true|NULL");
+    assert_eq!(table, "a Float64|b Utf8|late Boolean|never Null\n1.0|1|NULL|NULL\n0.5|x|true|NULL");
     assert_eq!(files.0.run(&format!("SELECT count(*) FROM {path}")).await, "10002");
 }
 
@@ -59,6 +64,30 @@ async fn objects_and_lists_become_nested_columns() {
 }
 
 #[tokio::test]
+async fn values_keep_their_meaning() {
+    let cases = [
+        (r#"{"a": NaN} {"a": 1}"#, "", "NaN, 1.0", ""),
+        (r#"{"a": "NaN // ,}"}"#, "", "NaN // ,}", ""),
+        (r#"{"a": [{"x": 1}, null]}"#, "", "[{x: 1}, NULL]", ""),
+        (r#"{"a": "31.01.2024"}"#, "", "2024-01-31", ""),
+        (r#"{"a": "1.50"}"#, "", "1.50", "numbers in quotes"),
+        (r#"{"a": 1} {"a": "n/a"}"#, "", "1, n/a", "values of several types"),
+        (r#"{"a": 1} {"a": "n/a"}"#, "(types => 'a INT')", "1, NULL", ""),
+        (r#"[{"a": 1}, null]"#, "", "1", "skipped 1 null row"),
+    ];
+    Files::new().await.assert_read("a.json", &cases).await;
+}
+
+#[tokio::test]
+async fn a_key_that_is_always_null_may_be_a_struct() {
+    let files = Files::new().await;
+    let path = files.write("a.jsonl", r#"{"id": 1, "after": null}"#);
+    assert_eq!(files.0.run(&format!("SELECT after.id FROM {path}")).await, "NULL");
+    files.0.run("CREATE TABLE t (id INT, after STRUCT<id: INT>)").await;
+    assert_eq!(files.0.run(&format!("INSERT INTO t SELECT * FROM {path}")).await, "1");
+}
+
+#[tokio::test]
 async fn a_huge_integer_is_not_rounded() {
     let files = Files::new().await;
     let path = files.write("a.jsonl", "{\"n\": 1}\n{\"n\": 123456789012345678901}\n");
@@ -71,16 +100,14 @@ async fn a_huge_integer_is_not_rounded() {
 async fn errors_name_the_line() {
     let files = Files::new().await;
     let cases = [
-        ("\n", "", "line 1: the file is empty"),
-        (
-            "{\"a\": 1}\n\n{\"a\": }\n",
-            "",
-            "line 3: each line must hold one JSON object, and this one is invalid: expected value at column 7, near }",
-        ),
-        ("{\n  \"a\": 1\n}\n", "", "line 1: each line must hold one JSON object, and this one ends early"),
-        ("[{\"a\": 1}]\n", "", "line 1: each line must hold one JSON object; unwrap a list of them with jq"),
-        ("[\n  {\"a\": 1}\n]\n", "", "line 1: each line must hold one JSON object; unwrap a list of them with jq"),
-        ("{\"a\": 1}\n{\"a\": {\"b\": 2}}\n", "", "line 2: a key holds an object or a list here"),
+        ("{\"a\": 1}\n\n{\"a\": }\n", "", "line 3: the object is invalid: expected value, near }"),
+        ("{\"a\": 1\n{\"a\": 2}\n", "", "line 1: the object ends early"),
+        ("[{\"a\": 1},\n", "", "line 2: the file ends inside its list"),
+        ("[1, 2]\n", "", "line 1: each row must be a JSON object"),
+        ("{\"a\": 1}\n{\"a\": {\"b\": 2}}\n", "", "line 2: \"a\" holds an object here, and a plain value"),
+        ("{\"a\": {\"b\": 1}}\n{\"a\": {\"b\": {}}}\n", "", "line 2: a key holds an object or a list here"),
+        ("{\"a\": 0.5}\n{\"a\": 9007199254740993}\n", "", "line 2: \"a\" has fractions, and an integer"),
+        ("{\"a\": 1.0}\n{\"a\": 1.5}\n", "(types => 'a INT')", "line 2: '1.5'"),
         ("{\"a\": \"2024-03-01\"}\n{\"a\": \"soon\"}\n", "(types => 'a DATE')", "line 2: "),
     ];
     for (content, options, problem) in cases {

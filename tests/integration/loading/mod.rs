@@ -2,11 +2,16 @@
 
 mod csv_errors;
 mod csv_forms;
+mod csv_rows;
 mod csv_values;
+mod folders;
 mod globs;
 mod json;
 mod parquet_guards;
 mod paths;
+mod rejects;
+#[cfg(feature = "shell")]
+mod standard_input;
 mod table_folders;
 
 use std::fs;
@@ -15,18 +20,23 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
-use datafusion_serac::SeracContext;
+use datafusion::prelude::SessionConfig;
+use datafusion_serac::{Progress, SeracContext};
 use itertools::Itertools;
 
 use crate::support::Lake;
 
-struct Files(Lake);
+struct Files(Lake, Arc<Progress>);
 
 impl Files {
     async fn new() -> Self {
-        let lake = Lake::new();
+        let progress = Arc::new(Progress::default());
+        let lake = Lake::with(
+            SessionConfig::new().with_target_partitions(3).with_extension(Arc::clone(&progress)),
+            Arc::default(),
+        );
         lake.run("SET serac.file_tables = true").await;
-        Self(lake)
+        Self(lake, progress)
     }
 
     /// Gives the file's path as SQL.
@@ -60,6 +70,16 @@ impl Files {
         let frame = self.0.context.serac_sql(&sql).await.expect("a plan");
         let columns = frame.schema().fields().iter().map(|field| format!("{} {}", field.name(), field.data_type()));
         [columns.collect_vec()].into_iter().chain(rows).map(|row| row.join("|")).join("\n")
+    }
+
+    /// Each case is a file's content, its options, its rows, and a part of its notes, or "" if it must have none.
+    async fn assert_read(&self, name: &str, cases: &[(&str, &str, &str, &str)]) {
+        for (content, options, rows, note) in cases {
+            let path = self.write(name, content);
+            assert_eq!(self.0.run(&format!("SELECT * FROM {path} {options}")).await, *rows, "{content}");
+            let notes = self.1.take_notes().join("\n");
+            assert!(notes.contains(note) && notes.is_empty() == note.is_empty(), "{content}: {notes}");
+        }
     }
 
     async fn assert_refused(&self, source: &str, parts: &[&str]) {
