@@ -1,5 +1,6 @@
 """Python's values as the parameters of a statement."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -9,6 +10,7 @@ from uuid import UUID
 from .errors import InvalidError
 
 MOST_DIGITS = 38
+SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def encode(by_place: Sequence[Any], by_name: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,6 +43,8 @@ def _encoded(name: str, value: Any) -> Any:
         case Decimal():
             return _decimal(name, value)
         case str():
+            if SURROGATE.search(value):
+                raise InvalidError(f"the parameter ${name} has a lone surrogate, which UTF-8 cannot hold")
             return "Utf8", str.__str__(value)
         case bytes() | bytearray() | memoryview():
             return bytes(value)

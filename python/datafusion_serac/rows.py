@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from html import escape
 from importlib import import_module
+from textwrap import indent
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from . import _native
+from .errors import InvalidError
 
 if TYPE_CHECKING:
     import pandas
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 SHOWN_ROWS = 20
 SHOWN_LETTERS = 60
+MOST_PLANS = 200
 
 
 class Column(NamedTuple):
@@ -122,6 +125,8 @@ class Rows:
     def to_pylist(self) -> list[dict[str, Any]]:
         """All rows as dictionaries."""
         names = self.schema.names
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise InvalidError(f'the result has the column "{twice[0]}" twice; rename one with AS, or use fetchall()')
         return [dict(zip(names, row, strict=True)) for row in self]
 
     def _first_rows(self) -> tuple[list[list[str | None]], str]:
@@ -130,9 +135,18 @@ class Rows:
         shown = [[_shortened(cell) for cell in row] for row in rows[:SHOWN_ROWS]]
         return shown, f"the first {SHOWN_ROWS} rows" if len(rows) > SHOWN_ROWS else count
 
+    def _plans(self) -> str | None:
+        """EXPLAIN's cells are of use only whole, and in their lines."""
+        if self.schema.names != ["plan_type", "plan"]:
+            return None
+        plans = (f"{kind}\n{indent(str(plan), '  ')}" for kind, plan in self._native.cells(MOST_PLANS))
+        return "\n".join(map(_printable, "\n".join(plans).splitlines()))
+
     def __repr__(self) -> str:
         if not (schema := self.schema):
             return "Done"
+        if plans := self._plans():
+            return plans
         rows, count = self._first_rows()
         lines = [schema.names, [column.type for column in schema]]
         lines += [["NULL" if cell is None else cell for cell in row] for row in rows]
@@ -143,6 +157,8 @@ class Rows:
     def _repr_html_(self) -> str:
         if not (schema := self.schema):
             return "<p>Done</p>"
+        if plans := self._plans():
+            return f"<pre>{escape(plans)}</pre>"
         rows, count = self._first_rows()
         head = "".join(f"<th>{escape(name)}<br><small>{escape(kind)}</small></th>" for name, kind, _ in schema)
         cells = (["<i>NULL</i>" if cell is None else escape(cell) for cell in row] for row in rows)
@@ -152,8 +168,12 @@ class Rows:
         return f"{table}<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table><small>{count}</small>"
 
 
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
 def _shortened(cell: str | None) -> str | None:
     if cell is None:
         return None
-    shown = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in cell[: SHOWN_LETTERS + 1])
+    shown = _printable(cell[: SHOWN_LETTERS + 1])
     return shown if len(shown) <= SHOWN_LETTERS else shown[: SHOWN_LETTERS - 1] + "…"

@@ -127,10 +127,12 @@ class Table(TableDefinition, TableUpkeep):
         schema_evolution: bool = False,
         **named: Any,
     ) -> Merge:
-        """Starts a MERGE. `on` is a condition on `target` and `source`, or a list of key columns.
+        """Starts a MERGE. `on` is a condition on `target` and `source`, or the key columns.
 
         >>> orders.merge(feed, ["id"]).when_matched_delete("source.gone").when_not_matched_insert_all().execute()
         """
+        if isinstance(on, str) and on.isidentifier() and on.lower() not in ("true", "false"):
+            on = [on]
         if not isinstance(on, str):
             on = " AND ".join(f"{quoted('target', key)} = {quoted('source', key)}" for key in on)
         values = _parameters.encode(parameters, named)
@@ -141,7 +143,11 @@ class Table(TableDefinition, TableUpkeep):
         return Table(replace(self._target, branch=name))
 
     def as_writer(self, writer_id: str, version: int) -> "Table":
-        """The same table, whose writes do nothing if it already has this writer's version, or a later one."""
+        """The same table, whose writes do nothing if it already has this writer's version, or a later one.
+
+        A second write under the version that this connection has just committed is an error, since its rows would be
+        lost. Put the writes of one version in a transaction.
+        """
         if not writer_id:
             raise InvalidError("a writer needs an id")
         return Table(replace(self._target, writer=(writer_id, version)))
@@ -156,7 +162,10 @@ class Table(TableDefinition, TableUpkeep):
         return Table(replace(self._target, name=renamed))
 
     def drop(self, *, purge: bool = False) -> None:
-        """Removes the table from its catalog. With `purge`, its files are deleted too."""
+        """Removes the table from its catalog. With `purge`, its files are deleted too.
+
+        In a plain folder the files are the table, so there one that has rows needs `purge`.
+        """
         if self._target.branch is not None:
             raise InvalidError("drop() removes the whole table, so call it without a branch; or call drop_branch()")
         self._target.session.sql(f"DROP TABLE {quoted(*self.name)}{' PURGE' if purge else ''}", {}, True)

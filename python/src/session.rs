@@ -61,6 +61,14 @@ impl Session {
         Ok((call, context))
     }
 
+    /// The quotes that `_sql.py` writes are this dialect's, whichever the user has set.
+    pub(crate) fn call_with_own_sql(&self) -> PyResult<(Call, SessionContext)> {
+        let (call, context) = self.call()?;
+        let (key, value) = ("datafusion.sql_parser.dialect", "generic");
+        context.state_ref().write().config_mut().options_mut().set(key, value).map_err(raise)?;
+        Ok((call, context))
+    }
+
     pub(crate) fn observer(&self) -> Observer {
         Arc::clone(&self.observer)
     }
@@ -198,7 +206,14 @@ impl Session {
         self.run(py, last, values, autocommit)
     }
 
-    /// Runs a statement with settings of its own, and gives a report of the named kind as JSON.
+    /// Runs a statement that the package has written.
+    fn own_sql(&self, py: Python, text: &str, parameters: Parameters) -> PyResult<Rows> {
+        let ((call, context), observer) = (self.call_with_own_sql()?, self.observer());
+        let (statement, values) = bind(text, parameters).map_err(raise)?;
+        call.run(py, async move { Rows::of(plan(&context, &statement, values).await?, observer).await })
+    }
+
+    /// Runs such a statement with settings of its own, and gives a report of the named kind as JSON.
     fn report(
         &self,
         py: Python,
@@ -207,7 +222,8 @@ impl Session {
         parameters: Parameters,
         settings: Vec<(String, String)>,
     ) -> PyResult<String> {
-        let ((call, context), (statement, values)) = (self.call()?, bind(text, parameters).map_err(raise)?);
+        let ((call, context), (statement, values)) =
+            (self.call_with_own_sql()?, bind(text, parameters).map_err(raise)?);
         for (key, value) in settings {
             context.state_ref().write().config_mut().options_mut().set(&key, &value).map_err(raise)?;
         }

@@ -95,7 +95,7 @@ impl Table {
     }
 
     fn create(&self, py: Python, definition: Definition) -> PyResult<()> {
-        let ((call, context), name) = (self.session.get().call()?, self.name.clone());
+        let ((call, context), name) = (self.session.get().call_with_own_sql()?, self.name.clone());
         let schema = definition.schema.as_ref().map(|schema| Arc::clone(&schema.get().0));
         call.run(py, async move {
             let terms = definition.partition_by.into_iter().map(term).collect::<Result<Vec<_>>>()?;
@@ -212,7 +212,7 @@ impl Table {
     }
 
     fn cluster_for_queries(&self, py: Python, query: String) -> PyResult<String> {
-        let (_, context) = self.session.get().call()?;
+        let (_, context) = self.session.get().call_with_own_sql()?;
         self.with(py, async move |table| to_json(&table.cluster_for_queries(context.serac_sql(&query).await?).await?))
     }
 

@@ -86,6 +86,14 @@ def test_only_the_first_rows_are_read(lake):
     assert repr(rows).endswith("\n19\n(the first 20 rows)")
 
 
+def test_a_plan_is_shown_whole(lake, stock):
+    rows = lake.sql("EXPLAIN SELECT item, sum(n) FROM stock WHERE id < 3 GROUP BY item")
+    lines = [line for _, plan in rows for line in plan.splitlines()]
+    assert max(map(len, lines)) > 60
+    assert all(f"\n  {line}" in repr(rows) for line in lines)
+    assert xml.fromstring(rows._repr_html_()).text == repr(rows)
+
+
 def test_rows_in_a_terminal(lake):
     assert repr(lake.sql("SELECT 7 AS n, $1 AS text", "\x1b[2J\n")).splitlines() == [
         "n       text",

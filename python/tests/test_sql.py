@@ -54,6 +54,7 @@ def test_each_style_of_placeholder(lake, stock):
         ("SELECT ?, $1", (1,), "not both"),
         ("SELECT 1; SELECT $1", (1,), "one statement"),
         ("SELECT $1", (object(),), "no type for"),
+        ("SELECT $1", ("\ud800",), "surrogate"),
         ("SELECT $1", (10**40,), "38 digits"),
         ("CREATE TABLE t AS SELECT $1 AS a", (1,), "takes no parameters"),
         (" -- nothing", (), "no statement"),
@@ -116,6 +117,20 @@ def test_names_are_read_as_in_sql(lake):
         assert lake.table(name).name == ("datafusion", "sales", "orders")
     lake.sql("USE datafusion.sales")
     assert lake.table("orders").name == ("datafusion", "sales", "orders")
+
+
+@pytest.mark.parametrize("dialect", ["mysql", "databricks"])
+def test_methods_work_in_a_dialect_where_double_quotes_make_text(lake, stock, dialect):
+    lake.sql(f"SET datafusion.sql_parser.dialect = '{dialect}'")
+    copy = lake.create_table("copy", stock)
+    copy.upsert(pa.table({"id": [1], "item": ["adze"]}), on="id")
+    copy.set_properties({"path": "back\\"})
+    assert (rows_of(copy, columns="item"), copy.properties["path"]) == ([("adze",), ("bolt",), ("cog",)], "back\\")
+
+
+def test_a_dictionary_loses_no_column(lake, stock):
+    with pytest.raises(serac.InvalidError, match='"id" twice'):
+        lake.sql("SELECT a.id, b.id FROM stock a, stock b").to_pylist()
 
 
 def test_a_write_runs_at_once_and_only_once(lake, stock):

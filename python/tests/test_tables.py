@@ -110,7 +110,7 @@ def test_merge(stock, mode):
 
 
 def test_merge_warns_of_a_column_that_it_leaves(stock):
-    merge = stock.merge(frame_of((1, "adze", 1)).append_column("extra", [[0]]), ["id"])
+    merge = stock.merge(frame_of((1, "adze", 1)).append_column("extra", [[0]]), "id")
     with pytest.warns(serac.SeracWarning, match="extra") as caught:
         report = merge.when_matched_update_all().when_not_matched_by_source_delete().execute()
     assert (report.unused_columns, caught[0].filename) == (["extra"], __file__)
@@ -118,8 +118,10 @@ def test_merge_warns_of_a_column_that_it_leaves(stock):
 
 
 def test_a_writers_version_is_written_once(stock):
-    reports = [stock.as_writer("feed", 7).append(frame_of(DISC)) for _ in range(2)]
-    assert [report.is_replay for report in reports] == [False, True]
+    assert not stock.as_writer("feed", 7).append(frame_of(DISC)).is_replay
+    with pytest.raises(serac.InvalidError, match="just written"):
+        stock.as_writer("feed", 7).append(frame_of(DISC))
+    assert serac.connect("lake").table("stock").as_writer("feed", 7).append(frame_of(DISC)).is_replay
     assert (rows_of(stock), stock.writer_versions()) == ([*STOCK, DISC], {"feed": 7})
 
 
