@@ -76,10 +76,10 @@ impl Rows {
         limited.map(move |batch: Result<_>| conformed(&batch?, &schema)).boxed()
     }
 
-    fn start(&self) -> PyResult<Reader> {
-        let call = Call::new(&self.observer)?;
-        let unstarted = Some(self.batches(&call, &self.schema, None));
-        Ok(Reader { call, unstarted, running: None, schema: Arc::clone(&self.schema) })
+    fn start(&self, plain_text: bool) -> PyResult<Reader> {
+        let (call, schema) = (Call::new(&self.observer)?, outgoing(&self.schema, plain_text));
+        let unstarted = Some(self.batches(&call, &schema, None));
+        Ok(Reader { call, unstarted, running: None, schema })
     }
 }
 
@@ -104,24 +104,37 @@ impl Rows {
         call.run(py, cells.try_concat())
     }
 
-    fn capsule<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        let reader = Exported(Owned::new(Mutex::new(self.start()?)));
+    #[pyo3(signature = (plain_text = true))]
+    fn capsule<'py>(&self, py: Python<'py>, plain_text: bool) -> PyResult<Bound<'py, PyCapsule>> {
+        let reader = Exported(Owned::new(Mutex::new(self.start(plain_text)?)));
         PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(reader)), c"arrow_array_stream")
     }
 
     fn reader(&self) -> PyResult<RowReader> {
-        Ok(RowReader(Owned::new(Mutex::new(self.start()?))))
+        Ok(RowReader(Owned::new(Mutex::new(self.start(false)?))))
     }
 }
 
-/// Few of pyarrow's functions take string views.
+/// Few of pyarrow's functions take string views, and DuckDB filters a stream with those functions.
 fn outgoing(schema: &datatypes::Schema, plain_text: bool) -> SchemaRef {
-    let field = |field: &Arc<Field>| match field.data_type() {
-        DataType::Utf8View if plain_text => Field::new(field.name(), DataType::Utf8, true),
-        DataType::BinaryView if plain_text => Field::new(field.name(), DataType::Binary, true),
-        other => Field::new(field.name(), other.clone(), true),
+    let field = |field: &Arc<Field>| {
+        let of = if plain_text { without_views(field.data_type()) } else { field.data_type().clone() };
+        Field::new(field.name(), of, true)
     };
     Arc::new(datatypes::Schema::new(schema.fields().iter().map(field).collect::<Vec<_>>()))
+}
+
+fn without_views(of: &DataType) -> DataType {
+    let plain = |field: &Arc<Field>| Arc::new(Field::clone(field).with_data_type(without_views(field.data_type())));
+    match of {
+        DataType::Utf8View => DataType::Utf8,
+        DataType::BinaryView => DataType::Binary,
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(plain).collect()),
+        DataType::List(item) => DataType::List(plain(item)),
+        DataType::LargeList(item) => DataType::LargeList(plain(item)),
+        DataType::Map(entries, is_sorted) => DataType::Map(plain(entries), *is_sorted),
+        other => other.clone(),
+    }
 }
 
 /// A reader of the C stream trusts each batch to have just the announced types.

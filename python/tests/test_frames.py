@@ -9,6 +9,7 @@ import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from helpers import STOCK, counts, rows_of
 
@@ -141,6 +142,13 @@ def test_a_table_is_a_frame(lake, stock):
     assert rows_of(lake.create_table("copy", stock)) == STOCK
     stock.append(stock)
     assert rows_of(stock) == sorted(STOCK * 2)
+
+
+def test_duckdb_and_pyarrow_can_filter_text(lake, stock):
+    rows = lake.sql("SELECT id, item, named_struct('a', item) AS s, [item] AS l, map([item], [item]) AS m FROM stock")
+    expected = [(2, "bolt", {"a": "bolt"}, ["bolt"], {"bolt": "bolt"})]
+    assert duckdb.sql("SELECT * FROM rows WHERE id = 2 AND item = 'bolt'").fetchall() == expected
+    assert pa.table(rows).filter(pc.field("item") == "bolt")["id"].to_pylist() == [2]
 
 
 def test_an_empty_result_has_its_columns(stock):
