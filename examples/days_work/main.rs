@@ -31,16 +31,11 @@ pub(crate) async fn main() -> Result<()> {
 }
 
 async fn load(context: &SessionContext) -> Result<()> {
-    println!("\n-- Load a spreadsheet's export. Serac does not guess at its title, dates or decimal commas.");
-    let refusal = run(context, &format!("SELECT * FROM '{INPUTS}/orders.csv'")).await.expect_err("a title").to_string();
-    println!("   {refusal}");
-    assert!(refusal.contains("skip_rows"));
-
+    println!("\n-- Load a spreadsheet's export, with its title, dotted dates and decimal commas.");
     // The files are tiny, so that there are many.
     let create = format!(
         "CREATE TABLE orders TBLPROPERTIES ('write.target-file-size-bytes' = '1024') AS
-SELECT * FROM '{INPUTS}/orders.csv'
-    (skip_rows => 1, date_format => '%d.%m.%Y', decimal_comma => true, types => 'amount DECIMAL(9, 2)')"
+SELECT * FROM '{INPUTS}/orders.csv' (types => 'amount DECIMAL(9, 2)')"
     );
     run(context, &create).await?;
     assert_eq!(run(context, TOTALS).await?, "240 183488.07");

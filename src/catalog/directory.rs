@@ -1,10 +1,12 @@
 //! The directory catalog: `<warehouse>/<namespace>/<table>`.
 
-use futures::future::OptionFuture;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use chrono::Utc;
 use datafusion::common::{Result, plan_err};
+use futures::future::OptionFuture;
+use uuid::Uuid;
 
 use super::directory_views::DirectoryViews;
 use super::folder::TableFolder;
@@ -17,6 +19,8 @@ use crate::storage::{Object, Storage, absolute_location};
 
 /// An object store has no empty folders, so this file stands for one.
 const NAMESPACE_MARKER: &str = ".namespace";
+/// Where a local warehouse keeps the tables that were dropped without PURGE.
+const DROPPED_FOLDER: &str = ".dropped";
 
 #[derive(Debug)]
 pub(crate) struct DirectoryCatalog {
@@ -52,6 +56,21 @@ impl DirectoryCatalog {
 
     fn named(&self, namespace: &str, name: &str) -> Result<NamedFolder> {
         Ok(NamedFolder::new(self.storage.clone(), self.location(&[namespace, name])?))
+    }
+
+    /// Drops a table and keeps its files. Only a local folder can be moved in one step.
+    async fn set_aside(&self, namespace: &str, name: &str, written: &str) -> Result<()> {
+        let stamp = format!("{}-{}", Utc::now().format("%Y%m%dT%H%M%SZ"), &Uuid::new_v4().simple().to_string()[..8]);
+        let (own, kept) = (self.object(&[namespace, name])?, self.object(&[DROPPED_FOLDER, &stamp, namespace, name])?);
+        let (Some(from), Some(to)) = (own.local_path(), kept.local_path()) else {
+            return plan_err!(
+                "table \"{name}\" is not empty, and in a directory catalog on an object store dropping it deletes its files; write DROP TABLE {written} PURGE to do that"
+            );
+        };
+        tokio::fs::create_dir_all(to.parent().unwrap_or(&to)).await?;
+        tokio::fs::rename(from, &to).await?;
+        log::warn!("the files of \"{name}\" are kept in {}; DROP TABLE … PURGE would have deleted them", to.display());
+        futures::try_join!(kept.sync_folders(4), own.sync_folders(1)).map(drop).map_err(outcome_unknown("the table"))
     }
 
     async fn folders_in(&self, names: &[&str]) -> Result<Vec<String>> {
@@ -119,7 +138,9 @@ impl CatalogBackend for DirectoryCatalog {
     }
 
     async fn drop_with_schema(&self, namespace: &str, name: &str) -> Result<()> {
-        self.drop_table(namespace, name, name, self.folder(namespace, name)?.list().await?.is_table()).await
+        let can_keep_files =
+            self.object(&[])?.local_path().is_some() || !self.folder(namespace, name)?.list().await?.is_table();
+        self.drop_table(namespace, name, name, !can_keep_files).await
     }
 
     async fn drop_table(&self, namespace: &str, name: &str, written: &str, purge: bool) -> Result<()> {
@@ -140,13 +161,11 @@ impl CatalogBackend for DirectoryCatalog {
             loaded => Some(loaded?),
         };
         if let Some(table) = table {
-            if !purge && holds_rows(&table).await? {
-                return plan_err!(
-                    "table \"{name}\" is not empty, and in a directory catalog dropping it deletes its files; write DROP TABLE {written} PURGE to do that"
-                );
-            }
             folder.check_not_foreign(&table)?;
             table.metadata.check_owns_files()?;
+            if !purge && holds_rows(&table).await? {
+                return self.set_aside(namespace, name, written).await;
+            }
         }
         folder.delete_files().await
     }

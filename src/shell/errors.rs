@@ -54,6 +54,12 @@ fn without_dumps(message: &str) -> String {
         Regex::new(r#"\b([A-Z]\w+)((\((\[|[A-Z]\w*\(|[A-Z]\w*, )*[A-Z]\w*)? \{ [a-z_]+: |\(\[?[A-Z]\w+\()"#)
             .expect("a valid pattern")
     });
+    // The regex crate's own dump has the reason on a line of its own.
+    if let Some((problem, dump)) = message.split_once(": Syntax(\n")
+        && let Some(reason) = dump.lines().find_map(|line| line.strip_prefix("error: "))
+    {
+        return format!("{problem}: {reason}");
+    }
     let (mut rest, mut plain) = (message, String::new());
     while let Some(name) = DUMP.captures(rest).and_then(|found| found.get(1)) {
         let mut depth = 0;

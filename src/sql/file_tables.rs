@@ -1,30 +1,26 @@
 //! `FROM 'path' [(name => value, …)]`, where `serac.file_tables` allows it.
 
-use datafusion::arrow::datatypes::{FieldRef, Fields};
-use datafusion::sql::planner::object_name_to_table_reference;
-use futures::future::OptionFuture;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::{FieldRef, Fields};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
+use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, MergeClauseKind, ObjectName, SetExpr, Statement, TableFactor,
-    UnaryOperator, Value,
+    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, ObjectName, Statement, TableFactor, UnaryOperator, Value,
 };
 use itertools::Itertools;
 
+use super::file_uses::{Receivers, columns_if_empty};
 use super::parser::{SqlParser, dialect, tokenize};
-use super::table_names::changed_table;
 use super::walk::{Part, each_part_of};
-use super::words::normalize;
 use crate::functions::table_in_folder;
 use crate::load::{FileOptions, is_standard_input};
-use crate::planner::find_iceberg_table;
 use crate::runtime::SeracOptions;
 
 const FORMATS: [&str; 3] = ["parquet", "csv", "json"];
@@ -56,62 +52,19 @@ pub(super) async fn open_files(
         if !is_taken {
             let mut options = options(state, arguments, *format)?;
             options.columns_if_empty = columns_if_empty(state, statement, relation).await?.filter(|_| !is_kept);
-            tables.insert(source.clone(), open(state, path, options).await?);
+            let receivers = Receivers::of_file(state, statement, relation).await?;
+            options.stored_as_text = receivers.of_text();
+            let mut table = open(state, path, options.clone()).await?;
+            let by_place = receivers.text_by_place(table.schema().fields());
+            if matches!(statement, Statement::Insert(_)) && !by_place.is_empty() {
+                options.stored_as_text.extend(by_place);
+                table = open(state, path, options).await?;
+            }
+            tables.insert(source.clone(), table);
         }
     }
     let tables = FileTables(tables);
     state.register_relation_planner(Arc::new(tables.clone())).map(|()| tables)
-}
-
-/// The columns that the statement expects of a file, if it would change nothing without rows.
-async fn columns_if_empty(
-    state: &SessionState,
-    statement: &mut Statement,
-    file: &TableFactor,
-) -> Result<Option<Vec<String>>> {
-    let is_harmless = match &*statement {
-        Statement::Query(query) => matches!(*query.body, SetExpr::Select(_)),
-        Statement::Insert(insert) => !insert.overwrite && insert.partitioned.is_none(),
-        Statement::Merge(merge) => {
-            merge.clauses.iter().all(|clause| clause.clause_kind != MergeClauseKind::NotMatchedBySource)
-        }
-        _ => false,
-    };
-    if !is_harmless {
-        return Ok(None);
-    }
-    let alias = if let TableFactor::Table { alias: Some(alias), .. } = file {
-        Some(normalize(state, &alias.name))
-    } else {
-        None
-    };
-    let (mut names, mut bare, mut relations) = (vec![], vec![], 0);
-    let target = changed_table(statement).map(|name| object_name_to_table_reference(name.clone(), true)).transpose()?;
-    let is_merged = matches!(statement, Statement::Merge(merge) if merge.source == *file);
-    each_part_of(statement, &mut |part| match part {
-        Part::Relation(TableFactor::Table { .. }) => relations += 1,
-        Part::Value(Expr::Identifier(name)) => bare.push(normalize(state, name)),
-        Part::Value(Expr::CompoundIdentifier(parts)) if Some(normalize(state, &parts[0])) == alias => {
-            names.push(normalize(state, &parts[1]))
-        }
-        Part::Value(Expr::CompoundIdentifier(parts)) => bare.push(normalize(state, &parts[0])),
-        _ => {}
-    })?;
-    // Inside a MERGE's subquery too, the file may be the only table that a bare name can mean.
-    if !is_merged && relations <= 1 + usize::from(matches!(statement, Statement::Merge(_))) {
-        names.extend(bare);
-    }
-    let listed = if let Statement::Insert(insert) = statement { &insert.columns[..] } else { &[] };
-    let listed = listed.iter().filter_map(|name| Some(normalize(state, name.0.last()?.as_ident()?))).collect_vec();
-    let table =
-        OptionFuture::from(target.as_ref().map(|name| find_iceberg_table(state, name))).await.transpose()?.flatten();
-    let stored = table
-        .iter()
-        .flat_map(|table| table.columns())
-        .map(|field| field.name.clone())
-        .filter(|_| listed.is_empty())
-        .collect_vec();
-    Ok(Some([listed, stored, names].concat()))
 }
 
 pub(super) fn path_of(name: &ObjectName) -> Option<&str> {

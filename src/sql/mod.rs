@@ -4,6 +4,7 @@ mod alter;
 mod create;
 mod ddl;
 mod file_tables;
+mod file_uses;
 mod letter_case;
 mod metadata_columns;
 mod parser;

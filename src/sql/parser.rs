@@ -46,6 +46,12 @@ pub(super) fn tokenize(state: &SessionState, dialect: &dyn Dialect, sql: &str) -
             return plan_err!("{digits}{rest} is not a number{}", number.span.start);
         }
     }
+    // Spark writes brackets after it, which the parser does not expect.
+    while let Some(at) = tokens.windows(3).position(|three| {
+        is_word(&three[0], "CURRENT_CATALOG") && three[1].token == Token::LParen && three[2].token == Token::RParen
+    }) {
+        tokens.drain(at + 1..at + 3);
+    }
     for at in (3..tokens.len()).rev() {
         let follows = |words: &[&str]| {
             tokens[at].token == Token::Mul

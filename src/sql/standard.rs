@@ -31,7 +31,10 @@ pub(super) async fn plan_standard(
     super::syntax::check_file_options(&state, &statement)?;
     let (mut mended, _opened) = (Mended::default(), remember_tables(&mut state));
     let locations = match &mut statement {
-        DataFusionStatement::CopyTo(CopyToStatement { source, target, .. }) => {
+        DataFusionStatement::CopyTo(CopyToStatement { source, target, stored_as, .. }) => {
+            if stored_as.is_none() && [".jsonl", ".ndjson"].iter().any(|ending| target.ends_with(ending)) {
+                *stored_as = Some("JSON".into());
+            }
             if let CopyToSource::Query(query) = source {
                 let mut select = SqlStatement::Query(query.clone());
                 mended = prepare_names(&mut state, &mut select, true).await?;

@@ -1,7 +1,7 @@
 //! Recognising Serac's own statements.
 
 use datafusion::common::config::ExtensionOptions;
-use datafusion::common::{Result, TableReference, plan_datafusion_err};
+use datafusion::common::{Result, TableReference, not_impl_err, plan_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::Query;
@@ -68,6 +68,10 @@ impl SqlParser<'_> {
         } else if let Some(head) = self.creation_head("VIEW") {
             let Some(create) = self.create_view(head, sql)? else { return Ok(None) };
             Statement::CreateView(create.into())
+        } else if self.takes_any(&["CREATE GLOBAL", "CREATE OR REPLACE GLOBAL"]) {
+            return not_impl_err!(
+                "GLOBAL is not supported; a TEMPORARY view is the session's, and any other is stored"
+            );
         } else if let Some(show) = self.show()? {
             Statement::Show(show)
         } else if let Some(choice) = self.use_statement()? {

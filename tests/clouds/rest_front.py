@@ -19,8 +19,11 @@ from pyiceberg.table import CommitTableRequest
 from pyiceberg.table.metadata import TableMetadata, TableMetadataV2, new_table_metadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 from pyiceberg.table.update import update_table_metadata
+from pyiceberg.view.metadata import ViewMetadata
 
 SCHEMA = "public"
+VIEWS = "/v1/{prefix}/namespaces/{namespace}/views"
+VIEW_ENDPOINTS = [f"GET {VIEWS}", f"POST {VIEWS}", *(f"{verb} {VIEWS}/{{view}}" for verb in ("GET", "POST", "DELETE"))]
 
 
 def error(status: int, message: str) -> Reply:
@@ -37,9 +40,11 @@ class RestFront:
     # The only value of `purgeRequested` that it takes.
     purge: str = "false"
     has_renewal_endpoint: bool = False
+    has_views: bool = False
     # What to add to a loaded table.
     delegation: Callable[[], dict[str, Any]] = dict
     tables: dict[str, TableMetadata] = field(default_factory=dict)
+    views: dict[str, ViewMetadata] = field(default_factory=dict)
     lock: Lock = field(default_factory=Lock)
 
     def answer(self, request: Request) -> Reply:
@@ -47,8 +52,11 @@ class RestFront:
             match request.method, request.path.split("/")[2:]:
                 case "GET", ["config"]:
                     renewal = "GET /v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials"
-                    endpoints = {"endpoints": [renewal]} if self.has_renewal_endpoint else {}
+                    listed = [renewal] * self.has_renewal_endpoint + VIEW_ENDPOINTS * self.has_views
+                    endpoints = {"endpoints": listed} if listed else {}
                     return as_json(200, {"defaults": {}, "overrides": {"prefix": "p"}} | endpoints)
+                case "GET", ["p", "namespaces"]:
+                    return as_json(200, {"namespaces": [] if "parent" in request.query else [[SCHEMA]]})
                 case "GET", ["p", "namespaces", _]:
                     return as_json(200, {"namespace": [SCHEMA], "properties": self.schema_properties})
                 case "POST", ["p", "namespaces", _, "tables"]:
@@ -64,7 +72,42 @@ class RestFront:
                         return error(400, f"purgeRequested must be {self.purge}")
                     self.drop(name)
                     return Reply(204)
+                case "GET", ["p", "namespaces", _, ("tables" | "views") as kind]:
+                    names = self.tables if kind == "tables" else self.views
+                    return as_json(200, {"identifiers": [{"namespace": [SCHEMA], "name": name} for name in names]})
+                case "POST", ["p", "namespaces", _, "views"]:
+                    body = request.json()
+                    if body["name"] in self.views:
+                        return error(409, "the view exists")
+                    return self.put_view(body["name"], body["schema"], body["view-version"], body["properties"])
+                case "POST", ["p", "namespaces", _, "views", name] if name in self.views:
+                    return self.replace_view(name, request.json())
+                case "GET", ["p", "namespaces", _, "views", name] if name in self.views:
+                    return self.loaded_view(name)
+                case "DELETE", ["p", "namespaces", _, "views", name] if name in self.views:
+                    del self.views[name]
+                    return Reply(204)
             return error(404, "no such thing")
+
+    def put_view(self, name: str, schema: dict[str, Any], version: dict[str, Any], properties: dict[str, str]) -> Reply:
+        """Keeps only the newest version. PyIceberg checks its form."""
+        identity = {"view-uuid": f"{uuid4()}", "format-version": 1, "location": f"{self.root}/{name}"}
+        version = version | {"version-id": 1, "schema-id": schema["schema-id"]}
+        content = {"schemas": [schema], "versions": [version], "version-log": [], "properties": properties}
+        self.views[name] = ViewMetadata.model_validate(identity | content | {"current-version-id": 1})
+        return self.loaded_view(name)
+
+    def replace_view(self, name: str, body: dict[str, Any]) -> Reply:
+        if body["requirements"] != [{"type": "assert-view-uuid", "uuid": self.views[name].view_uuid}]:
+            return error(409, "it is another view")
+        updates = {update["action"]: update for update in body["updates"]}
+        schema, version = updates["add-schema"]["schema"], updates["add-view-version"]["view-version"]
+        return self.put_view(name, schema, version, updates["set-properties"]["updates"])
+
+    def loaded_view(self, name: str) -> Reply:
+        view = self.views[name]
+        pointer = f"{view.location}/metadata/1.metadata.json"
+        return as_json(200, {"metadata": json.loads(view.model_dump_json()), "metadata-location": pointer})
 
     def refusal_of_offer(self, request: Request) -> Reply | None:
         is_offered = "vended-credentials" in request.headers.get("x-iceberg-access-delegation", "")

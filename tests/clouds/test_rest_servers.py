@@ -220,3 +220,30 @@ def test_a_refusal_after_a_commit_in_doubt_deletes_nothing(aws, front, connect):
 
     connect(answer).run(CREATE, "INSERT INTO t VALUES (7, '')")
     assert ids_in(aws, front) == [0, 1, 2, 7]
+
+
+def test_views(front, connect):
+    lake = connect(front.answer)
+    assert "holds no views" in lake.refusal("CREATE VIEW v AS SELECT 1 AS id")
+    front.has_views = True
+    lake.run(CREATE, "CREATE VIEW v COMMENT 'Some' AS SELECT id FROM t WHERE id > 0")
+    assert lake.run("SELECT id FROM v ORDER BY id") == [{"id": 1}, {"id": 2}]
+    assert front.views["v"].properties["comment"] == "Some"
+    assert "already exists" in lake.refusal("CREATE VIEW v AS SELECT 1 AS id")
+    lake.run("CREATE OR REPLACE VIEW v AS SELECT max(id) AS most FROM t")
+    assert lake.run("SELECT * FROM v") == [{"most": 2}]
+    assert front.views["v"].schemas[0].column_names == ["most"]
+    assert [row["table_name"] for row in lake.run("SHOW VIEWS")] == ["v"]
+    lake.run("DROP VIEW v")
+    assert front.views == {}
+
+
+def test_a_500_for_an_odd_name_is_not_retried(front, connect):
+    plain = connect(front.answer)
+    plain.run(CREATE)
+    odd = connect(lambda request: error(500, "bad name") if request.path.endswith("files") else front.answer(request))
+    counts = []
+    for lake in (plain, odd):
+        assert lake.run('SELECT sum(record_count) AS n FROM "t$files"') == [{"n": 3}]
+        counts.append(sum(request.path.endswith("files") for request in lake.requests))
+    assert 0 < counts[1] <= counts[0]

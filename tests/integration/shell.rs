@@ -28,6 +28,7 @@ impl Shell {
     fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_serac"));
         command.args(arguments).current_dir(&self.0).env_remove("RUST_LOG");
+        command.env("HOME", self.0.path()).env_remove("XDG_CONFIG_HOME").env_remove("SERAC_CONFIG");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -65,7 +66,7 @@ impl Shell {
 fn each_format_prints_rows_and_an_empty_result() {
     let shell = Shell::new();
     let rows = "SELECT * FROM (VALUES (1, 'a,b'), (2, NULL)) AS t (n, s)";
-    let table = "+---+-----+\n| n | s   |\n+---+-----+\n| 1 | a,b |\n| 2 |     |\n+---+-----+\n";
+    let table = "+---+------+\n| n | s    |\n+---+------+\n| 1 | a,b  |\n| 2 | NULL |\n+---+------+\n";
     let cases = [
         ("table", table, "+---+---+\n| n | s |\n+---+---+\n+---+---+\n"),
         ("csv", "n,s\n1,\"a,b\"\n2,\n", "n,s\n"),
@@ -353,4 +354,48 @@ fn it_names_an_unused_column_and_a_replayed_batch() {
     assert!(messages.contains("coupon"), "{messages}");
     let messages = shell.succeed(&["-c", batch]).messages;
     assert!(messages.contains("nothing was changed: version 1 of writer 'feed'"), "{messages}");
+}
+
+#[test]
+fn results_fit_a_width_and_a_row_cap() {
+    let shell = Shell::new();
+    let wide = "SELECT value AS id, repeat('語', 90) AS long, '' AS empty, NULL AS none FROM range(50)";
+    let table = shell.succeed(&["--max-width", "50", "--max-rows", "3", "-c", wide]).output;
+    assert!(table.lines().filter(|line| line.starts_with('|')).all(|line| console::measure_text_width(line) <= 50), "{table}");
+    assert_eq!(table.matches("語…").count(), 3, "{table}");
+    assert_eq!(table.matches("NULL").count(), 3, "{table}");
+    // What a program reads is never cut.
+    assert_eq!(shell.print("csv", wide).lines().count(), 51);
+    let vertical = shell.print("vertical", "SELECT 1 AS id, 'a' AS name");
+    assert!(vertical.contains("id   | 1\nname | a\n"), "{vertical}");
+}
+
+#[test]
+fn catalogs_are_remembered_in_either_configuration() {
+    let shell = Shell::new();
+    shell.write(".pyiceberg.yaml", "catalog:\n  theirs:\n    uri: sqlite:///theirs.db\n    warehouse: theirs\n");
+    fs::create_dir_all(shell.0.path().join(".config/serac")).expect("a folder");
+    shell.write(".config/serac/catalogs.yaml", "catalog:\n  ours: {type: directory, warehouse: ours}\n");
+    shell.print("csv", "CREATE SCHEMA theirs.s; CREATE TABLE theirs.s.t AS SELECT 4 AS id");
+    shell.succeed(&["--catalog", "ours", "-c", "CREATE TABLE t AS SELECT id + 1 AS id FROM theirs.s.t"]);
+    assert_eq!(shell.succeed(&["-w", "ours", "--format", "csv", "-c", "SELECT * FROM t"]).output, "id\n5\n");
+    assert!(shell.error(&["--catalog", "absent", "-c", "SELECT 1"]).contains("ours"));
+}
+
+#[test]
+fn a_damaged_table_does_not_hide_the_others() {
+    let shell = Shell::new();
+    shell.print("csv", "CREATE TABLE good (id BIGINT); CREATE TABLE bad (id BIGINT)");
+    shell.write("warehouse/public/bad/metadata/v1.metadata.json", "{");
+    assert!(shell.print("csv", "SHOW COLUMNS FROM good").contains("good,id,BIGINT"));
+    assert_eq!(shell.print("csv", "SHOW TABLES").lines().skip(1).count(), 2);
+}
+
+#[test]
+fn errors_show_no_dump_and_no_unlikely_hint() {
+    let shell = Shell::new();
+    for sql in ["DROP BRANCH b", "SELECT frobnicate(1)", "SELECT 1 FROM t AS OF", "SELECT regexp_like('a', '(?=a)')", "GRANT ALL ON t TO u"] {
+        let message = shell.error(&["-c", sql]);
+        assert!(["Did you mean", " { ", "Syntax("].iter().all(|part| !message.contains(part)), "{message}");
+    }
 }

@@ -61,4 +61,4 @@ pub(crate) use self::spellings::{kernel_spellings, without_spellings};
 pub(crate) use self::still_wrong::still_wrong;
 pub(crate) use self::times::CHOSEN_UTC;
 pub(crate) use self::types::settle_types;
-pub(crate) use self::zones::{NOW, TO_INSTANT, TO_LOCAL, TRUNCATE};
+pub(crate) use self::zones::{NOW, PARSE_TIME, TO_INSTANT, TO_LOCAL, TRUNCATE};

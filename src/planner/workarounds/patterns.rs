@@ -9,11 +9,14 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
 use datafusion::logical_expr::expr::Like;
-use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
+use datafusion::logical_expr::{self as logical, Expr, Operator, binary_expr, lit};
 
-use crate::planner::tree::{Compute, Kernel};
+use crate::planner::tree::{Compute, Kernel, text_of};
 
 const BACKSLASH: char = '\\';
+/// What a date format is for.
+const PRINTING: char = '>';
+const PARSING: char = '<';
 
 const fn translation(name: &'static str, run: fn(&[ArrayRef]) -> Result<ArrayRef>) -> Kernel {
     Kernel { name, returns: |_| Ok(DataType::Utf8), run: Compute::OnArrays(run), may_fail: true }
@@ -21,7 +24,7 @@ const fn translation(name: &'static str, run: fn(&[ArrayRef]) -> Result<ArrayRef
 
 pub(crate) const SIMILAR_PATTERN: Kernel = translation("similar_pattern", |values| translate(values, similar_as_regex));
 pub(crate) const LIKE_PATTERN: Kernel = translation("like_pattern", |values| translate(values, with_backslashes));
-pub(crate) const DATE_FORMAT: Kernel = translation("date_pattern", |values| translate(values, as_strftime));
+pub(crate) const DATE_FORMAT: Kernel = translation("date_pattern", |values| translate(values, date_pattern));
 
 pub(super) fn similar_to(Like { negated, expr, pattern, escape_char, .. }: Like) -> Expr {
     let regex = SIMILAR_PATTERN.call([*pattern, lit(escape_char.unwrap_or(BACKSLASH).to_string())]);
@@ -40,10 +43,29 @@ pub(super) fn like(like: Like) -> Expr {
 }
 
 pub(super) fn date_format(format: Expr) -> Expr {
-    if DATE_FORMAT.arguments(&format).is_some() { format } else { DATE_FORMAT.call([format, lit("%")]) }
+    format_for(PRINTING, format)
 }
 
-/// The second argument is the pattern's escape character.
+fn format_for(purpose: char, format: Expr) -> Expr {
+    if DATE_FORMAT.arguments(&format).is_some() { format } else { DATE_FORMAT.call([format, lit(purpose.to_string())]) }
+}
+
+/// For a text and its formats. What Spark assumes for the fields that a format lacks is added to both.
+pub(super) fn for_parsing(arguments: &mut [Expr]) {
+    if let [text, format] = &mut *arguments
+        && let Some(Ok(fields)) = text_of(format).filter(|own| !own.contains('%')).map(|own| as_strftime(own, PARSING))
+    {
+        let (missing, values): (String, String) = assumed_fields(&fields).into_iter().unzip();
+        if !missing.is_empty() {
+            let whole = logical::cast(std::mem::take(text), DataType::Utf8);
+            (*text, *format) =
+                (binary_expr(whole, Operator::StringConcat, lit(values)), lit(fields + missing.as_str()));
+        }
+    }
+    arguments.iter_mut().skip(1).for_each(|format| *format = format_for(PARSING, std::mem::take(format)));
+}
+
+/// The second argument is the pattern's escape character, or a date format's purpose.
 fn translate(values: &[ArrayRef], rewrite: fn(&str, char) -> Result<String>) -> Result<ArrayRef> {
     let (patterns, escapes) = (cast(&values[0], &DataType::Utf8)?, cast(&values[1], &DataType::Utf8)?);
     let rows = patterns.as_string::<i32>().iter().zip(escapes.as_string::<i32>());
@@ -110,7 +132,7 @@ fn with_backslashes(pattern: &str, escape: char) -> Result<String> {
 }
 
 /// Java's letters, which Spark uses, as strftime's fields.
-const DATE_FIELDS: [(&str, &str); 27] = [
+const DATE_FIELDS: [(&str, &str); 29] = [
     ("yyyy", "%Y"),
     ("y", "%Y"),
     ("yy", "%y"),
@@ -124,7 +146,9 @@ const DATE_FIELDS: [(&str, &str); 27] = [
     ("D", "%-j"),
     ("EEEE", "%A"),
     ("EEE", "%a"),
+    ("EE", "%a"),
     ("E", "%a"),
+    ("Q", "%q"),
     ("HH", "%H"),
     ("H", "%-H"),
     ("hh", "%I"),
@@ -140,20 +164,35 @@ const DATE_FIELDS: [(&str, &str); 27] = [
     ("xxx", "%:z"),
 ];
 
+/// `%Y` would take a year of two digits, and only `%#z` takes `Z` for an offset.
+const PARSED_FIELDS: [(&str, &str); 3] = [("yyyy", "%C%y"), ("X", "%#z"), ("XXX", "%#z")];
+
 /// A format without `%` is Spark's.
-fn as_strftime(format: &str, escape: char) -> Result<String> {
-    if format.contains(escape) {
+fn date_pattern(format: &str, purpose: char) -> Result<String> {
+    if format.contains('%') {
         return Ok(format.into());
     }
-    let mut fields = String::new();
+    let fields = as_strftime(format, purpose)?;
+    if purpose == PARSING && !assumed_fields(&fields).is_empty() {
+        return exec_err!("the date format '{format}' leaves fields out, and so must be a constant and the only one");
+    }
+    Ok(fields)
+}
+
+fn as_strftime(format: &str, purpose: char) -> Result<String> {
+    let (mut fields, last) = (String::new(), format.matches('\'').count());
     for (at, part) in format.split('\'').enumerate() {
+        if part.is_empty() && at > 0 && at < last {
+            fields.push('\'');
+        }
         if at % 2 == 1 {
-            fields += if part.is_empty() { "'" } else { part };
+            fields += part;
             continue;
         }
         for (count, letter) in part.chars().dedup_with_count() {
             let run = letter.to_string().repeat(count);
-            match DATE_FIELDS.iter().find(|(theirs, _)| *theirs == run) {
+            let mut known = PARSED_FIELDS.iter().filter(|_| purpose == PARSING).chain(&DATE_FIELDS);
+            match known.find(|(theirs, _)| *theirs == run) {
                 Some((_, field)) => fields += field,
                 None if !letter.is_ascii_alphabetic() && !"[]".contains(letter) => fields += &run,
                 None => {
@@ -164,13 +203,29 @@ fn as_strftime(format: &str, escape: char) -> Result<String> {
             }
         }
     }
-    let has = |letters: &str| {
-        letters.chars().any(|letter| fields.contains(&format!("%{letter}")) || fields.contains(&format!("%-{letter}")))
-    };
-    match has("M") && !has("HIS") && has("Yyd") {
+    match has_any(&fields, "M") && !has_any(&fields, "HIS") && has_any(&fields, "Yyd") {
         true => exec_err!("in the date format '{format}', mm is the minute; write MM for the month"),
         false => Ok(fields),
     }
+}
+
+fn has_any(fields: &str, letters: &str) -> bool {
+    letters.chars().any(|letter| fields.contains(&format!("%{letter}")) || fields.contains(&format!("%-{letter}")))
+}
+
+/// With their values. DataFusion would drop a time that is not whole, and put two digits of a year in another century.
+fn assumed_fields(fields: &str) -> Vec<(&'static str, &'static str)> {
+    let has = |letters: &str| has_any(fields, letters);
+    let assumed = [
+        (!has("Yy"), (" %Y", " 1970")),
+        (has("y") && !has("CY"), (" %C", " 20")),
+        (!has("mbBj"), (" %m", " 01")),
+        (!has("dj"), (" %d", " 01")),
+        (has("MS") && !has("HI"), (" %H", " 00")),
+        (has("HIS") && !has("M"), (" %M", " 00")),
+        (has("I") && !has("pH"), (" %p", " AM")),
+    ];
+    assumed.into_iter().filter(|(is_missing, _)| *is_missing).map(|(_, field)| field).collect()
 }
 
 #[test]

@@ -14,7 +14,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, cast,
 
 use super::casts::null_of;
 use super::nullability::NULLABLE;
-use super::zones::{NOW, TO_INSTANT, TO_LOCAL, TRUNCATE, is_utc, truncates};
+use super::zones::{NOW, PARSE_TIME, TO_INSTANT, TO_LOCAL, TRUNCATE, is_utc, truncates};
 use crate::iceberg::UTC;
 use crate::planner::tree::{constant, text_of};
 
@@ -156,6 +156,10 @@ impl Times<'_> {
                     return Ok(cast(seconds, micros(zone)));
                 } else if !of.is_numeric() && !self.needs_nanos(first, &of) {
                     call.func = to_timestamp_micros(self.config);
+                    // The function reads text as nanoseconds first, which end in 2262.
+                    if let ([text], true) = (call.args.clone().as_slice(), of.is_string()) {
+                        return Ok(cast(text.clone(), Expr::ScalarFunction(call).get_type(schema)?));
+                    }
                 }
             }
             name if READS_CLOCK.contains(&name) => {
@@ -176,6 +180,11 @@ impl Times<'_> {
                     && truncates(name, &of) =>
             {
                 TRUNCATE.call([time.clone(), unit.clone()])
+            }
+            (name, [text, ..]) if name.starts_with("to_timestamp") && text.get_type(schema)?.is_string() => {
+                let typed = null_of(&Expr::ScalarFunction(call.clone()).get_type(schema)?)?;
+                let texts = call.args.into_iter().map(|text| cast(text, DataType::Utf8));
+                PARSE_TIME.call(texts.chain([typed]).collect::<Vec<_>>())
             }
             // For a constant time it would use the first row's format for all.
             ("to_char", [time, format]) if format.any_column_refs() && !time.any_column_refs() => {

@@ -299,7 +299,7 @@ impl Typing<'_> {
                 call.args = vec![time, patterns::date_format(format.clone())];
             }
             (name, [_, _, ..]) if name == "to_date" || name.starts_with("to_timestamp") => {
-                call.args[1..].iter_mut().for_each(|format| *format = patterns::date_format(std::mem::take(format)));
+                patterns::for_parsing(&mut call.args);
             }
             _ => {}
         }

@@ -8,9 +8,11 @@ use chrono::{DateTime, Datelike, Days, NaiveDateTime, NaiveTime, Offset, TimeDel
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Int64Type, TimeUnit, TimestampMicrosecondType};
+use datafusion::arrow::datatypes::{DataType, Field, Int64Type, TimeUnit, TimestampMicrosecondType};
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, internal_err};
-use datafusion::logical_expr::ColumnarValue;
+use datafusion::functions::datetime;
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
 
 use crate::functions::on_arrays;
 use crate::planner::tree::{Compute, Kernel, as_first, as_last};
@@ -72,6 +74,35 @@ pub(crate) const TRUNCATE: Kernel = Kernel {
         on_arrays(&values[..1], |times| truncate(&times[0], &unit))
     }),
     may_fail: false,
+};
+
+/// `to_timestamp` and its kin, in the last argument's type. For a column they give no zone, though they promise one.
+pub(crate) const PARSE_TIME: Kernel = Kernel {
+    name: "parse_time",
+    returns: as_last,
+    run: Compute::OnValues(|values| {
+        let Some((typed, arguments)) = values.split_last() else { return internal_err!("parse_time takes a type") };
+        let (to, mut config) = (typed.data_type(), ConfigOptions::default());
+        config.execution.time_zone = parts_zone(&to).map(|zone| zone.to_string());
+        let function = match parts(&to)?.0 {
+            TimeUnit::Second => datetime::to_timestamp_seconds(&config),
+            TimeUnit::Millisecond => datetime::to_timestamp_millis(&config),
+            TimeUnit::Microsecond => datetime::to_timestamp_micros(&config),
+            TimeUnit::Nanosecond => datetime::to_timestamp_nanos(&config),
+        };
+        on_arrays(arguments, |arrays| {
+            let field = |of: &DataType| Arc::new(Field::new("", of.clone(), true));
+            let times = function.inner().invoke_with_args(ScalarFunctionArgs {
+                args: arrays.iter().cloned().map(ColumnarValue::Array).collect(),
+                arg_fields: arrays.iter().map(|array| field(array.data_type())).collect(),
+                number_rows: arrays[0].len(),
+                return_field: field(&to),
+                config_options: Arc::new(config.clone()),
+            })?;
+            Ok(cast(&cast(&times.into_array(arrays[0].len())?, &DataType::Int64)?, &to)?)
+        })
+    }),
+    may_fail: true,
 };
 
 pub(super) fn is_utc(zone: &str) -> bool {

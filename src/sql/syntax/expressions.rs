@@ -30,6 +30,10 @@ pub(super) fn mend(state: &SessionState, expr: &mut Expr, mended: &mut Mended) -
                 && !state.config_options().sql_parser.parse_float_as_decimal
             {
                 *expr = call(long_number().name(), vec![text(digits)]);
+            } else if let Value::SingleQuotedRawStringLiteral(raw) | Value::DoubleQuotedRawStringLiteral(raw) =
+                &literal.value
+            {
+                *expr = text(raw);
             }
         }
         // The planner would put the sign into the text, before its first part.

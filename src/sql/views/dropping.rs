@@ -48,7 +48,7 @@ pub(in crate::sql) async fn drop_view(
     }
     match (if_exists, schema.table_exist(name.table())) {
         (true, _) => Ok(()),
-        (false, true) => plan_err!("{} is a table; write DROP TABLE", name.table()),
+        (false, true) => plan_err!("{} is a table, not a view; write DROP TABLE", name.table()),
         (false, false) => ErrorKind::NotFound.fail(format!("there is no view {name}")),
     }
 }

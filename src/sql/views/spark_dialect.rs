@@ -18,28 +18,36 @@ use crate::sql::walk::{Flow, Part, each_part_of, walk};
 pub(super) const NAME: &str = "spark";
 
 /// Both engines have these, with other results.
-const DIFFERING_FUNCTIONS: [&str; 20] = [
+const DIFFERING_FUNCTIONS: [&str; 25] = [
     "array_agg",
+    "array_contains",
     "array_position",
     "array_remove",
     "array_sort",
+    "base64",
     "cardinality",
+    "chr",
     "concat",
     "decode",
     "element_at",
     "encode",
     "from_unixtime",
     "initcap",
+    "isnan",
     "log",
     "median",
     "overlay",
     "regexp_instr",
     "regexp_replace",
+    "size",
     "to_char",
     "to_hex",
     "date_part",
     "datepart",
 ];
+
+/// In a pattern of these, Serac reads two backslashes as one.
+const TAKE_PATTERNS: [&str; 4] = ["regexp_extract", "regexp_extract_all", "rlike", "split"];
 
 fn respelled(sql: &str, respell: impl Fn(Token) -> Result<String>) -> Result<String> {
     Tokenizer::new(&GenericDialect, sql)
@@ -53,9 +61,14 @@ fn respelled(sql: &str, respell: impl Fn(Token) -> Result<String>) -> Result<Str
 
 /// In Spark, double quotes hold a text too, and a backslash escapes.
 pub(super) fn from_spark(sql: &str) -> Result<String> {
-    let sql = &*with_standard_quotes(sql);
-    respelled(sql, |token| {
+    let standard = with_standard_quotes(sql);
+    let has_own_doubles = sql.replace("\\'", "").contains("''");
+    respelled(&standard, |token| {
         let text = match token {
+            // Spark 3 reads two texts there, and Spark 4 a quote.
+            Token::SingleQuotedString(text) if has_own_doubles && text.contains("''") => {
+                return not_impl_err!("it is written for Spark, where two quotes in '{text}' may mean something else");
+            }
             Token::SingleQuotedString(text) => text,
             Token::Word(word) if word.quote_style == Some('"') => word.value.replace('\'', "''"),
             other => return Ok(other.to_string()),
@@ -102,6 +115,7 @@ pub(super) fn to_spark(text: &str, query: &Query, plan: &LogicalPlan) -> Result<
 /// The first part of a query that the two engines would not read alike.
 pub(super) fn difference(query: &mut Query, plan: &LogicalPlan) -> Result<Option<String>> {
     use DateTimeField::{Day, Hour, Minute, Month, Quarter, Week, Year};
+    let has_doubled_backslash = |expr: &Expr| expr.to_string().contains("\\\\");
     let mut found = None;
     each_part_of(query, &mut |part| {
         let Part::Value(expr) = part else { return };
@@ -112,7 +126,10 @@ pub(super) fn difference(query: &mut Query, plan: &LogicalPlan) -> Result<Option
                 let arguments = if let FunctionArguments::List(list) = &call.args { &list.args[..] } else { &[] };
                 let has_own_pattern = name.contains("date") || name.contains("timestamp");
                 let is_other = (has_own_pattern && arguments.iter().any(|argument| argument.to_string().contains('%')))
-                    || (name.ends_with("trim") && arguments.len() > 1);
+                    || (name.ends_with("trim") && arguments.len() > 1)
+                    || (matches!(name.as_str(), "left" | "right")
+                        && arguments.last().is_some_and(|count| count.to_string().parse::<u32>().is_err()))
+                    || (TAKE_PATTERNS.contains(&name.as_str()) && has_doubled_backslash(expr));
                 (is_other || DIFFERING_FUNCTIONS.contains(&name.as_str())).then_some(name)
             }
             Expr::Substring { substring_from: Some(start), .. } if !is_place(start) => {
@@ -126,6 +143,7 @@ pub(super) fn difference(query: &mut Query, plan: &LogicalPlan) -> Result<Option
             {
                 Some("an index in a list".into())
             }
+            Expr::RLike { pattern, .. } if has_doubled_backslash(pattern) => Some("such a pattern".into()),
             Expr::Trim { trim_characters: Some(_), .. } => Some("trim".into()),
             _ => None,
         };
@@ -149,14 +167,45 @@ fn typed_difference(part: &logical::Expr, schema: &DFSchema) -> Option<&'static 
         logical::Expr::BinaryExpr(own) if own.op == Operator::Minus && of(&own.right) == DataType::Date32 => {
             Some("the difference of dates")
         }
+        logical::Expr::BinaryExpr(own)
+            if own.op.is_numerical_operators()
+                && of(part) == DataType::Float64
+                && is_decimal_in_spark(part, schema) =>
+        {
+            Some("arithmetic on a number with a point")
+        }
+        logical::Expr::ScalarFunction(call)
+            if call.name() == "concat_ws" && call.args.iter().any(|own| of(own).is_nested()) =>
+        {
+            Some("concat_ws of a list")
+        }
         logical::Expr::Cast(cast) => match (of(&cast.expr), cast.field.data_type()) {
             (DataType::Timestamp(..) | DataType::Float32 | DataType::Float64, to) if to.is_string() => {
                 Some("a cast of such a value to text")
             }
+            (from, to) if from.is_nested() && to.is_string() => Some("a cast of such a value to text"),
             (DataType::Timestamp(..), to) if to.is_numeric() => Some("a cast of a timestamp to a number"),
             _ => None,
         },
         _ => None,
+    }
+}
+
+/// Spark's `0.1` is a decimal, and so is what it makes of whole numbers.
+fn is_decimal_in_spark(value: &logical::Expr, schema: &DFSchema) -> bool {
+    let is_whole = |value: &logical::Expr| value.get_type(schema).is_ok_and(|of| of.is_integer());
+    let is_exact = |value: &logical::Expr| match value {
+        logical::Expr::Cast(cast) => is_whole(&cast.expr),
+        other => is_whole(other) || is_decimal_in_spark(other, schema),
+    };
+    match value {
+        logical::Expr::Literal(number, _) => number.data_type() == DataType::Float64,
+        logical::Expr::Negative(inner) => is_decimal_in_spark(inner, schema),
+        logical::Expr::BinaryExpr(own) => {
+            [&own.left, &own.right].iter().all(|side| is_exact(side))
+                && [&own.left, &own.right].iter().any(|side| is_decimal_in_spark(side, schema))
+        }
+        _ => false,
     }
 }
 
