@@ -73,7 +73,7 @@ class TableDefinition:
 
     def alter(self, action: str) -> None:
         """Runs any action of `ALTER TABLE`, such as `"WRITE ORDERED BY day DESC"`."""
-        self._target.session.sql(f"ALTER TABLE {quoted(*self.name)} {_sql.fragment(action)}", {}, True)
+        self._target.session.own_sql(f"ALTER TABLE {quoted(*self.name)} {_sql.fragment(action)}", {})
 
     def add_column(self, column: ColumnPath, type: str) -> None:
         """Adds a column or a field of a struct. The type is SQL's, such as `"DECIMAL(12, 2)"`."""
@@ -141,7 +141,7 @@ class TableDefinition:
         return self._target.native.cherry_pick(snapshot_id)
 
     def restore(self, version: Version) -> None:
-        """Brings back the rows and columns of a past version, in a new commit."""
+        """Makes a past version the current one, with the columns that it had. Later snapshots stay."""
         self._target.native.restore(plain_version(version))
 
     def roll_back(self, version: Version) -> None:

@@ -61,7 +61,8 @@ def assignments(values: Iterable[tuple[ColumnPath, str]]) -> str:
 
 def name_parts(name: str, folds: bool = True) -> list[str]:
     """Divides a name at its dots. As in SQL, a part without quotes is in lower case."""
-    parts, at = [], 0
+    parts: list[str] = []
+    at = 0
     while at < len(name) or not parts:
         if not (match := NAME_PART.match(name, at)):
             raise InvalidError(f"{name!r} is not a table's name")

@@ -31,8 +31,6 @@ class Target:
         if self.writer:
             settings |= {"writer_id": self.writer[0], "writer_version": str(self.writer[1])}
         own = [(f"serac.{key}", value) for key, value in settings.items() if value is not None]
-        # The quotes that `_sql` writes are this dialect's.
-        own.append(("datafusion.sql_parser.dialect", "generic"))
         return json.loads(self.session.report(kind, sql, parameters, own))
 
     def write(self, sql: str, parameters: dict[str, Any], mode: Mode | None = None, **settings: str) -> WriteReport:

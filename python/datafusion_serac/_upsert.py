@@ -76,7 +76,7 @@ def _column_named(name: str, columns: dict[str, str]) -> str:
 
 
 def _first_row(target: Target, query: str) -> list[str | None] | None:
-    return next(iter(target.session.sql(query, {}, True).cells(1)), None)
+    return next(iter(target.session.own_sql(query, {}).cells(1)), None)
 
 
 def _shown(keys: list[str], values: list[str | None]) -> str:

@@ -115,7 +115,7 @@ class Connection(_Scope):
             raise TypeError(f"expected a schema, with __arrow_c_schema__, not {type(schema).__name__}")
         target, columns = self._target(name), None if schema is None else _native.Schema(schema.__arrow_c_schema__())
         terms = [partition_by] if isinstance(partition_by, str) else partition_by
-        definition = {
+        definition: dict[str, Any] = {
             "schema": columns,
             "query": None,
             "partition_by": [_sql.term_of(term) for term in terms],

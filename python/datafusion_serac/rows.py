@@ -106,7 +106,7 @@ class Rows:
 
     def to_polars(self) -> "polars.DataFrame":
         """All rows as a frame of Polars'."""
-        frame: polars.DataFrame = import_module("polars").DataFrame(self.collect())
+        frame: polars.DataFrame = import_module("polars").DataFrame(_WithViews(self._native.collect(False)))
         return frame
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
@@ -166,6 +166,16 @@ class Rows:
         # Without these classes, a notebook takes the text between two dollar signs for a formula.
         table = '<table class="tex2jax_ignore mathjax_ignore">'
         return f"{table}<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table><small>{count}</small>"
+
+
+class _WithViews:
+    """Polars keeps text as string views, so it takes the engine's without a copy."""
+
+    def __init__(self, native: _native.Rows) -> None:
+        self._native = native
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._native.capsule(False)
 
 
 def _printable(text: str) -> str:

@@ -40,7 +40,7 @@ class Table(TableDefinition, TableUpkeep):
         sql = f"SELECT {_sql.column_list(columns) or '*'} FROM {self._target.sql}"
         sql += ("" if as_of is None else _sql.as_of(as_of)) + _sql.clause("WHERE", where)
         sql += "" if limit is None else f" LIMIT {limit:d}"
-        return Rows(self._target.session.sql(sql, _parameters.encode(parameters, named), True))
+        return Rows(self._target.session.own_sql(sql, _parameters.encode(parameters, named)))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.scan().__arrow_c_stream__(requested_schema)
@@ -168,7 +168,7 @@ class Table(TableDefinition, TableUpkeep):
         """
         if self._target.branch is not None:
             raise InvalidError("drop() removes the whole table, so call it without a branch; or call drop_branch()")
-        self._target.session.sql(f"DROP TABLE {quoted(*self.name)}{' PURGE' if purge else ''}", {}, True)
+        self._target.session.own_sql(f"DROP TABLE {quoted(*self.name)}{' PURGE' if purge else ''}", {})
 
     def __repr__(self) -> str:
         branch = "" if self._target.branch is None else f" on branch {self._target.branch}"

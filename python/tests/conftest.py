@@ -6,9 +6,10 @@ import sys
 import textwrap
 from pathlib import Path
 
-import datafusion_serac as serac
 import pyarrow as pa
 import pytest
+
+import datafusion_serac as serac
 
 
 @pytest.fixture(autouse=True)

@@ -1,10 +1,11 @@
 """Catalogs of PyIceberg's configuration, and PyIceberg's own objects."""
 
-import datafusion_serac as serac
 import pytest
 from helpers import STOCK, STOCK_SCHEMA, frame_of, rows_of
 from pyiceberg.exceptions import CommitStateUnknownException, ForbiddenError
 from pyiceberg.table import StaticTable
+
+import datafusion_serac as serac
 
 DISC = (4, "disc", 40)
 

@@ -6,8 +6,9 @@ from contextlib import closing
 import pandas as pd
 import polars as pl
 import pytest
-from datafusion_serac import dbapi
 from helpers import STOCK, rows_of
+
+from datafusion_serac import dbapi
 
 
 @pytest.fixture

@@ -5,11 +5,12 @@ import time
 import types
 import xml.etree.ElementTree as xml
 
-import datafusion_serac as serac
 import pyarrow as pa
 import pytest
 from helpers import batch_of, stream_of
 from IPython.core.formatters import DisplayFormatter
+
+import datafusion_serac as serac
 
 MARKUP = '<script>alert("&\'")</script>'
 

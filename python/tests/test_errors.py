@@ -4,9 +4,10 @@ import pickle
 import re
 from pathlib import Path
 
-import datafusion_serac as serac
 import pytest
 from helpers import STOCK_SCHEMA, folder_of, frame_of, rows_of
+
+import datafusion_serac as serac
 
 
 def test_each_kind_of_the_engine_has_a_class():

@@ -4,7 +4,6 @@ from datetime import date, datetime, time, timezone
 from decimal import Decimal
 from math import isnan
 
-import datafusion_serac as serac
 import duckdb
 import pandas as pd
 import polars as pl
@@ -12,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 from helpers import STOCK, counts, rows_of
+
+import datafusion_serac as serac
 
 MOMENT = datetime(2024, 3, 1, 12, 0, 0, 7)
 INSTANT = MOMENT.replace(tzinfo=timezone.utc)
@@ -172,8 +173,8 @@ def test_columns_of_only_null(lake, make):
     assert rows_of(table) == [(1, None, [None], {"x": None}, None, None, None)]
     assert counts(table.upsert(make({"id": [1]} | nulls), on="id")) == (0, 1, 0)
     assert rows_of(table) == [(1, *[None] * 6)]
-    with pytest.raises(serac.InvalidError, match='column "a"'):
-        lake.create_table("untyped", make({"id": [1]} | nulls))
+    untyped = lake.create_table("untyped", make({"id": [1], "a": [None]}))
+    assert (untyped.schema[1].type, rows_of(untyped)) == ("STRING", [(1, None)])
 
 
 def test_nan_is_null_only_in_pandas(lake):

@@ -5,10 +5,11 @@ import signal
 import threading
 from itertools import count
 
-import datafusion_serac as serac
 import pyarrow as pa
 import pytest
 from helpers import STOCK, STOCK_SCHEMA, batch_of, frame_of, rows_of, stream_of
+
+import datafusion_serac as serac
 
 ENDLESS = f"SELECT max(value) AS id FROM range({2**62})"
 

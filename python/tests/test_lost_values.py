@@ -3,12 +3,13 @@
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-import datafusion_serac as serac
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 from helpers import rows_of
+
+import datafusion_serac as serac
 
 LOST = [
     ("INT", 1.5, None),

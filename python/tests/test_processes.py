@@ -3,9 +3,10 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import datafusion_serac as serac
 import pytest
 from helpers import frame_of, rows_of
+
+import datafusion_serac as serac
 
 
 @pytest.mark.parametrize("call", ["sql(query).fetchall()", "sql(query).to_arrow()", "sql(f'INSERT INTO t {query}')"])

@@ -3,8 +3,9 @@
 import subprocess
 import sys
 
-import datafusion_serac as serac
 from helpers import STOCK, rows_of
+
+import datafusion_serac as serac
 
 
 def shell(*arguments, text=""):

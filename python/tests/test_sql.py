@@ -4,12 +4,13 @@ from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from uuid import UUID
 
-import datafusion_serac as serac
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 from helpers import STOCK, counts, rows_of
+
+import datafusion_serac as serac
 
 TEXTS = ["O'Brien", "'; DROP TABLE stock; --", "back\\", "\\'", "$1 ? $name", '"`', "a\nb\0c", "", "雪 🧊", "/*"]
 NAMES = ["Mixed Case", "select", 'say "hi"', "it's", "a.b", "雪", "$1", "what?", "back\\", "a;b --", "`", "a\\'b"]

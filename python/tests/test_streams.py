@@ -3,12 +3,13 @@
 import sqlite3
 from itertools import count
 
-import datafusion_serac as serac
 import duckdb
 import polars as pl
 import pyarrow as pa
 import pytest
 from helpers import STOCK, STOCK_SCHEMA, batch_of, counts, rows_of, stream_of
+
+import datafusion_serac as serac
 
 
 @pytest.fixture

@@ -2,12 +2,13 @@
 
 from datetime import datetime, timedelta, timezone
 
-import datafusion_serac as serac
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import STOCK, STOCK_SCHEMA, counts, folder_of, frame_of, rows_of
 from pyiceberg.table import StaticTable
+
+import datafusion_serac as serac
 
 DISC = (4, "disc", 40)
 MODES = ["copy-on-write", "merge-on-read"]
@@ -209,7 +210,7 @@ def test_tags_and_past_versions(stock):
     stock.set_current(last)
     assert rows_of(stock) == STOCK[2:]
     stock.restore("Year's end")
-    assert (rows_of(stock), stock.current_snapshot().parent_id) == (STOCK, last)
+    assert (rows_of(stock), stock.current_snapshot()) == (STOCK, first)
     stock.drop_tag("Year's end")
     assert [reference.name for reference in stock.references()] == ["main"]
 

@@ -1,8 +1,9 @@
 """Changes that take effect together, or not at all."""
 
-import datafusion_serac as serac
 import pytest
 from helpers import STOCK, folder_of, frame_of, rows_of
+
+import datafusion_serac as serac
 
 
 def test_it_is_seen_only_after_its_end(lake, stock):

@@ -3,11 +3,12 @@
 from datetime import date, datetime
 from uuid import UUID
 
-import datafusion_serac as serac
 import pyarrow as pa
 import pytest
 from helpers import STOCK, counts, frame_of, rows_of
 from pyiceberg.transforms import DayTransform
+
+import datafusion_serac as serac
 
 BIRDS = pa.schema([pa.field("bird", pa.string(), False), pa.field("seen", pa.int32(), False)])
 SPOT = pa.struct([pa.field("lake", pa.large_string(), False), pa.field("shore", pa.large_string(), False)])
@@ -214,8 +215,8 @@ def test_a_structs_fields_go_by_name(lake):
     assert table.upsert(pa.table({"id": [1], "at": [{"y": 2, "x": 1}]}), on="id").rows_updated == 0
     assert table.upsert(pa.table({"id": [1], "at": [{"y": 1, "x": 2}]}), on="id").rows_updated == 1
     assert rows_of(table) == [(1, {"x": 2, "y": 1})]
-    table.upsert(pa.table({"id": [1], "at": [{"y": 1}]}), on="id")
-    assert rows_of(table) == [(1, {"x": None, "y": 1})]
+    with pytest.raises(serac.InvalidError, match='lacks the field "x"'):
+        table.upsert(pa.table({"id": [1], "at": [{"y": 1}]}), on="id")
     table.upsert(pa.table({"id": [1], "at": [{"x": 1, "y": 2, "z z": 3}]}), on="id", schema_evolution=True)
     assert rows_of(table) == [(1, {"x": 1, "y": 2, "z z": 3})]
 
