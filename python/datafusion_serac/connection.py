@@ -126,8 +126,10 @@ class Connection(_Scope):
         }
         with ExitStack() as sources:
             if frame is not None:
-                rows, _ = sources.enter_context(_frames.source(self._session, frame, False, columns))
-                definition["query"] = f"SELECT * FROM {rows}"
+                rows, given = sources.enter_context(_frames.source(self._session, frame, False, columns))
+                lacking = [own for own, _, _ in columns.columns() if own not in given] if columns else []
+                nulls = "".join(f", NULL AS {_sql.quoted(own)}" for own in lacking)
+                definition["query"] = f"SELECT *{nulls} FROM {rows}"
             target.native.create(definition)
         return Table(target)
 

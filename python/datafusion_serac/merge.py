@@ -37,7 +37,7 @@ class Merge:
         copied = None if action.endswith("*") else self._copied
         for column, value in (values or {}).items():
             if copied is not None and isinstance(column, str) and (match := SOURCE_COLUMN.fullmatch(value)):
-                copied += ((_sql.name_parts(match[1], folds=False)[0], column),)
+                copied += ((_sql.name_parts(match[1])[0], column),)
         clause = f"WHEN {when}{_sql.clause('AND', where)} THEN {action}"
         return replace(self, _clauses=(*self._clauses, clause), _copied=copied)
 

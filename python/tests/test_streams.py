@@ -1,13 +1,14 @@
 """Frames that are read piece by piece, and larger than the memory limit."""
 
 import sqlite3
+import time
 from itertools import count
 
 import duckdb
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import STOCK, STOCK_SCHEMA, batch_of, counts, rows_of, stream_of
+from helpers import STOCK, STOCK_SCHEMA, batch_of, counts, folder_of, rows_of, stream_of
 
 import datafusion_serac as serac
 
@@ -76,6 +77,27 @@ def test_a_stream_that_fails(lake, stock, spool, write, good):
         write(lake, stream_of(batches()))
     assert (rows_of(stock), len(stock.snapshots())) == (STOCK, 1)
     assert not list(spool.glob("serac-*.arrow"))
+
+
+def test_the_files_of_a_failed_stream_are_deleted(stock):
+    stock.set_properties({"write.target-file-size-bytes": 1000})
+    before, deadline = set(folder_of(stock).rglob("*.parquet")), time.monotonic() + 60
+
+    def has_new_files():
+        return set(folder_of(stock).rglob("*.parquet")) != before
+
+    def batches():
+        while not has_new_files():
+            assert time.monotonic() < deadline
+            yield from wide_batches(1)
+        raise OSError("the feed broke")
+
+    with pytest.raises(serac.Error, match="OSError: the feed broke"):
+        stock.append(stream_of(batches()))
+    # The engine deletes them in the background.
+    while has_new_files() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert not has_new_files()
 
 
 def test_a_lost_value_late_in_a_stream(lake):

@@ -38,6 +38,11 @@ def test_create_from_a_schema(lake):
     assert (rows_of(table), table.current_snapshot(), table.format_version) == ([], None, 2)
 
 
+def test_create_from_a_schema_and_a_frame_with_some_of_its_columns(lake):
+    table = lake.create_table("t", pa.table({"N": [10], "id": [1]}), schema=STOCK_SCHEMA)
+    assert read_by_pyiceberg(table) == [(1, None, 10)]
+
+
 def test_create_where_the_name_is_taken(lake, stock):
     assert rows_of(lake.create_table("stock", frame_of(DISC), if_not_exists=True)) == STOCK
     assert rows_of(lake.create_table("stock", frame_of(DISC), replace=True)) == [DISC]
@@ -110,6 +115,13 @@ def test_merge(stock, mode):
     assert read_by_pyiceberg(stock) == [(2, "bolt", 25), (3, "cog", -1), DISC, (5, None, None)]
 
 
+@pytest.mark.parametrize(("column", "value"), [("more", "source.MORE"), ("More", 'source."More"')])
+def test_merge_reads_the_frames_names_as_sql_does(stock, column, value):
+    merge = stock.merge(pa.table({"id": [1], column: [5]}), "id")
+    merge.when_matched_update({"n": value}, f'source."{column}" > 0').execute()
+    assert rows_of(stock)[0] == (1, "axe", 5)
+
+
 def test_merge_warns_of_a_column_that_it_leaves(stock):
     merge = stock.merge(frame_of((1, "adze", 1)).append_column("extra", [[0]]), "id")
     with pytest.warns(serac.SeracWarning, match="extra") as caught:
@@ -122,7 +134,8 @@ def test_a_writers_version_is_written_once(stock):
     assert not stock.as_writer("feed", 7).append(frame_of(DISC)).is_replay
     with pytest.raises(serac.InvalidError, match="just written"):
         stock.as_writer("feed", 7).append(frame_of(DISC))
-    assert serac.connect("lake").table("stock").as_writer("feed", 7).append(frame_of(DISC)).is_replay
+    with pytest.warns(serac.SeracWarning, match="already committed"):
+        assert serac.connect("lake").table("stock").as_writer("feed", 7).append(frame_of(DISC)).is_replay
     assert (rows_of(stock), stock.writer_versions()) == ([*STOCK, DISC], {"feed": 7})
 
 
