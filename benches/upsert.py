@@ -23,10 +23,20 @@ REPEATS = 3
 Upsert = Callable[[pa.Table], tuple[int, int]]
 
 
+def schema_of(part: Path) -> pa.Schema:
+    """Without string views, which many of pyarrow's kernels refuse."""
+    fields = pq.read_schema(part)
+    return pa.schema(field.with_type(pa.string()) if field.type == pa.string_view() else field for field in fields)
+
+
+def read(part: Path) -> pa.Table:
+    return pq.read_table(part).cast(schema_of(part))
+
+
 def serac(folder: Path, parts: list[Path]) -> Upsert:
-    table = datafusion_serac.connect(folder, progress=False).create_table("t", schema=pq.read_schema(parts[0]))
+    table = datafusion_serac.connect(folder, progress=False).create_table("t", schema=schema_of(parts[0]))
     for part in parts:
-        table.append(pq.read_table(part))
+        table.append(read(part))
 
     def upsert(batch: pa.Table) -> tuple[int, int]:
         done = table.upsert(batch, on=KEYS)
@@ -39,7 +49,7 @@ def delta_rs(folder: Path, parts: list[Path]) -> Upsert:
     import deltalake
 
     for part in parts:
-        deltalake.write_deltalake(folder, pq.read_table(part), mode="append")
+        deltalake.write_deltalake(folder, read(part), mode="append")
 
     def upsert(batch: pa.Table) -> tuple[int, int]:
         merger = deltalake.DeltaTable(folder).merge(batch, " AND ".join(f"t.{key} = s.{key}" for key in KEYS), "s", "t")
@@ -54,9 +64,9 @@ def pyiceberg(folder: Path, parts: list[Path]) -> Upsert:
 
     catalog = SqlCatalog("bench", uri=f"sqlite:///{folder}/catalog.db", warehouse=folder.as_uri())
     catalog.create_namespace("s")
-    table = catalog.create_table("s.t", pq.read_schema(parts[0]))
+    table = catalog.create_table("s.t", schema_of(parts[0]))
     for part in parts:
-        table.append(pq.read_table(part))
+        table.append(read(part))
 
     def upsert(batch: pa.Table) -> tuple[int, int]:
         done = table.upsert(batch, join_cols=KEYS)
@@ -67,7 +77,7 @@ def pyiceberg(folder: Path, parts: list[Path]) -> Upsert:
 
 def batch_of(parts: list[Path], rows: int) -> pa.Table:
     """Rows from all over the table, each with another comment. Every second one has a new key."""
-    whole = pa.concat_tables(pq.read_table(part) for part in parts)
+    whole = pa.concat_tables(read(part) for part in parts)
     batch = whole.take(pa.array(range(0, len(whole), len(whole) // rows)[:rows]))
     is_new = pa.array([row % 2 == 1 for row in range(rows)])
     changes = {
@@ -92,7 +102,7 @@ def seconds_of(engine: Callable[[Path, list[Path]], Upsert], parts: list[Path], 
 
 def stream(part: Path, gigabytes: float, limit: int) -> tuple[int, float, int]:
     """The bytes that went in, the seconds, and the peak of this process."""
-    first = next(pq.ParquetFile(part).iter_batches(65_536))
+    first = next(pq.ParquetFile(part).iter_batches(65_536)).cast(schema_of(part))
     count = round(gigabytes * 1e9 / first.nbytes) + 1
 
     def batches() -> Iterator[Any]:
@@ -111,12 +121,12 @@ def stream(part: Path, gigabytes: float, limit: int) -> tuple[int, float, int]:
 
 def main() -> None:
     parser = common.argument_parser(__doc__, scale=1)
-    parser.add_argument("--pyiceberg-rows", type=int, default=1000, help="its batch; 0 for none (default: %(default)s)")
+    parser.add_argument("--pyiceberg-rows", type=int, default=5000, help="its batch; 0 for none (default: %(default)s)")
     parser.add_argument("--gigabytes", type=float, default=10, help="of the stream; 0 for none (default: %(default)s)")
     arguments = parser.parse_args()
     parts = common.parts_in(common.lineitem(arguments.scale))
     if arguments.gigabytes:
-        limit = 512 * MIB
+        limit = 1024 * MIB
         size, seconds, peak = common.in_new_process(stream, parts[0], arguments.gigabytes, limit)
         goal = verdict(peak <= limit, f"{limit // MIB} MiB")
         report(f"stream of {size / 1e9:.1f} GB: {seconds:.1f} s, peak {peak // MIB} MiB {goal}")

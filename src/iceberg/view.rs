@@ -78,7 +78,7 @@ impl ViewMetadata {
             return not_impl_err!("the view has format version {}, and Serac knows only 1", view.format_version);
         }
         let version = view.versions.iter().find(|version| version.version_id == view.current_version_id);
-        let is_whole = version.is_some_and(|own| view.schemas.iter().any(|schema| schema.schema_id == own.schema_id));
+        let is_whole = version.is_some_and(|own| view.has_schema(own.schema_id));
         is_whole.then_some(view).ok_or_else(|| exec_datafusion_err!("the view lacks its current version or columns"))
     }
 
@@ -98,6 +98,20 @@ impl ViewMetadata {
         json!(self.schema())
     }
 
+    pub(crate) fn has_schema(&self, schema_id: i32) -> bool {
+        self.schemas.iter().any(|schema| schema.schema_id == schema_id)
+    }
+
+    /// The id of a version that differs from this one only in its id and time.
+    pub(crate) fn id_of(&self, version: &ViewVersion) -> Option<i32> {
+        let as_if = |own: &ViewVersion| ViewVersion {
+            version_id: own.version_id,
+            timestamp_ms: own.timestamp_ms,
+            ..version.clone()
+        };
+        self.versions.iter().find(|own| **own == as_if(own)).map(|own| own.version_id)
+    }
+
     /// A new view, or `old` with another version. The catalog gives a new one its location.
     pub(crate) fn after(
         old: Option<&Self>,
@@ -114,7 +128,7 @@ impl ViewMetadata {
             .find(|own| own.fields == fields)
             .map(|own| own.schema_id)
             .unwrap_or_else(|| view.schemas.iter().map(|own| own.schema_id + 1).max().unwrap_or(0));
-        if view.schemas.iter().all(|own| own.schema_id != version.schema_id) {
+        if !view.has_schema(version.schema_id) {
             view.schemas.push(Schema { schema_id: version.schema_id, fields, ..Schema::default() });
         }
         version.version_id = view.versions.iter().map(|own| own.version_id).max().unwrap_or(0) + 1;

@@ -51,16 +51,22 @@ impl ViewStore for RestCatalog {
                 json!({"name": name.name, "schema": schema, "view-version": version, "properties": properties}),
             ),
             Some(base) => {
-                let mut version = ViewVersion::clone(version);
-                version.schema_id = LAST_ADDED;
+                // Java's servers pass over a schema or version that they have, and then know no last added one.
+                let (mut version, mut updates) = (ViewVersion::clone(version), vec![]);
+                let known = base.metadata.id_of(&version);
+                if !base.metadata.has_schema(version.schema_id) {
+                    version.schema_id = LAST_ADDED;
+                    updates.push(json!({"action": "add-schema", "schema": schema}));
+                }
+                if known.is_none() {
+                    updates.push(json!({"action": "add-view-version", "view-version": version}));
+                }
                 let gone: Vec<_> =
                     base.metadata.properties.keys().filter(|key| !properties.contains_key(*key)).collect();
-                let updates = json!([
-                    {"action": "add-schema", "schema": schema},
-                    {"action": "add-view-version", "view-version": version},
-                    {"action": "set-current-view-version", "view-version-id": LAST_ADDED},
-                    {"action": "remove-properties", "removals": gone},
-                    {"action": "set-properties", "updates": properties},
+                updates.extend([
+                    json!({"action": "set-current-view-version", "view-version-id": known.unwrap_or(LAST_ADDED)}),
+                    json!({"action": "remove-properties", "removals": gone}),
+                    json!({"action": "set-properties", "updates": properties}),
                 ]);
                 let requirements = json!([{"type": "assert-view-uuid", "uuid": base.metadata.view_uuid}]);
                 let identifier = identifier(&name.namespace, &name.name);
