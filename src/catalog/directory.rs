@@ -11,14 +11,12 @@ use uuid::Uuid;
 use super::directory_views::DirectoryViews;
 use super::folder::TableFolder;
 use super::home::{CatalogBackend, DEFAULT_NAMESPACE, Swap, TableHome, folder_in};
-use super::linked::NamedFolder;
+use super::linked::{NAMESPACE_MARKER, NamedFolder};
 use super::views::ViewStore;
 use crate::iceberg::{TableMetadata, TableVersion};
 use crate::runtime::{ErrorKind, outcome_unknown};
 use crate::storage::{Object, Storage, absolute_location};
 
-/// An object store has no empty folders, so this file stands for one.
-const NAMESPACE_MARKER: &str = ".namespace";
 /// Where a local warehouse keeps the tables that were dropped without PURGE.
 const DROPPED_FOLDER: &str = ".dropped";
 

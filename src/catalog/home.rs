@@ -141,12 +141,21 @@ pub(super) fn folder_in(warehouse: &str, names: &[&str]) -> Result<String> {
     Ok([&[warehouse], names].concat().join("/"))
 }
 
-/// Refuses a LOCATION that holds a table, or files which VACUUM would take for a new table's orphans.
+/// Refuses a LOCATION that holds a table, or files which VACUUM would take for a new table's orphans. Nor may it lie
+/// among the files of another table, which would go with that one.
 pub(super) async fn check_free(storage: &Storage, location: &str) -> Result<()> {
     for folder in ["metadata", "data"] {
+        for (at, _) in format!("{location}/").match_indices(&format!("/{folder}/")) {
+            let Ok(outer) = storage.object(&format!("{}/metadata", &location[..at])) else { continue };
+            // A folder above may well be closed to this user.
+            let files = outer.children().await.map(|listing| listing.objects).unwrap_or_default();
+            if files.iter().any(|file| file.location.as_ref().contains(".metadata.json")) {
+                return plan_err!("the LOCATION {location} is inside the table at {}", &location[..at]);
+            }
+        }
         if let Some(file) = storage.object(&format!("{location}/{folder}"))?.descendants().await?.first() {
             return ErrorKind::AlreadyExists.fail(format!(
-                "the LOCATION {location} is not free: it holds {}; to use a table that is there, call system.register_table",
+                "the LOCATION {location} is not free: it holds {}; to use a table that is there, call system.register_table. DROP TABLE deletes files only with PURGE",
                 file.location
             ));
         }

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::common::Result;
+use datafusion::common::{Result, plan_err};
 use parking_lot::Mutex;
 
 use super::folder::TableFolder;
-use super::home::{Swap, TableHome, check_free};
+use super::home::{DEFAULT_NAMESPACE, Swap, TableHome, check_free};
 use crate::iceberg::{TableMetadata, TableVersion};
 use crate::runtime::ErrorKind;
-use crate::storage::{Object, Storage, same_location};
+use crate::storage::{Object, Storage, absolute_location, same_location};
 
+/// An object store has no empty folders, so this file stands for one.
+pub(super) const NAMESPACE_MARKER: &str = ".namespace";
 const LINK_FILE: &str = "location.text";
 
 #[derive(Debug)]
@@ -44,6 +46,24 @@ impl NamedFolder {
         }
     }
 
+    /// There it would pass for a table of another name, and could be dropped or replaced as that one.
+    async fn check_outside_schemas(&self, location: &str) -> Result<()> {
+        let mut above = self.location.rsplitn(3, '/').skip(1);
+        let (own, warehouse) = (above.next().unwrap_or_default(), above.next().unwrap_or_default());
+        let location = absolute_location(location)?;
+        let Some(rest) = format!("{location}/").strip_prefix(&format!("{warehouse}/")).map(String::from) else {
+            return Ok(());
+        };
+        let first = rest.split('/').next().unwrap_or_default();
+        let marker = async { self.storage.object(&format!("{warehouse}/{first}/{NAMESPACE_MARKER}"))?.read().await };
+        if ["", own, DEFAULT_NAMESPACE].contains(&first) || marker.await.is_ok() {
+            return plan_err!(
+                "the LOCATION {location} is where the warehouse keeps its own tables; choose another, or none"
+            );
+        }
+        Ok(())
+    }
+
     fn folder(&self) -> Arc<TableFolder> {
         self.elsewhere.lock().clone().unwrap_or_else(|| Arc::clone(&self.own))
     }
@@ -71,6 +91,7 @@ impl TableHome for NamedFolder {
 
     async fn stage(&self, metadata: TableMetadata) -> Result<TableVersion> {
         if !metadata.location.is_empty() && !same_location(&metadata.location, &self.location) {
+            self.check_outside_schemas(&metadata.location).await?;
             check_free(&self.storage, &metadata.location).await?;
             *self.elsewhere.lock() = Some(TableFolder::new(self.storage.clone(), metadata.location.clone()).into());
         }

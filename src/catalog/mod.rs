@@ -33,4 +33,3 @@ pub use self::interface::{Catalog, CommitOutcome, Location};
 pub(crate) use self::moment::{Moment, TRANSACTION_ID};
 pub(crate) use self::pinned::Pinned;
 pub use self::table_commit::{TableCommit, TableName};
-pub(crate) use self::views::ViewStore;

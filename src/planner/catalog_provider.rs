@@ -23,7 +23,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::create_table::create_table;
-use super::stored_views::{OpenedTables, ViewReader};
+use super::stored_views::{OpenedTables, ViewReader, WrittenView};
 use crate::catalog::TableName;
 use crate::catalog::{CatalogBackend, table_at};
 use crate::iceberg::ViewMetadata;
@@ -193,6 +193,10 @@ impl IcebergNamespace {
     async fn open(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let temporary = self.in_session.held.lock().get(name).cloned();
         if let Some(table) = temporary {
+            if let Some(WrittenView(view)) = table.downcast_ref() {
+                let view = std::future::ready(Ok(Some(Arc::clone(view))));
+                return self.reader.open(&self.opened, &TableName::new(&self.name, name), view).await;
+            }
             // An external table's columns may have changed since it was declared.
             let Some(external) = table.downcast_ref::<IcebergProvider>() else { return Ok(Some(table)) };
             return Ok(Some(match external.current().await {
@@ -214,7 +218,11 @@ impl IcebergNamespace {
         }
         match (found, self.catalog.views()) {
             (Ok(Some(table)), _) => Ok(Some(Arc::new(IcebergProvider::new(name, home, table)?))),
-            (Ok(None), Some(views)) => self.reader.open(&self.opened, views, &TableName::new(&self.name, name)).await,
+            (Ok(None), Some(views)) => {
+                let name = TableName::new(&self.name, name);
+                let view = async { Ok(views.find_view(&name).await?.map(|stored| stored.metadata)) };
+                self.reader.open(&self.opened, &name, view).await
+            }
             (missing, _) => missing.map(|_| None),
         }
     }

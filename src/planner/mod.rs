@@ -65,7 +65,7 @@ pub(crate) use self::opened_tables::remember_tables;
 pub(crate) use self::physical_rules::{mend_physical_rules, window_calls};
 pub(crate) use self::ranges::PlanRangeOperators;
 pub(crate) use self::reporting::{must_not_be_logged, report_if_any, report_of, without_query_log};
-pub(crate) use self::stored_views::{ViewPlanner, check_views_are_readable};
+pub(crate) use self::stored_views::{ViewPlanner, WrittenView, check_views_are_readable};
 pub(crate) use self::temporary::{drop_temporary_view, register_temporary_view, temporary_schema};
 pub(crate) use self::tree::{any_node, any_part, any_typed_part, has_subquery};
 pub(crate) use self::vetting::{check_view, is_vetted};

@@ -1,4 +1,4 @@
-//! A stored view as a table. It is planned from its text whenever a statement names it.
+//! A stored or temporary view as a table. It is planned from its text whenever a statement names it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::utils::quote_identifier;
-use datafusion::common::{ResolvedTableReference, Result, plan_err};
+use datafusion::common::{ResolvedTableReference, Result, internal_err, plan_err};
 use datafusion::datasource::ViewTable;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
@@ -17,11 +17,11 @@ use futures::future::BoxFuture;
 use parking_lot::{Mutex, RwLock};
 
 use super::tree::{any_node, provider_of};
-use crate::catalog::{TableName, ViewStore};
+use crate::catalog::TableName;
 use crate::iceberg::{Field, TableVersion, ViewMetadata};
-use crate::runtime::{ErrorKind, message_of};
+use crate::runtime::{ErrorKind, TEMPORARY_CATALOG, message_of};
 
-const MOST_NESTED_VIEWS: usize = 32;
+const MOST_NESTED_VIEWS: usize = 100;
 
 /// In a session's configuration, since text is read a layer above.
 pub(crate) struct ViewPlanner(
@@ -62,8 +62,8 @@ impl ViewReader {
     pub(super) async fn open(
         &self,
         opened: &Weak<OpenedTables>,
-        store: &dyn ViewStore,
         view: &TableName,
+        find: impl Future<Output = Result<Option<Arc<ViewMetadata>>>>,
     ) -> Result<Option<Arc<dyn TableProvider>>> {
         let (name, opened) = (self.full_name(view), opened.upgrade());
         if let Some(opened) = &opened {
@@ -74,31 +74,34 @@ impl ViewReader {
                 return Ok(known.clone());
             }
         }
-        let Some(stored) = store.find_view(view).await? else {
+        let Some(metadata) = find.await? else {
             opened.iter().for_each(|opened| drop(opened.views.lock().insert(name.clone(), None)));
             return Ok(None);
         };
         let state = opened.as_ref().and_then(|opened| opened.state.get().cloned());
         let state = state.or_else(|| Some(self.session.upgrade()?.read_recursive().clone()));
         let planned = match state {
-            Some(state) => plan(state, &name, Arc::clone(&stored.metadata)).await,
+            Some(state) => plan(state, &name, Arc::clone(&metadata)).await,
             None => plan_err!("the session that attached its catalog is gone; read it with serac_sql"),
         };
-        let text = stored
-            .metadata
+        let (kind, shown) = match &*self.catalog {
+            TEMPORARY_CATALOG => ("TEMPORARY VIEW", view.name.clone()),
+            _ => ("VIEW", name.to_string()),
+        };
+        let text = metadata
             .version()
             .texts()
             .next()
-            .map(|(_, sql)| format!("CREATE VIEW {} AS {sql}", quote_identifier(&view.name)));
+            .map(|(_, sql)| format!("CREATE {kind} {} AS {sql}", quote_identifier(&view.name)));
         let table: Arc<dyn TableProvider> = match planned {
             Ok(plan) => Arc::new(ViewTable::new(plan, text)),
             Err(error) => Arc::new(UnreadableView {
-                schema: Schema::new(stored.metadata.fields().iter().map(Field::to_arrow).collect::<Vec<_>>()).into(),
+                schema: Schema::new(metadata.fields().iter().map(Field::to_arrow).collect::<Vec<_>>()).into(),
                 // It is not the view that is missing.
                 kind: Some(ErrorKind::of(&error))
                     .filter(|kind| *kind != ErrorKind::NotFound)
                     .unwrap_or(ErrorKind::Invalid),
-                problem: format!("view {name} cannot be read: {}", message_of(&error)),
+                problem: format!("view {shown} cannot be read: {}", message_of(&error)),
                 text,
             }),
         };
@@ -185,5 +188,30 @@ impl TableProvider for UnreadableView {
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         self.kind.fail(&self.problem)
+    }
+}
+
+/// A temporary view as its schema holds it. Who asks for it gets its plan instead.
+#[derive(Debug)]
+pub(crate) struct WrittenView(pub(crate) Arc<ViewMetadata>);
+
+#[async_trait]
+impl TableProvider for WrittenView {
+    fn schema(&self) -> SchemaRef {
+        Schema::empty().into()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        internal_err!("a temporary view was not planned")
     }
 }

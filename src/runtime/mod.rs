@@ -38,5 +38,5 @@ pub(crate) use self::tasks::on_network;
 pub(crate) use self::tasks::{
     block_on, clean_up, in_parallel, in_turns, joined, network_runtime, on_own_thread, pause,
 };
-pub(crate) use self::temporary::{TEMPORARY_CATALOG, WithoutTemporaries, or_temporary, temporary_name};
+pub(crate) use self::temporary::{TEMPORARY_CATALOG, TemporaryNames, or_temporary, temporary_name};
 pub(crate) use self::window::{Window, small_files_at_once};

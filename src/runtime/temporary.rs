@@ -6,8 +6,8 @@ use datafusion::execution::SessionState;
 /// Its only schema is `public`.
 pub(crate) const TEMPORARY_CATALOG: &str = "$temporary";
 
-/// In the configuration that a stored view is planned with, since that must mean the same in every session.
-pub(crate) struct WithoutTemporaries;
+/// In the configuration that a view's text is planned with: the names that were temporary when it was written.
+pub(crate) struct TemporaryNames(pub(crate) Vec<String>);
 
 pub(crate) fn temporary_name(name: &str) -> TableReference {
     TableReference::full(TEMPORARY_CATALOG, "public", name)
@@ -17,7 +17,9 @@ pub(crate) fn temporary_name(name: &str) -> TableReference {
 pub(crate) fn or_temporary(state: &SessionState, name: TableReference) -> TableReference {
     let temporary = temporary_name(name.table());
     let is_hidden = name.schema().is_none()
-        && state.config().get_extension::<WithoutTemporaries>().is_none()
-        && state.schema_for_ref(temporary.clone()).is_ok_and(|schema| schema.table_exist(name.table()));
+        && match state.config().get_extension::<TemporaryNames>() {
+            Some(names) => names.0.iter().any(|own| own == name.table()),
+            None => state.schema_for_ref(temporary.clone()).is_ok_and(|schema| schema.table_exist(name.table())),
+        };
     if is_hidden { temporary } else { name }
 }

@@ -106,7 +106,7 @@ impl Display {
     }
 }
 
-/// Without a pager that starts, the text is printed.
+/// Without a pager that works, the text is printed.
 pub(super) fn page(text: &str) -> Result<()> {
     let pager = ["SERAC_PAGER", "PAGER"]
         .into_iter()
@@ -124,5 +124,7 @@ pub(super) fn page(text: &str) -> Result<()> {
     let Some(mut pager) = words.clone().next().and_then(start) else { return Ok(stdout().write_all(text.as_bytes())?) };
     // The reader may leave before the end.
     let _ = pager.stdin.take().map(|mut input| input.write_all(text.as_bytes()));
-    Ok(pager.wait().map(drop)?)
+    // Without a code, a signal has ended it.
+    let has_failed = pager.wait()?.code().is_some_and(|code| code != 0);
+    if has_failed { Ok(stdout().write_all(text.as_bytes())?) } else { Ok(()) }
 }

@@ -25,6 +25,16 @@ pub(super) async fn attach_named_in(context: &SessionContext, catalogs: &Configu
     outcome
 }
 
+/// The catalog for the lack of which a view could not be planned.
+pub(super) fn needed_by_view<'c>(
+    context: &SessionContext,
+    catalogs: &'c ConfiguredCatalogs,
+    error: &str,
+) -> Option<&'c str> {
+    let (_, cause) = error.split_once(" cannot be read: ")?;
+    catalogs.names().find(|name| context.catalog(name).is_none() && cause.contains(&format!("table '{name}.")))
+}
+
 fn is_named_in(sql: &str, catalog: &str) -> bool {
     let mut tokens = vec![];
     let _ = Tokenizer::new(&GenericDialect, sql).tokenize_with_location_into_buf(&mut tokens);

@@ -134,7 +134,14 @@ impl Shell {
             Ok(catalogs) => remembered::attach_named_in(&self.context, catalogs, sql).await,
             Err(error) => exec_err!("{}", message_of(error)),
         };
-        match (self.context.serac_sql(sql).await, attached) {
+        let mut planned = self.context.serac_sql(sql).await;
+        while let (Err(error), Ok(catalogs)) = (&planned, &self.catalogs)
+            && let Some(name) = remembered::needed_by_view(&self.context, catalogs, &message_of(error))
+        {
+            remembered::attach(&self.context, catalogs, name).await?;
+            planned = self.context.serac_sql(sql).await;
+        }
+        match (planned, attached) {
             (Err(error), Err(cause)) if ErrorKind::of(&error) == ErrorKind::NotFound => {
                 exec_err!("{}; {}", message_of(&error), message_of(&cause))
             }

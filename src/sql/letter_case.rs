@@ -70,7 +70,9 @@ pub(super) async fn respell(state: &SessionState, statement: &mut Statement, fil
     }
     // Spark minds no letter case in backticks either.
     each_part_of(statement, &mut |part| {
-        is_needed |= matches!(part, Part::Value(Expr::Identifier(name)) if name.quote_style == Some('`'))
+        if let Part::Value(expr) = part {
+            is_needed |= names_in(expr).iter().any(|name| name.quote_style == Some('`'))
+        }
     })?;
     if is_needed { walk(statement, &mut Speller { state, tables, files, scopes: vec![] }) } else { Ok(()) }
 }
@@ -79,6 +81,14 @@ pub(super) async fn respell(state: &SessionState, statement: &mut Statement, fil
 pub(super) fn respell_over(state: &SessionState, expr: &mut Expr, table: &str, columns: &Fields) -> Result<()> {
     let scopes = vec![Scope::Tables(vec![Relation { name: Some(table.into()), columns: columns.to_vec() }])];
     walk(expr, &mut Speller { state, tables: HashMap::new(), files: &FileTables::default(), scopes })
+}
+
+fn names_in(expr: &Expr) -> &[Ident] {
+    match expr {
+        Expr::Identifier(name) => std::slice::from_ref(name),
+        Expr::CompoundIdentifier(names) => names,
+        _ => &[],
+    }
 }
 
 fn untyped(name: String) -> FieldRef {
@@ -231,6 +241,12 @@ impl Speller<'_> {
                 return Ok(true);
             }
         }
+        let (typed, plain) = (&names[0], normalize(self.state, &names[0]));
+        let owner =
+            |name: &str| relations.iter().position(|own| own.columns.iter().any(|column| column.name() == name));
+        if owner(&typed.value).zip(owner(&plain)).is_some_and(|(one, other)| one != other) {
+            return plan_err!("{typed} is ambiguous: two tables have it, in different letter case; name the table");
+        }
         self.respell_path(&relations.iter().flat_map(|relation| relation.columns.clone()).collect_vec(), names)
     }
 
@@ -257,7 +273,8 @@ impl Speller<'_> {
         Ok(())
     }
 
-    /// A name of the select list wins, unless a column is spelled exactly as the name is typed.
+    /// A name of the select list wins, unless a column is spelled exactly as the name is typed, or the select list
+    /// itself calls a column so.
     fn keep_aliases<'e>(
         &self,
         items: &[SelectItem],
@@ -270,13 +287,25 @@ impl Speller<'_> {
             _ => None,
         });
         let aliases = aliases.collect_vec();
+        let mut called = vec![];
+        for item in items {
+            let (SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr)) = item else { continue };
+            each_own_part(&mut expr.clone(), &mut |part| {
+                called.extend(names_in(part).last().filter(|name| name.quote_style != Some('"')).cloned())
+            });
+        }
+        let means_column = |name: &Ident| {
+            let is_called = called.iter().any(|own| own.value.eq_ignore_ascii_case(&name.value));
+            relations.iter().flat_map(|own| &own.columns).any(|column| {
+                *column.name() == name.value || (is_called && column.name().eq_ignore_ascii_case(&name.value))
+            })
+        };
         for expr in exprs {
             let is_whole = whole_wins && matches!(expr, Expr::Identifier(_));
             each_own_part(expr, &mut |part| {
                 if let Expr::Identifier(name) = part
                     && let Ok(Some(alias)) = self.among(&aliases, name)
-                    && (is_whole
-                        || relations.iter().flat_map(|own| &own.columns).all(|column| *column.name() != name.value))
+                    && (is_whole || !means_column(name))
                 {
                     *name = Ident::with_quote_and_span('"', name.span, alias.name());
                 }
@@ -291,9 +320,12 @@ impl Speller<'_> {
         for join in select.from.iter_mut().flat_map(|table| &mut table.joins) {
             if let Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) =
                 &mut join.join_operator
-                && let JoinConstraint::Using(columns) = on
             {
-                names.extend(columns);
+                match on {
+                    JoinConstraint::Using(columns) => names.extend(columns),
+                    JoinConstraint::Natural => refuse_near_matches(relations)?,
+                    _ => {}
+                }
             }
         }
         for item in &mut select.projection {
@@ -315,6 +347,23 @@ impl Speller<'_> {
             _ => None,
         }));
         idents.into_iter().try_for_each(|name| self.in_relations(relations, std::slice::from_mut(name)).map(drop))
+    }
+}
+
+/// A natural join would pass over them, and give rows that do not match.
+fn refuse_near_matches(relations: &[Relation]) -> Result<()> {
+    let pairs = relations
+        .iter()
+        .array_combinations()
+        .flat_map(|[one, other]| one.columns.iter().cartesian_product(&other.columns));
+    match pairs
+        .map(|(one, other)| (one.name(), other.name()))
+        .find(|(one, other)| one != other && one.eq_ignore_ascii_case(other))
+    {
+        Some((one, other)) => {
+            plan_err!("NATURAL JOIN does not match \"{one}\" with \"{other}\"; write the join with ON")
+        }
+        None => Ok(()),
     }
 }
 

@@ -36,6 +36,21 @@ impl SqlParser<'_> {
         }))
     }
 
+    /// Its name after `serac.`.
+    pub(super) fn own_setting_to_reset(&mut self) -> Result<Option<String>> {
+        if self.takes("RESET serac") {
+            return self.expect_token(Token::Period).and_then(|()| self.name()).map(Some);
+        }
+        if !self.sees("RESET spark") {
+            return Ok(None);
+        }
+        match self.expect("RESET").and_then(|()| self.property_key())?.to_lowercase().as_str() {
+            "spark.sql.sources.partitionoverwritemode" => Ok(Some("overwrite_mode".into())),
+            "spark.wap.branch" => Ok(Some("branch".into())),
+            key => not_impl_err!("{key} cannot be reset; give it a value with SET"),
+        }
+    }
+
     /// The `SET` that does the same.
     pub(super) fn spark_setting(&mut self) -> Result<Option<String>> {
         let is_spark = self.sees("SET spark") && self.inner.parser.peek_nth_token_ref(2).token == Token::Period;

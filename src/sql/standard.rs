@@ -35,6 +35,10 @@ pub(super) async fn plan_standard(
             if stored_as.is_none() && [".jsonl", ".ndjson"].iter().any(|ending| target.ends_with(ending)) {
                 *stored_as = Some("JSON".into());
             }
+            if let CopyToSource::Relation(name) = source {
+                // As a query, its name means what it does anywhere else.
+                *source = CopyToSource::Query(time_travel::parse_query(&state, &format!("SELECT * FROM {name}"))?);
+            }
             if let CopyToSource::Query(query) = source {
                 let mut select = SqlStatement::Query(query.clone());
                 mended = prepare_names(&mut state, &mut select, true).await?;

@@ -5,7 +5,6 @@ use datafusion::common::{Result, TableReference, not_impl_err, plan_datafusion_e
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::Query;
-use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::create::CreateTable;
 use super::ddl::Ddl;
@@ -95,8 +94,7 @@ impl SqlParser<'_> {
                 }
                 false => Statement::Ddl(name, Ddl::Alter { alterations: self.alterations()?, if_exists }),
             }
-        } else if self.takes("RESET serac") {
-            let key = self.expect_token(Token::Period).and_then(|()| self.name())?;
+        } else if let Some(key) = self.own_setting_to_reset()? {
             let default =
                 SeracOptions::default().entries().into_iter().find(|entry| entry.key == format!("serac.{key}"));
             let value = default

@@ -361,8 +361,11 @@ fn results_fit_a_width_and_a_row_cap() {
     let shell = Shell::new();
     let wide = "SELECT value AS id, repeat('語', 90) AS long, '' AS empty, NULL AS none FROM range(50)";
     let table = shell.succeed(&["--max-width", "50", "--max-rows", "3", "-c", wide]).output;
-    assert!(table.lines().filter(|line| line.starts_with('|')).all(|line| console::measure_text_width(line) <= 50), "{table}");
-    assert_eq!(table.matches("語…").count(), 3, "{table}");
+    assert!(
+        table.lines().filter(|line| line.starts_with('|')).all(|line| console::measure_text_width(line) <= 50),
+        "{table}"
+    );
+    assert_eq!(table.matches('語').count(), 3 * 90, "{table}");
     assert_eq!(table.matches("NULL").count(), 3, "{table}");
     // What a program reads is never cut.
     assert_eq!(shell.print("csv", wide).lines().count(), 51);
@@ -379,7 +382,10 @@ fn catalogs_are_remembered_in_either_configuration() {
     shell.print("csv", "CREATE SCHEMA theirs.s; CREATE TABLE theirs.s.t AS SELECT 4 AS id");
     shell.succeed(&["--catalog", "ours", "-c", "CREATE TABLE t AS SELECT id + 1 AS id FROM theirs.s.t"]);
     assert_eq!(shell.succeed(&["-w", "ours", "--format", "csv", "-c", "SELECT * FROM t"]).output, "id\n5\n");
-    assert!(shell.error(&["--catalog", "absent", "-c", "SELECT 1"]).contains("ours"));
+    // A view brings the catalogs that it reads, and never takes another's table for theirs.
+    shell.print("csv", "CREATE SCHEMA s; CREATE TABLE s.t AS SELECT 0 AS id; USE theirs.s; CREATE VIEW datafusion.s.v AS SELECT id FROM t");
+    assert_eq!(shell.print("csv", "SELECT * FROM s.v"), "id\n4\n");
+    assert!(shell.error(&["--catalog", "absent", "-c", "SELECT 1"]).contains("no catalog \"absent\""));
 }
 
 #[test]
@@ -394,7 +400,13 @@ fn a_damaged_table_does_not_hide_the_others() {
 #[test]
 fn errors_show_no_dump_and_no_unlikely_hint() {
     let shell = Shell::new();
-    for sql in ["DROP BRANCH b", "SELECT frobnicate(1)", "SELECT 1 FROM t AS OF", "SELECT regexp_like('a', '(?=a)')", "GRANT ALL ON t TO u"] {
+    for sql in [
+        "DROP BRANCH b",
+        "SELECT frobnicate(1)",
+        "SELECT 1 FROM t AS OF",
+        "SELECT regexp_like('a', '(?=a)')",
+        "GRANT ALL ON t TO u",
+    ] {
         let message = shell.error(&["-c", sql]);
         assert!(["Did you mean", " { ", "Syntax("].iter().all(|part| !message.contains(part)), "{message}");
     }

@@ -1,9 +1,11 @@
 //! A function that is computed from whole columns.
 
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::Result;
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 
@@ -14,6 +16,7 @@ use crate::functions::arguments::{ANY_ARGUMENTS, on_arrays};
 pub(super) struct Computed {
     pub(super) name: &'static str,
     pub(super) returns: DataType,
+    /// It gets `returns` with its instants in the session's zone.
     pub(super) run: fn(&[ArrayRef], &DataType) -> Result<ArrayRef>,
 }
 
@@ -37,7 +40,23 @@ impl ScalarUDFImpl for Computed {
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        on_arrays(&args.args, |columns| (self.run)(columns, &self.returns))
+        let zone = args.config_options.execution.time_zone.as_deref();
+        let zoned = zone.map_or_else(|| self.returns.clone(), |zone| in_zone(&self.returns, zone));
+        on_arrays(&args.args, |columns| {
+            let result = (self.run)(columns, &zoned)?;
+            Ok(if zoned == self.returns { result } else { cast(&result, &self.returns)? })
+        })
+    }
+}
+
+fn in_zone(of: &DataType, zone: &str) -> DataType {
+    let inner = |field: &FieldRef| Arc::new(field.as_ref().clone().with_data_type(in_zone(field.data_type(), zone)));
+    match of {
+        DataType::Timestamp(unit, Some(_)) => DataType::Timestamp(*unit, Some(zone.into())),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
+        DataType::List(item) => DataType::List(inner(item)),
+        DataType::Map(entry, is_sorted) => DataType::Map(inner(entry), *is_sorted),
+        other => other.clone(),
     }
 }
 

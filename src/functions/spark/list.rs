@@ -5,13 +5,12 @@ use std::sync::Arc;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion_functions_json::udfs as json_crate;
 
-use super::{aggregates, dates, json, regexes, shorthands};
+use super::{aggregates, dates, json, regexes, shorthands, texts};
 
 /// Those that give Spark's results, and whose names DataFusion does not use.
-const TAKEN: &str = "array base64 bin bit_count bit_get bitwise_not char crc32 csc elt expm1 format_string hex hypot luhn_check \
-    make_dt_interval make_interval map_from_arrays map_from_entries parse_url rint sec sha1 sha2 shiftleft shiftright \
-    shiftrightunsigned slice soundex space str_to_map try_parse_url try_url_decode unbase64 unhex url_decode url_encode \
-    width_bucket xxhash64";
+const TAKEN: &str = "array base64 bin bit_count bit_get bitwise_not crc32 csc elt expm1 hex hypot luhn_check \
+    make_dt_interval make_interval map_from_arrays map_from_entries rint sec sha1 sha2 slice soundex str_to_map \
+    try_url_decode unbase64 unhex url_decode url_encode width_bucket";
 
 pub(crate) fn spark_scalars() -> Vec<Arc<ScalarUDF>> {
     let mut all = datafusion_spark::all_default_scalar_functions();
@@ -27,7 +26,7 @@ pub(crate) fn spark_scalars() -> Vec<Arc<ScalarUDF>> {
         json_crate::json_length_udf(),
         json_crate::json_object_keys_udf(),
     ]);
-    let own = [shorthands::all(), dates::all(), regexes::all(), json::all()].into_iter().flatten();
+    let own = [shorthands::all(), dates::all(), regexes::all(), json::all(), texts::all()].into_iter().flatten();
     all.into_iter().chain(own.map(|function| Arc::new(function.into()))).collect()
 }
 

@@ -7,5 +7,6 @@ mod json;
 mod list;
 mod regexes;
 mod shorthands;
+mod texts;
 
 pub(crate) use self::list::{spark_aggregates, spark_scalars};

@@ -4,7 +4,8 @@ use csv::StringRecord;
 use datafusion::common::Result;
 use itertools::Itertools;
 
-use super::layout::{Layout, is_blank, is_typed};
+use super::fields::{is_blank, is_typed};
+use super::layout::Layout;
 use super::rows::{Footer, Rows};
 use crate::load::options::FileOptions;
 use crate::load::spellings::{READINGS, in_standard_form};

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use csv::StringRecord;
 use itertools::Itertools;
 
-use super::layout::{SEPARATORS, SETTLE_SHAPE, is_blank, is_comment, is_typed, kind_of};
+use super::fields::{SEPARATORS, SETTLE_SHAPE, is_blank, is_comment, is_typed, kind_of};
 use crate::load::options::FileOptions;
 use crate::load::spellings::{Reading, in_standard_form};
 use crate::load::text::NOT_UTF8;

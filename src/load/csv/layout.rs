@@ -6,21 +6,16 @@ use csv::StringRecord;
 use datafusion::common::Result;
 use itertools::Itertools;
 
+use super::fields::{SEPARATORS, is_blank, is_comment};
 use super::header::{column_names, header_row, is_row_of_units};
 use super::source::Dialect;
 use crate::load::options::{FileOptions, Format};
-use crate::load::spellings::{READINGS, in_standard_form};
 use crate::load::text::{NOT_UTF8, TextFile, counted};
-use crate::load::values::Kind;
 
-pub(super) const SEPARATORS: [u8; 4] = *b",;\t|";
 const SNIFFED_BYTES: u64 = 64 << 10;
 /// The header is looked for among so many rows.
 const SNIFFED_ROWS: usize = 60;
 const MOST_COLUMNS: usize = 10_000;
-const COMMENT_STARTS: [&str; 4] = ["#", "//", "--", "```"];
-pub(super) const SETTLE_SHAPE: &str =
-    "if a title stands above the header, give (skip_rows => 1); if the separator is another, (separator => ';')";
 
 #[derive(Clone, Debug)]
 pub(in crate::load) struct Layout {
@@ -29,32 +24,6 @@ pub(in crate::load) struct Layout {
     pub(super) leading_rows: usize,
     /// None in a file without any row.
     pub(super) names: Vec<String>,
-}
-
-pub(super) fn is_blank(value: &str) -> bool {
-    value.trim().is_empty()
-}
-
-/// `None` for text, and for what stands for NULL.
-pub(super) fn kind_of(value: &str, options: &FileOptions) -> Option<Kind> {
-    let kind = |reading| in_standard_form(value, reading, options).map(|own| own.kind);
-    READINGS.into_iter().filter_map(kind).find(|kind| !matches!(kind, Kind::Text | Kind::Null))
-}
-
-pub(super) fn is_typed(value: &str, options: &FileOptions) -> bool {
-    kind_of(value, options).is_some()
-}
-
-/// Without the option that says how comments start, only what could be no row of so many fields.
-pub(super) fn is_comment(row: &StringRecord, width: usize, options: &FileOptions) -> bool {
-    let first = row.get(0).unwrap_or_default();
-    match options.comment {
-        Some(_) => false,
-        None if row.len() == width => width == 1 && first.starts_with("```"),
-        None => {
-            first.starts_with("# ") || (row.len() == 1 && COMMENT_STARTS.iter().any(|start| first.starts_with(start)))
-        }
-    }
 }
 
 impl Layout {

@@ -1,6 +1,7 @@
 //! CSV and TSV.
 
 mod columns;
+mod fields;
 mod footer;
 mod header;
 mod layout;

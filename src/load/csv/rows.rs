@@ -7,7 +7,8 @@ use csv::StringRecord;
 use datafusion::common::Result;
 use itertools::Itertools;
 
-use super::layout::{Layout, SETTLE_SHAPE, is_blank, is_comment, is_typed};
+use super::fields::{SETTLE_SHAPE, is_blank, is_comment, is_typed};
+use super::layout::Layout;
 use super::source::{END_MARK, Source};
 use crate::load::options::FileOptions;
 use crate::load::text::{NOT_UTF8, TextFile, counted};

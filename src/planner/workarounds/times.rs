@@ -32,7 +32,7 @@ pub(super) struct Times<'a> {
 }
 
 impl Times<'_> {
-    fn zone(&self) -> Arc<str> {
+    pub(super) fn zone(&self) -> Arc<str> {
         self.config.execution.time_zone.as_deref().filter(|zone| *zone != UTC).unwrap_or(CHOSEN_UTC).into()
     }
 

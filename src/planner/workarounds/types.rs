@@ -292,7 +292,8 @@ impl Typing<'_> {
             ("to_char", [time, format]) => {
                 // Spark formats the text of a time too.
                 let time = if time.get_type(schema)?.is_string() {
-                    cast(time.clone(), DataType::Timestamp(TimeUnit::Microsecond, None))
+                    let instant = DataType::Timestamp(TimeUnit::Microsecond, Some(self.times.zone()));
+                    self.written_cast(time.clone(), &instant, false, schema)?
                 } else {
                     time.clone()
                 };

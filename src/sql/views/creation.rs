@@ -5,20 +5,20 @@ use std::sync::Arc;
 
 use datafusion::catalog::SchemaProvider;
 use datafusion::common::{Result, TableReference, not_impl_err, plan_err};
-use datafusion::datasource::ViewTable;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::Query;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use itertools::Itertools;
+use serde_json::json;
 
-use super::reading::{OWN_DIALECT, QUERY_COLUMNS, plan_as_view};
+use super::reading::{OWN_DIALECT, QUERY_COLUMNS, TEMPORARY_NAMES};
 use super::spark_dialect;
 use crate::catalog::TableName;
 use crate::iceberg::{Field, Type, ViewMetadata, ViewVersion};
-use crate::planner::{IcebergNamespace, register_temporary_view, temporary_schema};
+use crate::planner::{IcebergNamespace, WrittenView, register_temporary_view, temporary_schema};
 use crate::runtime::{CommitConflict, ErrorKind, TEMPORARY_CATALOG, or_temporary};
 use crate::sql::create::Head;
 use crate::sql::parser::{SqlParser, text_from};
@@ -72,32 +72,26 @@ impl CreateView {
             };
             return self.store(state, namespace).await;
         }
-        if self.if_not_exists && temporary_schema(context, false)?.table_exist(self.name.table()) {
+        let (name, namespace) = (self.name.table(), temporary_schema(context, false)?);
+        if self.if_not_exists && namespace.table_exist(name) {
             return Ok(());
         }
-        let plan = plan_as_view(state.clone(), self.query.clone()).await?;
-        let values = plan
-            .schema()
-            .columns()
-            .into_iter()
-            .zip(self.names_for(&plan)?)
-            .map(|(own, name)| Expr::Column(own).alias(name));
-        let plan = if self.columns.is_empty() {
-            plan
-        } else {
-            LogicalPlanBuilder::from(plan).project(values.collect_vec())?.build()?
-        };
-        let definition = format!(
-            "CREATE TEMPORARY VIEW {} AS {}",
-            TableReference::bare(self.name.table()).to_quoted_string(),
-            self.text
-        );
-        register_temporary_view(
-            context,
-            self.name.table(),
-            Arc::new(ViewTable::new(plan, Some(definition))),
-            self.or_replace,
-        )
+        // As in Spark, its text is read anew by each statement, so that it sees a view that has been replaced.
+        if self.temporaries(state)?.iter().any(|own| own == name) {
+            return plan_err!("view \"{name}\" would be defined by itself; give it another name");
+        }
+        let temporaries =
+            namespace.listing().await?.into_iter().map(|(own, _)| own).filter(|own| own != name).collect_vec();
+        let mut properties = BTreeMap::from([(TEMPORARY_NAMES.into(), json!(temporaries).to_string())]);
+        let catalog = Some(state.config_options().catalog.default_catalog.clone());
+        let version = ViewVersion::new(&[(OWN_DIALECT, &self.text)], catalog, default_namespace(state));
+        let draft = ViewMetadata::after(None, vec![], version.clone(), properties.clone());
+        let plan = namespace.try_view(state, name, draft).await?;
+        properties.insert(QUERY_COLUMNS.into(), query_columns(&plan));
+        // Only the names count. A type may be one that Iceberg lacks.
+        let fields = self.names_for(&plan)?.into_iter().map(|name| Field::optional(0, name, Type::String));
+        let view = WrittenView(ViewMetadata::after(None, fields.collect(), version, properties).into());
+        register_temporary_view(context, name, Arc::new(view), self.or_replace)
     }
 
     fn names_for(&self, plan: &LogicalPlan) -> Result<Vec<String>> {
@@ -115,22 +109,17 @@ impl CreateView {
         }
     }
 
-    fn refuse_temporaries(&self, state: &SessionState) -> Result<()> {
+    /// The temporary views and tables that it reads.
+    fn temporaries(&self, state: &SessionState) -> Result<Vec<String>> {
+        let (mut found, folds) = (vec![], state.config_options().sql_parser.enable_ident_normalization);
         each_table_name(state, &mut self.query.clone(), &mut |name| {
-            let name = object_name_to_table_reference(
-                name.clone(),
-                state.config_options().sql_parser.enable_ident_normalization,
+            let name = object_name_to_table_reference(name.clone(), folds).map(|name| or_temporary(state, name));
+            found.extend(
+                name.ok().filter(|name| name.catalog() == Some(TEMPORARY_CATALOG)).map(|name| name.table().into()),
             );
-            match name.map(|name| or_temporary(state, name)) {
-                Ok(name) if name.catalog() == Some(TEMPORARY_CATALOG) => {
-                    plan_err!(
-                        "a stored view cannot read \"{}\", which is temporary; write CREATE TEMPORARY VIEW",
-                        name.table()
-                    )
-                }
-                _ => Ok(()),
-            }
-        })
+            Ok(())
+        })?;
+        Ok(found)
     }
 
     /// The columns, the version and the properties of the view that is to be stored.
@@ -139,16 +128,16 @@ impl CreateView {
         state: &SessionState,
         namespace: &IcebergNamespace,
     ) -> Result<(Vec<Field>, ViewVersion, BTreeMap<String, String>)> {
-        self.refuse_temporaries(state)?;
+        if let Some(name) = self.temporaries(state)?.first() {
+            return plan_err!("a stored view cannot read \"{name}\", which is temporary; write CREATE TEMPORARY VIEW");
+        }
         let defaults = &state.config_options().catalog;
         let catalog = self
             .name
             .catalog()
             .filter(|own| *own != defaults.default_catalog)
             .map(|_| defaults.default_catalog.clone());
-        let version = |texts: &[(&str, &str)]| {
-            ViewVersion::new(texts, catalog.clone(), defaults.default_schema.split('.').map(String::from).collect())
-        };
+        let version = |texts: &[(&str, &str)]| ViewVersion::new(texts, catalog.clone(), default_namespace(state));
         let draft = ViewMetadata::after(None, vec![], version(&[(OWN_DIALECT, &self.text)]), BTreeMap::new());
         let plan = namespace.try_view(state, self.name.table(), draft).await?;
         let mut fields = vec![];
@@ -160,8 +149,7 @@ impl CreateView {
             });
         }
         let mut properties = self.properties.clone();
-        let names = plan.schema().fields().iter().map(|field| field.name().replace(',', " "));
-        properties.insert(QUERY_COLUMNS.into(), names.collect_vec().join(","));
+        properties.insert(QUERY_COLUMNS.into(), query_columns(&plan));
         let for_spark = spark_dialect::to_spark(&self.text, &self.query, &plan)?;
         Ok((fields, version(&[(OWN_DIALECT, &self.text), (spark_dialect::NAME, &for_spark)]), properties))
     }
@@ -212,4 +200,12 @@ impl CreateView {
         }
         CommitConflict::because("other writers keep changing the view")
     }
+}
+
+fn default_namespace(state: &SessionState) -> Vec<String> {
+    state.config_options().catalog.default_schema.split('.').map(String::from).collect()
+}
+
+fn query_columns(plan: &LogicalPlan) -> String {
+    plan.schema().fields().iter().map(|field| field.name().replace(',', " ")).join(",")
 }

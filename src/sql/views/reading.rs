@@ -16,7 +16,7 @@ use itertools::Itertools;
 use super::spark_dialect;
 use crate::iceberg::{Type, ViewMetadata};
 use crate::planner::{WriteForm, remember_tables};
-use crate::runtime::WithoutTemporaries;
+use crate::runtime::{TEMPORARY_CATALOG, TemporaryNames};
 use crate::sql::reading::{with_own_reading, with_stack_for};
 use crate::sql::standard::plan_standard;
 use crate::sql::time_travel::parse_query;
@@ -25,8 +25,11 @@ pub(super) const OWN_DIALECT: &str = "serac";
 /// The names that the query gave its columns when the view was created, which Spark records too.
 pub(super) const QUERY_COLUMNS: &str = "spark.query-column-names";
 
+/// In a temporary view, the names that were temporary when it was written, as JSON.
+pub(super) const TEMPORARY_NAMES: &str = "temporary-names";
+
 /// As DataFusion plans the query of a view.
-pub(super) async fn plan_as_view(state: SessionState, query: Box<Query>) -> Result<LogicalPlan> {
+async fn plan_as_view(state: SessionState, query: Box<Query>) -> Result<LogicalPlan> {
     // No catalog has this name, so none is asked for it.
     let mut create = state.sql_to_statement(r#"CREATE VIEW "$view".v.v AS SELECT 1"#, &Default::default())?;
     if let DataFusionStatement::Statement(statement) = &mut create
@@ -51,13 +54,21 @@ pub(super) fn enter(
 ) -> Result<(String, bool)> {
     let version = view.version();
     // Another engine may know the view's own catalog by another name.
-    let catalog = version.default_catalog.clone().filter(|name| state.catalog_list().catalog(name).is_some());
-    state.config_mut().set_extension(Arc::new(WithoutTemporaries));
+    let is_meant =
+        |name: &String| version.text_in(OWN_DIALECT).is_some() || state.catalog_list().catalog(name).is_some();
+    let catalog = version.default_catalog.clone().filter(is_meant);
+    let is_temporary = *name.catalog == *TEMPORARY_CATALOG;
+    let temporaries = view.properties.get(TEMPORARY_NAMES).filter(|_| is_temporary);
+    let temporaries = temporaries.and_then(|names| serde_json::from_str(names).ok()).unwrap_or_default();
+    state.config_mut().set_extension(Arc::new(TemporaryNames(temporaries)));
     let (options, usual) = (state.config_mut().options_mut(), ConfigOptions::default());
     options.catalog.default_catalog = catalog.unwrap_or_else(|| name.catalog.to_string());
     options.catalog.default_schema = version.default_namespace.join(".");
-    options.sql_parser.dialect = usual.sql_parser.dialect;
-    options.sql_parser.default_null_ordering = usual.sql_parser.default_null_ordering;
+    // A stored view must mean the same in every session.
+    if !is_temporary {
+        options.sql_parser.dialect = usual.sql_parser.dialect;
+        options.sql_parser.default_null_ordering = usual.sql_parser.default_null_ordering;
+    }
     match (version.text_in(OWN_DIALECT), version.text_in(spark_dialect::NAME)) {
         (Some(own), _) => Ok((own.into(), false)),
         (None, Some(theirs)) => {

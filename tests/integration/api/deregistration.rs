@@ -25,7 +25,7 @@ async fn views_and_external_tables_are_forgotten() -> Result<()> {
     let lake = Lake::new();
     let location = lake.folder.path().join("public/t");
     lake.run("CREATE TABLE t AS SELECT 1 AS id").await;
-    lake.run("CREATE TEMPORARY VIEW v AS SELECT * FROM t").await;
+    lake.context.sql("CREATE VIEW v AS SELECT * FROM t").await?;
     lake.run(&format!("CREATE EXTERNAL TABLE e STORED AS ICEBERG LOCATION '{}'", location.display())).await;
     for name in ["v", "e"] {
         assert!(lake.context.deregister_table(name)?.is_some(), "{name}");
