@@ -109,10 +109,10 @@ class SharedTable:
         listed = ", ".join(["table => 'public.$t'", *arguments])
         return self.spark(f"CALL system.{procedure}({listed})")
 
-    def serac_values(self, query: str) -> list[Row]:
+    def serac_values(self, query: str, set_up: str = "") -> list[Row]:
         """A query's rows in their own types."""
         path = next(self.scratch_files)
-        self.serac(f"COPY ({query}) TO '{path}'")
+        self.serac(f"{set_up}COPY ({query}) TO '{path}'")
         return pq.read_table(path).to_pylist() if path.exists() else []
 
     def spark_values(self, query: str | DataFrame) -> list[Row]:
