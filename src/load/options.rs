@@ -12,7 +12,7 @@ use crate::runtime::choose;
 /// The `date_format` of a spreadsheet's days since 1900.
 pub(super) const SERIAL: &str = "serial";
 
-const NAMES: [&str; 18] = [
+const NAMES: [&str; 20] = [
     "format",
     "filename",
     "skip_rows",
@@ -31,6 +31,8 @@ const NAMES: [&str; 18] = [
     "null_padding",
     "unit_rows",
     "skip_footer",
+    "columns",
+    "all_text",
 ];
 /// Each format takes so many of the first names.
 const PARQUET_OPTIONS: usize = 2;
@@ -76,6 +78,8 @@ pub(crate) struct FileOptions {
     pub(super) null: Option<String>,
     pub(super) trim: Option<bool>,
     pub(crate) types: Vec<(String, DataType)>,
+    /// Whether a column that `types` does not name is text.
+    all_text: bool,
     /// The columns that a file without any is taken to have, if the statement can do with one.
     pub(crate) columns_if_empty: Option<Vec<String>>,
     /// The columns that the statement stores as text, whose values must stay as they are written.
@@ -84,7 +88,7 @@ pub(crate) struct FileOptions {
 }
 
 impl FileOptions {
-    /// The value of `types` is SQL, which the caller parses.
+    /// The value of `types` and of `columns` is SQL, which the caller parses.
     pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let name = choose("file option", name, &NAMES)?;
         if self.given.contains(&name) {
@@ -119,6 +123,8 @@ impl FileOptions {
             }
             "comment" => self.comment = Some(value.into()),
             "null_padding" => self.null_padding = choose(name, value, &[true, false])?,
+            "all_text" => self.all_text = choose(name, value, &[true, false])?,
+            "types" | "columns" if !self.types.is_empty() => return plan_err!("give types or columns, not both"),
             "filename" => self.filename = choose(name, value, &[true, false])?,
             "rejects" => {
                 let is_shown = choose(name, value, &["skip", "only"])? == "only";
@@ -163,7 +169,12 @@ impl FileOptions {
 
     pub(super) fn is_text(&self, column: &str) -> bool {
         let is_stored = || self.stored_as_text.iter().any(|name| name.to_lowercase() == column.to_lowercase());
-        self.declared_type(column).map_or_else(is_stored, DataType::is_string)
+        self.declared_type(column).map_or_else(|| self.all_text || is_stored(), DataType::is_string)
+    }
+
+    /// Those that `columns` gives to the fields of a row, by their places.
+    pub(super) fn column_names(&self) -> Option<Vec<String>> {
+        self.given.contains(&"columns").then(|| self.types.iter().map(|(name, _)| name.clone()).collect())
     }
 
     pub(super) fn declared_type(&self, column: &str) -> Option<&DataType> {

@@ -72,5 +72,6 @@ pub(crate) use self::vetting::{check_view, is_vetted};
 pub(crate) use self::watching::watched;
 pub(crate) use self::workarounds::{
     CHOSEN_UTC, Form, InTurn, MOST_DEPTH, MarkIgnoredClauses, Place, Reduction, WithoutInferredKeys, is_long_number,
-    kernel_spellings, lenient_coalesce, long_number, refuse_lost_outer_joins, refuse_misbound_names, take_ignored,
+    kernel_spellings, lenient_coalesce, long_number, refuse_lost_outer_joins, refuse_misbound_names, strftime_pattern,
+    take_ignored,
 };

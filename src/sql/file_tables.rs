@@ -117,16 +117,16 @@ fn options(state: &SessionState, arguments: &[FunctionArg], format: Option<&str>
             }
         };
         options.set(&name, &value)?;
-        if name.eq_ignore_ascii_case("types") {
+        if let name @ ("types" | "columns") = name.to_ascii_lowercase().as_str() {
             let dialect = dialect(state)?;
             let mut parser = SqlParser::new(state, dialect.as_ref(), tokenize(state, dialect.as_ref(), &value)?)?;
             let fields = parser.list(|parser| parser.name().and_then(|name| parser.column(name, 1)))?;
             parser.end()?;
             if let Some(twice) = fields.iter().map(|field| field.name.to_lowercase()).duplicates().next() {
-                return plan_err!("types names the column \"{twice}\" twice");
+                return plan_err!("{name} names the column \"{twice}\" twice");
             }
             if fields.iter().any(|field| field.required || field.write_default.is_some() || field.doc.is_some()) {
-                return plan_err!("types takes names and types, and no NOT NULL, DEFAULT or COMMENT");
+                return plan_err!("{name} takes names and types, and no NOT NULL, DEFAULT or COMMENT");
             }
             options.types =
                 fields.iter().map(|field| (field.name.clone(), field.to_arrow().data_type().clone())).collect();

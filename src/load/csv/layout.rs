@@ -24,6 +24,8 @@ pub(in crate::load) struct Layout {
     pub(super) leading_rows: usize,
     /// None in a file without any row.
     pub(super) names: Vec<String>,
+    /// The file's own names, which the option `columns` may have replaced.
+    pub(super) header: Vec<String>,
 }
 
 impl Layout {
@@ -31,7 +33,8 @@ impl Layout {
     pub(super) fn of(file: &TextFile, format: Format, options: &FileOptions, notes: &mut Vec<String>) -> Result<Self> {
         let (mut text, mut start) = (file.open()?, Vec::new());
         text.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start).map_err(file.unreadable())?;
-        let mut layout = Self { dialect: dialect_of(&start, format, options), leading_rows: 0, names: vec![] };
+        let mut layout =
+            Self { dialect: dialect_of(&start, format, options), leading_rows: 0, names: vec![], header: vec![] };
         let mut reader = layout.dialect.reader(std::io::Cursor::new(start).chain(text));
         let mut rows = vec![];
         // Rows that fail to parse are reported by whoever reads them.
@@ -61,11 +64,15 @@ impl Layout {
         }
         layout.dialect.trims = options.trim.unwrap_or_else(|| header.iter().any(|field| field != field.trim()));
         layout.leading_rows = at;
-        if options.header == Some(false) {
-            layout.names = (1..=header.len()).map(|number| format!("column{number}")).collect();
-        } else {
-            let names = column_names(header, &rows[at + 1..], options);
-            layout.names = names.map_err(|problem| file.error_in_line(line, &problem))?;
+        layout.header = match (options.header, options.column_names()) {
+            (Some(false), _) => (1..=header.len()).map(|number| format!("column{number}")).collect(),
+            (Some(true), Some(_)) => header.iter().map(|name| name.trim().to_lowercase()).collect(),
+            _ => {
+                column_names(header, &rows[at + 1..], options).map_err(|problem| file.error_in_line(line, &problem))?
+            }
+        };
+        layout.names = options.column_names().unwrap_or_else(|| layout.header.clone());
+        if options.header != Some(false) {
             let has_units = options.unit_rows.is_none() && is_row_of_units(&rows[at + 1..], options);
             if has_units {
                 notes.push(format!(

@@ -158,7 +158,7 @@ impl<'a> Rows<'a> {
 
     /// Files that were joined repeat it. One word alone may as well be a value.
     fn is_header(&self, row: &StringRecord) -> bool {
-        let names = &self.layout.names;
+        let names = &self.layout.header;
         let is_name = |(value, name): (&str, &String)| {
             value.trim().chars().flat_map(char::to_lowercase).eq(name.chars()) && !is_typed(value, self.options)
         };
@@ -181,7 +181,8 @@ impl<'a> Rows<'a> {
             false if row.iter().skip(expected).all(is_blank) => return None,
             false => SETTLE_SHAPE.into(),
         };
-        Some((format!("it has {}, but the first row has {expected}", counted(row.len(), "field")), remedy))
+        let measure = if self.options.column_names().is_some() { "the list of columns" } else { "the first row" };
+        Some((format!("it has {}, but {measure} has {expected}", counted(row.len(), "field")), remedy))
     }
 
     pub(super) fn text_of(&self, row: &StringRecord) -> String {

@@ -49,7 +49,7 @@ pub(crate) use self::null_safe_joins::{IDENTITY, identity};
 pub(crate) use self::nullability::{NULLABLE, NULLS_INSIDE};
 pub(crate) use self::overflow::{ADD, DIVIDE, MULTIPLY, NEGATE, SUBTRACT};
 pub(crate) use self::parquet_sources::guard_parquet_sources;
-pub(crate) use self::patterns::{DATE_FORMAT, LIKE_PATTERN, SIMILAR_PATTERN};
+pub(crate) use self::patterns::{DATE_FORMAT, LIKE_PATTERN, SIMILAR_PATTERN, strftime_pattern};
 pub(crate) use self::push_down::{push_down, with_guarded_keys};
 pub(crate) use self::reductions::Reduction;
 pub(crate) use self::repeats::{FIRST_NOT_NULL, IS_BETWEEN, IS_ONE_OF};

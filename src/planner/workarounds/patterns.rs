@@ -179,6 +179,11 @@ fn date_pattern(format: &str, purpose: char) -> Result<String> {
     Ok(fields)
 }
 
+/// Spark's pattern for dates, with the fields of `strftime`.
+pub(crate) fn strftime_pattern(format: &str) -> Result<String> {
+    date_pattern(format, PRINTING)
+}
+
 fn as_strftime(format: &str, purpose: char) -> Result<String> {
     let (mut fields, last) = (String::new(), format.matches('\'').count());
     for (at, part) in format.split('\'').enumerate() {

@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::mended::{Mended, refuse};
-use super::{expressions, precedence, queries, statements, using, windows};
+use super::{expressions, lateral_views, precedence, queries, statements, using, windows};
 use crate::planner::{Place, take_ignored};
 use crate::sql::walk::{Flow, Part, each_part_of, flow, walk};
 use crate::sql::words::normalize;
@@ -87,6 +87,10 @@ impl VisitorMut for Mender<'_> {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
+        self.mended.needs_serac |= !select.lateral_views.is_empty();
+        let view_names = select.lateral_views.iter().filter_map(|view| view.lateral_view_name.0.last()?.as_ident());
+        self.table_names.extend(view_names.map(|name| normalize(self.state, name)));
+        flow(lateral_views::respell_as_joins(select))?;
         let joins = select.from.iter().flat_map(|table| &table.joins);
         self.mended.natural_outer_joins +=
             joins.filter(|join| queries::outer_condition(join) == Some(&JoinConstraint::Natural)).count();

@@ -5,6 +5,7 @@
 
 mod brackets;
 mod expressions;
+mod lateral_views;
 mod limits;
 mod mended;
 mod mender;

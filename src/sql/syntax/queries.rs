@@ -98,9 +98,10 @@ pub(super) fn mend_select(state: &SessionState, select: &mut Select) -> Result<(
         group_by,
         value_table_mode,
         flavor,
-        lateral_views,
         cluster_by,
         sort_by,
+        // These have become joins.
+        lateral_views: _,
         // The planner plans these, or refuses them itself.
         top: _,
         top_before_distinct: _,
@@ -134,7 +135,6 @@ pub(super) fn mend_select(state: &SessionState, select: &mut Select) -> Result<(
         (exclude.is_some(), "EXCLUDE after the select list"),
         (into.as_ref().is_some_and(|into| into.temporary || into.unlogged), "SELECT INTO TEMPORARY"),
         (prewhere.is_some(), "PREWHERE"),
-        (!lateral_views.is_empty(), "LATERAL VIEW (write explode in the select list)"),
         (!sort_by.is_empty(), "SORT BY (write ORDER BY)"),
         (!cluster_by.is_empty(), "CLUSTER BY in a query (give it to the table)"),
         (!connect_by.is_empty(), "CONNECT BY"),

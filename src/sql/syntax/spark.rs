@@ -49,6 +49,10 @@ pub(super) fn mend(state: &SessionState, expr: &mut Expr) -> Result<()> {
                     let joined = call("array_to_string", vec![(*list).clone(), (*separator).clone()]);
                     call("coalesce", vec![joined, text("")])
                 }
+                // DataFusion's takes only a map.
+                ("element_at", [list, place]) if calls(list, &LISTS) && has_spark_functions(state) => {
+                    call("array_element", vec![(*list).clone(), (*place).clone()])
+                }
                 ("timestampadd" | "dateadd" | "date_add", [Expr::Identifier(unit), count, time])
                     if has_spark_functions(state) =>
                 {
@@ -119,7 +123,7 @@ fn long_unit(unit: &str) -> Option<&'static str> {
     }
 }
 
-fn plain_arguments(arguments: &FunctionArguments) -> Option<Vec<&Expr>> {
+pub(super) fn plain_arguments(arguments: &FunctionArguments) -> Option<Vec<&Expr>> {
     match arguments {
         FunctionArguments::None => Some(vec![]),
         FunctionArguments::List(list) if list.clauses.is_empty() && list.duplicate_treatment.is_none() => list

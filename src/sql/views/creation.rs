@@ -23,6 +23,7 @@ use crate::runtime::{CommitConflict, ErrorKind, TEMPORARY_CATALOG, or_temporary}
 use crate::sql::create::Head;
 use crate::sql::parser::{SqlParser, text_from};
 use crate::sql::table_names::each_table_name;
+use crate::sql::time_travel::parse_query;
 use crate::transaction::refuse_in_transaction;
 
 const MOST_TRIES: usize = 10;
@@ -47,6 +48,15 @@ impl SqlParser<'_> {
         }
         if head.or_replace && if_not_exists {
             return plan_err!("OR REPLACE and IF NOT EXISTS cannot go together");
+        }
+        if let Some(text) = self.query_over_files()? {
+            if !head.is_temporary {
+                return not_impl_err!("USING needs a temporary view; write CREATE TEMPORARY VIEW");
+            }
+            let query = parse_query(self.state, &text)?;
+            let (columns, properties) = Default::default();
+            let or_replace = head.or_replace;
+            return Ok(Some(CreateView { name, or_replace, if_not_exists, columns, properties, query, text }));
         }
         let column =
             |parser: &mut Self| Ok((parser.name()?, parser.takes("COMMENT").then(|| parser.text()).transpose()?));

@@ -2,6 +2,7 @@
 
 mod creation;
 mod dropping;
+mod over_files;
 mod reading;
 mod spark_dialect;
 
