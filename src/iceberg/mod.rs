@@ -75,7 +75,7 @@ pub(crate) use self::metadata::{BRANCH, Direction, MAIN_BRANCH, NullOrder, Snaps
 pub(crate) use self::name_mapping::MappedField;
 pub(crate) use self::new_snapshot::{NewSnapshot, Removal, Tidying};
 pub(crate) use self::predicate::Predicate;
-pub(crate) use self::properties::{FORMAT_VERSION, RowLevelKind};
+pub(crate) use self::properties::{ALLOWS_EVOLUTION, FORMAT_VERSION, RowLevelKind};
 pub(crate) use self::pruner::Pruner;
 pub(crate) use self::reading::remember_metadata;
 pub(crate) use self::references::{IfTaken, NewReference};

@@ -17,6 +17,7 @@ pub(crate) const FORMAT_VERSION: &str = "format-version";
 pub(super) const NAME_MAPPING: &str = "schema.name-mapping.default";
 pub(super) const ENCRYPTION_KEY_ID: &str = "encryption.key-id";
 pub(super) const COMPRESSION_CODEC: &str = "write.parquet.compression-codec";
+pub(crate) const ALLOWS_EVOLUTION: &str = "write.spark.auto-schema-evolution.enabled";
 /// Properties whose keys end in a column's name.
 pub(super) const COLUMN_PREFIXES: [&str; 5] = [
     "write.metadata.metrics.column.",
@@ -135,6 +136,10 @@ impl TableMetadata {
 
     pub(crate) fn deletes_old_metadata(&self) -> Result<bool> {
         self.flag("write.metadata.delete-after-commit.enabled", false)
+    }
+
+    pub(crate) fn allows_evolution(&self) -> Result<bool> {
+        self.flag(ALLOWS_EVOLUTION, true)
     }
 
     /// How often a commit is retried, and the first and longest waits in milliseconds.

@@ -16,7 +16,7 @@ use super::one_shot::{OneShot, counts_batch, counts_schema};
 use super::operation::{Operation, Target};
 use super::report::{ReportSlot, WriteReport};
 use super::written::{Written, receive};
-use crate::iceberg::{Content, NewSnapshot, Predicate, Removal, RowLevelKind};
+use crate::iceberg::{ALLOWS_EVOLUTION, Content, NewSnapshot, Predicate, Removal, RowLevelKind};
 use crate::runtime::{ModeChoice, Progress, RowLevelOperationMode, fitted_to, report_metric};
 use crate::scan::{Read, count_live_rows};
 use crate::storage::NewFiles;
@@ -174,10 +174,11 @@ impl WriteStatement {
     fn note_unused_columns(&self, context: &TaskContext) {
         if !self.unused_columns.is_empty() {
             let names = self.unused_columns.iter().map(|name| format!("\"{name}\"")).join(", ");
-            let note = format!(
-                "table {} has no column for the source's {names}; MERGE WITH SCHEMA EVOLUTION adds such columns",
-                self.target.name
-            );
+            let remedy = match self.target.table.metadata.allows_evolution() {
+                Ok(false) => format!("its property '{ALLOWS_EVOLUTION}' forbids adding one"),
+                _ => "MERGE WITH SCHEMA EVOLUTION adds such columns".into(),
+            };
+            let note = format!("table {} has no column for the source's {names}; {remedy}", self.target.name);
             Progress::note(context, note);
         }
     }

@@ -124,8 +124,11 @@ impl IcebergProvider {
         Self { branch: self.branch.or(name.map(|name| Branch { name, is_optional: true })), ..self }
     }
 
-    /// The table as it will be once it can hold these columns.
+    /// The table as it will be once it can hold these columns, if its properties let it change.
     pub(crate) fn evolved_for(&self, incoming: Vec<FieldRef>) -> Result<Self> {
+        if !self.planned.metadata.allows_evolution()? {
+            return Ok(self.clone());
+        }
         let evolved = Self::new(&self.name, Arc::clone(&self.home), evolved(&self.planned, &incoming)?)?;
         let (view, branch) = (self.view.clone(), self.branch.clone());
         let evolved = Self { vetted: self.vetted, view, branch, incoming: Some(incoming), ..evolved };

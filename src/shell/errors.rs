@@ -24,6 +24,12 @@ const BEFORE_NAMES: [&str; 18] = [
     "TABLE", "TAG", "UPDATE", "VACUUM", "VIEW",
 ];
 const FILE_ENDINGS: [&str; 6] = ["parquet", "csv", "tsv", "json", "jsonl", "ndjson"];
+const BEFORE_PLACE: &str = " at Line: ";
+/// Part of a message that would tell a user of Spark nothing, and what to say instead.
+const PLAINER_WORDS: [(&str, &str); 2] = [
+    ("'map_extract' user-defined coercion failed", "element_at and map_extract take a map; for a list, write list[i]"),
+    ("quote_style: None, keyword: DIV }", "DIV is not supported; / divides whole numbers without a fraction"),
+];
 
 pub(super) struct Failure {
     pub(crate) message: String,
@@ -45,7 +51,11 @@ pub fn message_of(error: &DataFusionError) -> String {
         DataFusionError::ArrowError(cause, _) => cause.to_string(),
         other => other.strip_backtrace(),
     };
-    without_unlikely_hint(without_dumps(message.split(DataFusionError::BACK_TRACE_SEP).next().unwrap_or_default()))
+    let message = message.split(DataFusionError::BACK_TRACE_SEP).next().unwrap_or_default();
+    match PLAINER_WORDS.iter().find(|(sign, _)| message.contains(sign)) {
+        Some((_, words)) => format!("{words}{}", message.rfind(BEFORE_PLACE).map_or("", |at| &message[at..])),
+        None => without_unlikely_hint(without_dumps(message)),
+    }
 }
 
 /// DataFusion prints some parts of a statement as Rust does. Of `Name { field: … }` and `Name(Other { … })`, the name stays.
@@ -162,7 +172,7 @@ impl Failure {
 
     /// Cuts the parser's `at Line: 1, Column: 8` off the message.
     fn take_place(&mut self) -> Option<Location> {
-        let (message, place) = self.message.rsplit_once(" at Line: ")?;
+        let (message, place) = self.message.rsplit_once(BEFORE_PLACE)?;
         let (line, column) = place.split_once(", Column: ")?;
         let place = Location::new(line.parse().ok()?, column.parse().ok()?);
         self.message.truncate(message.len());

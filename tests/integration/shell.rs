@@ -411,3 +411,13 @@ fn errors_show_no_dump_and_no_unlikely_hint() {
         assert!(["Did you mean", " { ", "Syntax("].iter().all(|part| !message.contains(part)), "{message}");
     }
 }
+
+#[test]
+fn a_missing_form_of_sparks_names_what_to_write() {
+    let shell = Shell::new();
+    for (sql, words) in [("SELECT 7 div 2", "/ divides"), ("SELECT element_at(l, 1) FROM (SELECT [1] AS l)", "list[i]")]
+    {
+        let message = shell.error(&["-c", sql]);
+        assert!(message.contains(words), "{message}");
+    }
+}

@@ -162,7 +162,8 @@ impl<'a> Rows<'a> {
         let is_name = |(value, name): (&str, &String)| {
             value.trim().chars().flat_map(char::to_lowercase).eq(name.chars()) && !is_typed(value, self.options)
         };
-        names.len() > 1 && row.len() >= names.len() && row.iter().zip(names).all(is_name)
+        let may_repeat = self.options.header != Some(false) && names.len() > 1;
+        may_repeat && row.len() >= names.len() && row.iter().zip(names).all(is_name)
     }
 
     /// What is wrong with a row's quotes or its number of fields, and what would mend it.

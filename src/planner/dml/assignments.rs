@@ -7,13 +7,13 @@ use datafusion::common::{Column, DFSchema, Result, ScalarValue, TableReference, 
 use datafusion::functions::core::expr_fn::{get_field, named_struct};
 use datafusion::functions::encoding::expr_fn::decode;
 use datafusion::functions::string::expr_fn::replace;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, cast, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, cast, lit, when};
 use itertools::Itertools;
 
-use super::statement::{Assignment, RowLevelStatement, Values};
+use super::statement::{Assignment, Clause, RowLevelStatement, Values};
 use crate::functions::exact_cast;
 use crate::iceberg::{Field, Type};
-use crate::ops::{Insert, OperationNode};
+use crate::ops::{Action, Insert, OperationNode};
 use crate::planner::tree::project;
 use crate::scan::IcebergProvider;
 
@@ -32,15 +32,23 @@ impl RowLevelStatement {
     /// A clause's values by the index of their column. `schema` has the source's columns and the target's.
     pub(super) fn resolve(
         &self,
-        values: &Values,
+        clause: &Clause,
         table: &IcebergProvider,
         schema: &DFSchema,
     ) -> Result<Vec<(usize, Expr)>> {
-        let assignments = match (values, &self.source) {
+        let assignments = match (&clause.values, &self.source) {
             (Values::Given(assignments), _) => assignments,
             (Values::FromSource, source) => {
                 let columns = source.iter().flat_map(|source| source.schema().columns()).collect_vec();
-                let value = |(at, field): (usize, &Field)| Ok((at, source_column(&columns, &field.name)?));
+                let value = |(at, field): (usize, &Field)| {
+                    let new = source_column(&columns, &field.name)?;
+                    if !table.evolves() || clause.action != Action::Update {
+                        return Ok((at, new));
+                    }
+                    let (old, given) = (Expr::from(self.target.schema().qualified_field(at)), new.get_type(schema)?);
+                    check_no_field_is_lost(&given, field.to_arrow().data_type())?;
+                    Ok((at, with_kept_fields(new, &given, old, field)?))
+                };
                 // With evolution, a column that the source lacks keeps its value, or gets its default.
                 let is_wanted = |(_, field): &(usize, &Field)| {
                     !table.evolves() || columns.iter().any(|own| own.name.eq_ignore_ascii_case(&field.name))
@@ -95,6 +103,24 @@ fn with_field(whole: Expr, field: &Field, path: &[String], value: Expr) -> Resul
         ]);
     }
     Ok(named_struct(arguments))
+}
+
+/// `new`, which has the type `given`, with the struct fields that it lacks taken from `old`.
+fn with_kept_fields(new: Expr, given: &DataType, old: Expr, field: &Field) -> Result<Expr> {
+    let (DataType::Struct(given_fields), Type::Struct(children)) = (given, &field.field_type) else { return Ok(new) };
+    if check_no_field_is_missing(given, field.to_arrow().data_type()).is_ok() {
+        return Ok(new);
+    }
+    let mut arguments = Vec::new();
+    for child in children {
+        let [new, old] = [&new, &old].map(|whole| get_field(whole.clone(), child.name.as_str()));
+        let value = match given_fields.find(&child.name) {
+            Some((_, own)) => with_kept_fields(new, own.data_type(), old, child)?,
+            None => old,
+        };
+        arguments.extend([lit(&child.name), value]);
+    }
+    when(new.is_not_null().or(old.is_not_null()), named_struct(arguments)).end()
 }
 
 /// `rows` has a column for each of `columns`, which are indexes in the table.

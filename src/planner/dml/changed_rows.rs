@@ -64,7 +64,7 @@ impl RowLevelStatement {
         }
         let own = |name: &str| Expr::Column(Column::new(self.target.schema().qualified_field(0).0.cloned(), name));
         let mut rows = self.join(target, &has_source)?;
-        let values = self.clauses.iter().map(|clause| self.resolve(&clause.values, table, rows.schema()));
+        let values = self.clauses.iter().map(|clause| self.resolve(clause, table, rows.schema()));
         let values: Vec<_> = values.try_collect()?;
         self.check_clauses(&values)?;
         if self.limit.is_some() {

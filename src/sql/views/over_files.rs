@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use crate::iceberg::Field;
 use crate::planner::strftime_pattern;
-use crate::runtime::choose;
+use crate::runtime::{SeracOptions, choose};
 use crate::sql::parser::SqlParser;
 use crate::sql::words::is_word;
 
@@ -18,6 +18,9 @@ impl SqlParser<'_> {
     pub(super) fn query_over_files(&mut self) -> Result<Option<String>> {
         if !self.sees_using() {
             return Ok(None);
+        }
+        if !SeracOptions::of(self.state.config_options()).file_tables {
+            return plan_err!("a view over files needs SET serac.file_tables = true");
         }
         let column = |parser: &mut Self| parser.name().and_then(|name| parser.column(name, 1));
         let columns = if self.peek() == Token::LParen { self.list(column)? } else { vec![] };

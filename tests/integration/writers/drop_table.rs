@@ -14,6 +14,23 @@ const CREATE_AGAIN: &str = "CREATE TABLE t AS SELECT 8 AS id, 'z' AS part, 0 AS 
 const WRITES: [&str; 4] = [APPEND, "UPDATE t SET n = 1", "OPTIMIZE t FULL", "ALTER TABLE t DROP PARTITION FIELD part"];
 
 #[tokio::test]
+async fn a_store_refuses_a_plain_drop_and_suggests_one_that_names_that_very_table() {
+    let writer = Bucket::new().writer();
+    writer.run("CREATE SCHEMA an").await;
+    writer.run("CREATE CATALOG other WITH ('type' = 'directory', 'warehouse' = 'pretend://lake/.other')").await;
+    writer.run("CREATE TABLE o AS SELECT 1 AS id").await;
+    for name in ["an.o", "other.public.o", "\"O\"", "an.\"my table\"", "\"an.o\""] {
+        writer.run(&format!("CREATE TABLE {name} AS SELECT 2 AS id")).await;
+        let message = assert_error(writer.attempt(&format!("DROP TABLE {name}")).await, "PURGE to do that");
+        assert_eq!(writer.run(&format!("SELECT id FROM {name}")).await, "2");
+        let (_, suggested) = message.trim_end_matches(" to do that").split_once("; write ").expect("a statement");
+        writer.run(suggested).await;
+        assert_error(writer.attempt(&format!("SELECT id FROM {name}")).await, "not found");
+    }
+    assert_eq!(writer.run("SELECT id FROM o").await, "1");
+}
+
+#[tokio::test]
 async fn a_late_commit_does_not_bring_the_table_back() {
     let table = Bucket::with_table(COPY_ON_WRITE).await;
     for sql in WRITES {
