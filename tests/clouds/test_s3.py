@@ -113,7 +113,8 @@ def test_the_region_of_the_bucket_is_found(aws, directory):
     moved = Reply(301, headers={"x-amz-bucket-region": "eu-south-2"})
     aws.answer = lambda request: aws.serve(request) if region_of(request) == "eu-south-2" else moved
     directory.run(CREATE)
-    assert Counter(map(region_of, aws.requests))["us-east-1"] == 1
+    # The name is first looked up as a table's and as a view's, side by side.
+    assert Counter(map(region_of, aws.requests))["us-east-1"] in (1, 2)
 
 
 @pytest.mark.parametrize(
