@@ -4,17 +4,49 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion_functions_json::udfs as json_crate;
+use datafusion_spark::function::{aggregate, array, bitwise, datetime, hash, map, math, string, url};
 
 use super::{aggregates, dates, json, regexes, shorthands, texts};
 
-/// Those that give Spark's results, and whose names DataFusion does not use.
-const TAKEN: &str = "array base64 bin bit_count bit_get bitwise_not crc32 csc elt expm1 hex hypot luhn_check \
-    make_dt_interval make_interval map_from_arrays map_from_entries rint sec sha1 sha2 slice soundex str_to_map \
-    try_url_decode unbase64 unhex url_decode url_encode width_bucket";
+/// Those that give Spark's results, and whose names DataFusion does not use. Asking for the crate's whole list would
+/// link all the others, and slow each start.
+fn taken() -> Vec<Arc<ScalarUDF>> {
+    vec![
+        array::array(),
+        array::slice(),
+        bitwise::bit_count(),
+        bitwise::bit_get(),
+        bitwise::bitwise_not(),
+        datetime::make_dt_interval(),
+        datetime::make_interval(),
+        hash::crc32(),
+        hash::sha1(),
+        hash::sha2(),
+        map::map_from_arrays(),
+        map::map_from_entries(),
+        map::str_to_map(),
+        math::bin(),
+        math::csc(),
+        math::expm1(),
+        math::hex(),
+        math::hypot(),
+        math::rint(),
+        math::sec(),
+        math::unhex(),
+        math::width_bucket(),
+        string::base64(),
+        string::elt(),
+        string::luhn_check(),
+        string::soundex(),
+        string::unbase64(),
+        url::try_url_decode(),
+        url::url_decode(),
+        url::url_encode(),
+    ]
+}
 
 pub(crate) fn spark_scalars() -> Vec<Arc<ScalarUDF>> {
-    let mut all = datafusion_spark::all_default_scalar_functions();
-    all.retain(|function| TAKEN.split_whitespace().any(|name| name == function.name()));
+    let mut all = taken();
     all.extend([
         json_crate::json_as_text_udf(),
         json_crate::json_contains_udf(),
@@ -31,7 +63,6 @@ pub(crate) fn spark_scalars() -> Vec<Arc<ScalarUDF>> {
 }
 
 pub(crate) fn spark_aggregates() -> Vec<Arc<AggregateUDF>> {
-    let taken =
-        [datafusion_spark::function::aggregate::collect_list(), datafusion_spark::function::aggregate::collect_set()];
+    let taken = [aggregate::collect_list(), aggregate::collect_set()];
     taken.into_iter().chain(aggregates::all().into_iter().map(|function| Arc::new(function.into()))).collect()
 }
