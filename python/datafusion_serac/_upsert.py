@@ -38,11 +38,15 @@ def upsert(
             stays = kind == given[name] or is_widened or kind.startswith(UNCAST_TYPES)
             return column if stays else f"CAST({column} AS {kind})"
 
+        def has_other_fields(name: str) -> bool:
+            kinds = stored.get(name, ""), given[name]
+            return all("STRUCT" in kind for kind in kinds) and _fields(kinds[0]) != _fields(kinds[1])
+
         def changes(name: str) -> str:
             if name not in stored:
                 return f"{new(name)} IS NOT NULL"
             # Structs with different fields cannot be compared.
-            if "STRUCT" in stored[name] and "STRUCT" in given[name] and _fields(stored[name]) != _fields(given[name]):
+            if has_other_fields(name):
                 return "true"
             return f"({quoted('target', name)} IS DISTINCT FROM {new(name)})"
 
@@ -53,6 +57,9 @@ def upsert(
         if updates:
             _check_table(target, rows, matches, keys)
             values = ", ".join(f"{quoted(name)} = {quoted('source', name)}" for name in others or keys)
+            if evolves and any(map(has_other_fields, others)):
+                # Only this form keeps the fields that the frame lacks.
+                values = "*"
             clauses.append(
                 f"WHEN MATCHED AND ({' OR '.join(map(changes, others)) or 'false'}) THEN UPDATE SET {values}"
             )

@@ -221,6 +221,12 @@ def test_a_structs_fields_go_by_name(lake):
     assert rows_of(table) == [(1, {"x": 1, "y": 2, "z z": 3})]
 
 
+def test_evolution_keeps_the_fields_and_columns_that_a_frame_lacks(lake):
+    table = lake.create_table("t", pa.table({"id": [1], "at": [{"x": 1, "y": 2}], "note": ["kept"]}))
+    table.upsert(pa.table({"id": [1, 2], "at": [{"y": 8}, {"y": 9}]}), on="id", schema_evolution=True)
+    assert rows_of(table) == [(1, {"x": 1, "y": 8}, "kept"), (2, {"x": None, "y": 9}, None)]
+
+
 @pytest.mark.parametrize("moment", [pa.array([1000], pa.timestamp("ns")), ["1970-01-01 00:00:00.000001"]])
 def test_a_stored_time_that_nanoseconds_cannot_reach(lake, moment):
     table = lake.create_table("t", pa.table({"id": [1], "until": [datetime.max]}))
