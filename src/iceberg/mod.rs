@@ -81,6 +81,7 @@ pub(crate) use self::reading::remember_metadata;
 pub(crate) use self::references::{IfTaken, NewReference};
 pub(crate) use self::reserved::FILE_ID;
 pub(crate) use self::schema::{Field, FieldId, FieldPath, MAX_FIXED_LENGTH, MAX_NESTING, Type};
+pub(crate) use self::to_sql::quote_text;
 pub(crate) use self::transform::Transform;
 pub(crate) use self::version::{FileId, LiveFile, TableVersion};
 pub(crate) use self::view::{ViewMetadata, ViewVersion};

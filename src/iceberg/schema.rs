@@ -190,6 +190,11 @@ impl Field {
         Self { required: true, ..Self::optional(id, name, field_type) }
     }
 
+    /// Whether it has no NOT NULL, DEFAULT or COMMENT.
+    pub(crate) fn is_bare(&self) -> bool {
+        !self.required && self.write_default.is_none() && self.doc.is_none()
+    }
+
     pub(crate) fn with_descendants(&self) -> Vec<&Self> {
         let descendants = self.field_type.children().iter().flat_map(Self::with_descendants);
         std::iter::once(self).chain(descendants).collect()

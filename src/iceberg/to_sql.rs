@@ -29,7 +29,10 @@ impl TableMetadata {
         clause(" CLUSTER BY", clustering.iter().map(|path| self.term(path.field.id, &Transform::Identity)).collect());
         clause(
             " TBLPROPERTIES",
-            self.shown_properties().iter().map(|(key, value)| format!("{} = {}", text(key), text(value))).collect(),
+            self.shown_properties()
+                .iter()
+                .map(|(key, value)| format!("{} = {}", quote_text(key), quote_text(value)))
+                .collect(),
         );
         let sort_keys = self.sort_fields().iter().map(|field| {
             let direction = if field.direction == Direction::Asc { "ASC" } else { "DESC" };
@@ -59,7 +62,7 @@ impl TableMetadata {
             Some(match (value, default_json(&value.to_scalar(&of.to_arrow()).ok()?, &of).ok()??) {
                 (Datum::Decimal(_), Value::String(number)) => number,
                 (_, Value::String(digits)) if matches!(of, Type::Binary | Type::Fixed(_)) => format!("X'{digits}'"),
-                (_, Value::String(own)) => text(&own),
+                (_, Value::String(own)) => quote_text(&own),
                 (_, other) => other.to_string(),
             })
         };
@@ -114,10 +117,10 @@ fn column(field: &Field) -> String {
     let default = default_value(field.write_default.as_ref(), &field.field_type, &field.field_type.to_arrow()).ok();
     let default = default.filter(|value| !value.is_null()).and_then(|value| match value.data_type() {
         of if of.is_binary() => Some(format!("X'{value}'")),
-        _ => value.cast_to(&DataType::Utf8).ok().map(|value| text(&value.to_string())),
+        _ => value.cast_to(&DataType::Utf8).ok().map(|value| quote_text(&value.to_string())),
     });
     let default = default.map(|value| format!(" DEFAULT {value}")).unwrap_or_default();
-    let comment = field.doc.as_ref().map(|doc| format!(" COMMENT {}", text(doc))).unwrap_or_default();
+    let comment = field.doc.as_ref().map(|doc| format!(" COMMENT {}", quote_text(doc))).unwrap_or_default();
     format!("{} {}{default}{comment}", identifier(&field.name), field_type(field))
 }
 
@@ -149,6 +152,6 @@ fn identifier(name: &str) -> String {
     datafusion::common::utils::quote_identifier(name).into()
 }
 
-fn text(value: &str) -> String {
+pub(crate) fn quote_text(value: &str) -> String {
     format!("'{}'", value.replace('\'', "''"))
 }

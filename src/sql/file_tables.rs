@@ -20,6 +20,7 @@ use super::file_uses::{Receivers, columns_if_empty};
 use super::parser::{SqlParser, dialect, tokenize};
 use super::walk::{Part, each_part_of};
 use crate::functions::table_in_folder;
+use crate::iceberg::Field;
 use crate::load::{FileOptions, is_standard_input};
 use crate::runtime::SeracOptions;
 
@@ -125,7 +126,7 @@ fn options(state: &SessionState, arguments: &[FunctionArg], format: Option<&str>
             if let Some(twice) = fields.iter().map(|field| field.name.to_lowercase()).duplicates().next() {
                 return plan_err!("{name} names the column \"{twice}\" twice");
             }
-            if fields.iter().any(|field| field.required || field.write_default.is_some() || field.doc.is_some()) {
+            if !fields.iter().all(Field::is_bare) {
                 return plan_err!("{name} takes names and types, and no NOT NULL, DEFAULT or COMMENT");
             }
             options.types =

@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::parser::SqlParser;
 use super::words::is_word;
+use crate::iceberg::quote_text;
 use crate::runtime::ErrorKind;
 
 const TIME_ZONE: &str = "datafusion.execution.time_zone";
@@ -81,7 +82,7 @@ impl SqlParser<'_> {
             "spark.wap.branch" => ("serac.branch", value),
             _ => return not_impl_err!("{key} is a setting of Spark's that Serac does not have; remove it"),
         };
-        Ok(Some(format!("SET {key} = '{}'", value.replace('\'', "''"))))
+        Ok(Some(format!("SET {key} = {}", quote_text(&value))))
     }
 }
 

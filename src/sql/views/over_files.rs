@@ -7,7 +7,7 @@ use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::tokenizer::Token;
 use itertools::Itertools;
 
-use crate::iceberg::Field;
+use crate::iceberg::{Field, quote_text};
 use crate::planner::strftime_pattern;
 use crate::runtime::{SeracOptions, choose};
 use crate::sql::parser::SqlParser;
@@ -24,7 +24,7 @@ impl SqlParser<'_> {
         }
         let column = |parser: &mut Self| parser.name().and_then(|name| parser.column(name, 1));
         let columns = if self.peek() == Token::LParen { self.list(column)? } else { vec![] };
-        if columns.iter().any(|own| own.required || own.write_default.is_some() || own.doc.is_some()) {
+        if !columns.iter().all(Field::is_bare) {
             return not_impl_err!("the columns of a view over files take no NOT NULL, DEFAULT or COMMENT");
         }
         self.expect("USING")?;
@@ -75,9 +75,8 @@ fn query(format: &str, columns: &[Field], given: BTreeMap<String, String>) -> Re
         }
         _ => return not_impl_err!("a view over Parquet files takes its columns from them; leave the list out"),
     }
-    let text = |value: &str| format!("'{}'", value.replace('\'', "''"));
-    let options = options.iter().map(|(name, value)| format!(", {name} => {}", text(value))).join("");
-    Ok(format!("SELECT {selected} FROM read_{format}({}{options})", text(&path)))
+    let options = options.iter().map(|(name, value)| format!(", {name} => {}", quote_text(value))).join("");
+    Ok(format!("SELECT {selected} FROM read_{format}({}{options})", quote_text(&path)))
 }
 
 /// `None` for one that asks for what Serac always does.
