@@ -202,7 +202,12 @@ impl RollingWriter {
                 Some(uploads) => {
                     let bytes = upload.bytes_under_way().min(file.size as usize);
                     uploads.make_room(bytes).await?;
-                    uploads.start(bytes, async move { upload.finish().await });
+                    let new_files = Arc::clone(&self.new_files);
+                    uploads.start(bytes, async move {
+                        // A cancelled task may still run, and its file must not be deleted before it is written.
+                        let _held = new_files;
+                        upload.finish().await
+                    });
                     // The request must leave before this thread turns to the next file.
                     tokio::task::yield_now().await;
                 }
