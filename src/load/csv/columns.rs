@@ -8,7 +8,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::Result;
 use itertools::Itertools;
 
-use super::footer::footer_of;
+use super::footer::{footer_of, may_be_subtotal};
 use super::layout::Layout;
 use super::rows::{Rows, line_of};
 use crate::load::column::Column;
@@ -96,7 +96,7 @@ pub(in crate::load) fn read(
         columns.iter().map(|column| layout.names.iter().position(|name| name == column.field.name())).collect_vec();
     let (mut rows, mut records) =
         (Rows::open(file, layout, options, footer_of(options))?, vec![StringRecord::new(); batch_size]);
-    let mut count = batch_size;
+    let (mut count, mut subtotal) = (batch_size, None);
     while count == batch_size && delivery.is_wanted {
         count = 0;
         while count < batch_size && rows.next(&mut records[count])? {
@@ -107,6 +107,7 @@ pub(in crate::load) fn read(
                 None => count += 1,
             }
         }
+        subtotal = subtotal.or_else(|| records[..count].iter().find(|row| may_be_subtotal(row)).map(line_of));
         let (mut arrays, mut misfits) = (vec![], vec![]);
         for (column, place) in columns.iter().zip(&places) {
             let value = |row: usize| place.and_then(|place| records[row].get(place)).unwrap_or_default();
@@ -128,7 +129,10 @@ pub(in crate::load) fn read(
         }
         delivery.deliver(&schema, arrays, count, &rejected)?;
     }
-    Ok(delivery.finish(&rows.skipped())?.into_iter().chain(rows.note).collect())
+    let subtotal = subtotal.map(|line| {
+        format!("{}: this row is read as data, but may be a subtotal; WHERE can leave such rows out", file.place(line))
+    });
+    Ok(delivery.finish(&rows.skipped())?.into_iter().chain(subtotal).chain(rows.note).collect())
 }
 
 fn texts<'a>(values: impl Iterator<Item = &'a str>, layout: &Layout, options: &FileOptions) -> ArrayRef {

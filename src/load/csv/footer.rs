@@ -1,4 +1,4 @@
-//! A last row that is the total of the others.
+//! Rows that are totals of others: a last one, and subtotals.
 
 use csv::StringRecord;
 use datafusion::common::Result;
@@ -13,11 +13,21 @@ use crate::load::text::TextFile;
 
 const LABELS: [&str; 11] =
     ["total", "totals", "grand total", "sum", "summe", "gesamt", "gesamtsumme", "totale", "totaal", "合计", "合計"];
+const SUBTOTAL_LABELS: [&str; 7] =
+    ["subtotal", "sub-total", "sub total", "sous-total", "zwischensumme", "小计", "小計"];
 /// A sum may have been made before its parts were rounded.
 const TOLERANCE: f64 = 0.0101;
 
 pub(super) fn footer_of(options: &FileOptions) -> Footer {
     options.skip_footer.map_or(Footer::IfTotal(is_total), Footer::Rows)
+}
+
+/// Nothing says which rows it would add up, so only its label speaks for it.
+pub(super) fn may_be_subtotal(row: &StringRecord) -> bool {
+    let first = row.as_slice().trim_ascii_start().as_bytes();
+    SUBTOTAL_LABELS
+        .iter()
+        .any(|own| first.get(..own.len()).is_some_and(|start| start.eq_ignore_ascii_case(own.as_bytes())))
 }
 
 /// It is one if it has a label, and a number in it adds up or the label is in a column of numbers or dates.

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::json::ReaderBuilder;
@@ -14,6 +15,7 @@ use itertools::Itertools;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 
+use super::numbers::{LongIntegers, cut_fraction, has_huge_integer, with_spare_place};
 use super::objects::{Object, Objects};
 use crate::load::column::Column;
 use crate::load::delivery::Delivery;
@@ -35,8 +37,7 @@ struct Survey<'a> {
     guesses: BTreeMap<String, Option<Guess<'a>>>,
     /// What each key held first.
     shapes: HashMap<String, &'static str>,
-    /// Where a key first held an integer that a double would round.
-    long_integers: HashMap<String, String>,
+    long_integers: LongIntegers,
 }
 
 impl Survey<'_> {
@@ -63,10 +64,8 @@ impl Survey<'_> {
                 || serde_json::Deserializer::from_str(&object.text).deserialize_map(KeysInOrder).unwrap_or_default();
             self.first_keys.get_or_insert_with(keys);
             prepare_for_inference(&mut value, object.has_non_finite);
+            self.long_integers.note(&value, &mut vec![], &|| file.place(object.line));
             for (key, value) in value.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
-                if value.as_i64().is_some_and(|number| number.unsigned_abs() > 1 << f64::MANTISSA_DIGITS) {
-                    self.long_integers.entry(key.clone()).or_insert_with(|| file.place(object.line));
-                }
                 match (self.guesses.get_mut(key), value.as_str()) {
                     (Some(Some(guess)), Some(text)) => guess.add(text, file, object.line, self.options),
                     (Some(guess), _) => *guess = None,
@@ -138,6 +137,12 @@ pub(in crate::load) fn infer(
         let file = survey.current.as_ref().map_or(&files[0], |(file, _)| file);
         file.error_in_line(survey.line, "a key holds an object or a list here, and something else in an earlier line")
     })?;
+    if let Some((keys, place)) = survey.long_integers.rounded_in(&DataType::Struct(schema.fields().clone())) {
+        return exec_err!(
+            "{place}: \"{}\" has fractions, and an integer that a DOUBLE would round; make it TEXT or a DECIMAL with the option types",
+            keys.join(".")
+        );
+    }
     let with_others =
         survey.guesses.iter().filter(|(_, guess)| guess.is_none()).map(|(key, _)| key.clone()).collect_vec();
     let (first_keys, guesses) =
@@ -146,11 +151,6 @@ pub(in crate::load) fn infer(
     let mut columns = vec![];
     for field in schema.fields().iter().sorted_by_cached_key(place) {
         let (name, declared) = (field.name(), options.declared_type(field.name()));
-        if let (Some(place), DataType::Float64) = (survey.long_integers.get(name), field.data_type()) {
-            return exec_err!(
-                "{place}: \"{name}\" has fractions, and an integer that a DOUBLE would round; give (types => '\"{name}\" TEXT') or a DECIMAL"
-            );
-        }
         if field.data_type().is_string() && with_others.contains(name) && !options.is_text(name) {
             notes.push(format!(
                 "\"{name}\" has values of several types, so it is text; give (types => '\"{name}\" DOUBLE') or the like"
@@ -205,19 +205,6 @@ impl<'de> Visitor<'de> for KeysInOrder {
     }
 }
 
-fn has_huge_integer(value: &Value, text: &str) -> bool {
-    match value {
-        // One past 64 bits is parsed as a double, so its digits are looked for.
-        Value::Number(number) => {
-            number.as_f64().is_some_and(|size| size.abs() >= i64::MAX as f64 && !number.is_i64())
-                && text.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() >= 19)
-        }
-        Value::Array(items) => items.iter().any(|item| has_huge_integer(item, text)),
-        Value::Object(fields) => fields.values().any(|item| has_huge_integer(item, text)),
-        _ => false,
-    }
-}
-
 /// The error is a problem and its remedy.
 fn parse(Object { text, problem, .. }: &Object, options: &FileOptions) -> Result<Value, (String, String)> {
     let value: Value = match (problem, serde_json::from_str(text)) {
@@ -230,13 +217,25 @@ fn parse(Object { text, problem, .. }: &Object, options: &FileOptions) -> Result
             return Err((format!("the object is invalid: {why}, near {shown}"), String::new()));
         }
     };
-    let mut entries = value.as_object().into_iter().flatten();
-    match entries.find(|(key, value)| options.declared_type(key).is_none() && has_huge_integer(value, text)) {
-        Some((key, _)) => {
-            Err((format!("\"{key}\" is too large for a BIGINT"), format!("give (types => '\"{key}\" TEXT')")))
+    for (key, value) in value.as_object().into_iter().flatten() {
+        match options.declared_type(key) {
+            None if has_huge_integer(value, text) => {
+                return Err((
+                    format!("\"{key}\" is too large for a BIGINT"),
+                    format!("give (types => '\"{key}\" TEXT')"),
+                ));
+            }
+            // A plain column is checked as it is converted.
+            Some(of) if let Some(number) = cut_fraction(value, of).filter(|_| of.is_nested()) => {
+                return Err((
+                    format!("{number} in \"{key}\" is not a whole number, as types says"),
+                    "give it DOUBLE there".into(),
+                ));
+            }
+            _ => {}
         }
-        None => Ok(value),
     }
+    Ok(value)
 }
 
 /// Gives a note on what it has left out.
@@ -255,13 +254,17 @@ pub(in crate::load) fn read(
     let as_decoded = |column: &&Column| {
         if is_converted(column) { column.field.clone().with_data_type(DataType::Utf8) } else { column.field.clone() }
     };
-    let decoded = Arc::new(Schema::new(columns.iter().map(as_decoded).collect_vec()));
+    let wanted = columns.iter().map(as_decoded).collect_vec();
+    let decoded = Arc::new(Schema::new(wanted.iter().map(with_spare_place).collect_vec()));
     let schema = Arc::new(Schema::new(columns.iter().map(|column| column.field.clone()).collect_vec()));
-    let decode = |objects: &[Object]| -> Result<Option<RecordBatch>, ArrowError> {
+    let decode = |objects: &[Object]| -> Result<Vec<ArrayRef>, ArrowError> {
         let builder = ReaderBuilder::new(Arc::clone(&decoded)).with_batch_size(objects.len().max(1));
         let mut decoder = builder.with_coerce_primitive(true).build_decoder()?;
         objects.iter().try_for_each(|object| decoder.decode(object.text.as_bytes()).map(drop))?;
-        decoder.flush()
+        let Some(batch) = decoder.flush()? else { return Ok(vec![]) };
+        let strictly = CastOptions { safe: false, ..CastOptions::default() };
+        let round = |(array, field): (&ArrayRef, &Field)| cast_with_options(array, field.data_type(), &strictly);
+        batch.columns().iter().zip(&wanted).map(round).collect()
     };
     let (mut objects, mut has_more) = (Objects::open(file)?, true);
     while has_more && delivery.is_wanted {
@@ -294,7 +297,7 @@ pub(in crate::load) fn read(
             }
             batch = decode(&some);
         }
-        let (mut arrays, mut rejected) = (batch?.map(|batch| batch.columns().to_vec()).unwrap_or_default(), vec![]);
+        let (mut arrays, mut rejected) = (batch?, vec![]);
         for (column, array) in columns.iter().zip(&mut arrays).filter(|(column, _)| is_converted(column)) {
             let texts = array.as_string::<i32>().clone();
             let misfits;

@@ -26,6 +26,14 @@ async fn totals() {
         ("a,n\nBP,5\nEni,7\nTotal,9\n", "", "BP 5, Eni 7, Total 9", "it is not the sum of the others"),
         ("a,n\nBP,5\nTotal Energies,5\n", "", "BP 5, Total Energies 5", ""),
         ("a,n\nx,5\ny,7\n,12\n", "", "x 5, y 7, NULL 12", "may be the sum of the others"),
+        (
+            "a,n\nx,5\nSubtotal x,5\ny,7\n",
+            "",
+            "x 5, Subtotal x 5, y 7",
+            "line 3: this row is read as data, but may be a",
+        ),
+        ("a,b,n\nx,u,5\n,Zwischensumme,5\ny,v,7\n", "", "x u 5, NULL Zwischensumme 5, y v 7", "may be a subtotal"),
+        ("subtotal,n\n5,1\n7,2\n", "", "5 1, 7 2", ""),
         ("a,n\nx,5\ny,7\n,9\n", "", "x 5, y 7, NULL 9", ""),
     ];
     Files::new().await.assert_read("a.csv", &cases).await;

@@ -73,6 +73,21 @@ async fn values_keep_their_meaning() {
         (r#"{"a": "1.50"}"#, "", "1.50", "numbers in quotes"),
         (r#"{"a": 1} {"a": "n/a"}"#, "", "1, n/a", "values of several types"),
         (r#"{"a": 1} {"a": "n/a"}"#, "(types => 'a INT')", "1, NULL", ""),
+        (r#"{"a": {"n": 9007199254740993, "x": 0.5}}"#, "", "{n: 9007199254740993, x: 0.5}", ""),
+        (r#"{"a": [0.5, 9007199254740993]}"#, "(types => 'a ARRAY<DECIMAL(20, 1)>')", "[0.5, 9007199254740993.0]", ""),
+        (
+            r#"{"a": 19.989999999999998} {"a": -1.235} {"a": 1.5e3}"#,
+            "(types => 'a DECIMAL(9, 2)')",
+            "19.99, -1.24, 1500.00",
+            "",
+        ),
+        (
+            r#"{"a": {"b": [1.239, 1.2349]}}"#,
+            "(types => 'a STRUCT<b: ARRAY<DECIMAL(38, 2)>>')",
+            "{b: [1.24, 1.23]}",
+            "",
+        ),
+        (r#"{"a": {"b": 0.5}}"#, "(types => 'a MAP<STRING, DECIMAL(3, 0)>')", "{b: 1}", ""),
         (r#"[{"a": 1}, null]"#, "", "1", "skipped 1 null row"),
     ];
     Files::new().await.assert_read("a.json", &cases).await;
@@ -107,6 +122,12 @@ async fn errors_name_the_line() {
         ("{\"a\": 1}\n{\"a\": {\"b\": 2}}\n", "", "line 2: \"a\" holds an object here, and a plain value"),
         ("{\"a\": {\"b\": 1}}\n{\"a\": {\"b\": {}}}\n", "", "line 2: a key holds an object or a list here"),
         ("{\"a\": 0.5}\n{\"a\": 9007199254740993}\n", "", "line 2: \"a\" has fractions, and an integer"),
+        ("{\"a\": [0.5, 9007199254740993]}\n", "", "line 1: \"a\" has fractions, and an integer"),
+        ("{\"a\": [{\"b\": 0.5}]}\n{\"a\": [{\"b\": -9007199254740993}]}\n", "", "line 2: \"a.b\" has fractions"),
+        ("{\"a\": [1.0]}\n{\"a\": [1.5]}\n", "(types => 'a ARRAY<INT>')", "line 2: 1.5 in \"a\" is not a whole"),
+        ("{\"a\": {\"b\": \"1.5\"}}\n", "(types => 'a STRUCT<b: INT>')", "line 1: \"1.5\" in \"a\" is not a whole"),
+        ("{\"a\": {\"b\": 1.5}}\n", "(types => 'a MAP<STRING, INT>')", "line 1: 1.5 in \"a\" is not a whole"),
+        ("{\"a\": 9.94}\n{\"a\": 9.95}\n", "(types => 'a DECIMAL(2, 1)')", "line 2: "),
         ("{\"a\": 1.0}\n{\"a\": 1.5}\n", "(types => 'a INT')", "line 2: '1.5'"),
         ("{\"a\": \"2024-03-01\"}\n{\"a\": \"soon\"}\n", "(types => 'a DATE')", "line 2: "),
     ];
