@@ -109,7 +109,7 @@ impl Table {
             Some(transaction) => transaction.view(&self.home).version().await?,
             None => self.home.load(None).await?,
         };
-        let mut table = IcebergProvider::new(self.name.table(), Arc::clone(&self.home), version)?;
+        let mut table = IcebergProvider::new(self.name.table(), Arc::clone(&self.home), version)?.just_opened();
         if let Some(branch) = &self.branch {
             table = table.on_branch(branch);
         }

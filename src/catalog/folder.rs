@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -23,6 +23,9 @@ use crate::storage::{Object, Storage, Tag, absolute_location, delete_all, same_l
 const DELETE_RETRIES: u32 = 10;
 const DELETE_PAUSES_MS: (u64, u64) = (100, 10_000);
 const HINT_FILE: &str = "version-hint.text";
+/// About one slow request. The older the listing before a commit is, the likelier the one after it must undo it.
+const PREPARED_FOR: Duration = Duration::from_millis(200);
+
 pub(crate) fn table_at(storage: Storage, location: &str) -> Result<Arc<dyn TableHome>> {
     let location = absolute_location(location)?;
     Ok(match METADATA_ENDINGS.iter().any(|ending| location.ends_with(ending)) {
@@ -37,10 +40,12 @@ pub(super) struct TableFolder {
     location: String,
     /// The newest version, when the folder was last seen to have a hint.
     hinted: Mutex<Option<MetadataFile>>,
+    /// The listing for the next swap, and when it came.
+    prepared: Mutex<Option<(Listing, Instant)>>,
 }
 
 /// What a table's metadata folder holds.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct Listing {
     versions: Vec<MetadataFile>,
     has_hint: bool,
@@ -60,7 +65,7 @@ impl Listing {
 
 impl TableFolder {
     pub(super) fn new(storage: Storage, location: String) -> Self {
-        Self { storage, location, hinted: Mutex::default() }
+        Self { storage, location, hinted: Mutex::default(), prepared: Mutex::default() }
     }
 
     pub(super) async fn list(&self) -> Result<Listing> {
@@ -268,7 +273,11 @@ impl TableFolder {
 
     /// The listing, if `base` is still the newest version in it.
     async fn list_after(&self, base: &TableVersion, previous: Option<&MetadataFile>) -> Result<Option<Listing>> {
-        let listing = self.list().await?;
+        let prepared = self.prepared.lock().take().filter(|(_, time)| time.elapsed() < PREPARED_FOR);
+        let listing = match prepared {
+            Some((listing, _)) => listing,
+            None => self.list().await?,
+        };
         if listing.versions.last() != previous {
             return Ok(None);
         }
@@ -330,6 +339,7 @@ impl TableHome for TableFolder {
                 TableVersion::new(Arc::clone(&last.metadata), Some(location), self.storage.clone()).or_known(known),
             ));
         }
+        *self.prepared.lock() = None;
         let mut vanished = None;
         loop {
             let listing = self.complete_listing().await?;
@@ -385,6 +395,12 @@ impl TableHome for TableFolder {
             return ErrorKind::Denied.fail(format!("the table at {here} is read-only: it is a copy of the one at {recorded}, whose files it still names; change that one, or make a table of your own with CREATE TABLE … AS SELECT"));
         }
         Ok(())
+    }
+
+    /// If the listing fails, the swap makes its own and reports the cause.
+    async fn prepare_swap(&self) {
+        let listing = self.list().await.ok();
+        *self.prepared.lock() = listing.map(|listing| (listing, Instant::now()));
     }
 
     async fn swap(&self, base: &TableVersion, mut next: TableMetadata) -> Result<Swap> {

@@ -92,6 +92,9 @@ pub(crate) trait TableHome: Debug + Send + Sync {
         Ok(())
     }
 
+    /// Asks now what the next swap would ask first, so that the manifests can be written meanwhile.
+    async fn prepare_swap(&self) {}
+
     /// Makes `next` current if `base` still is. An error means that it certainly did not.
     async fn swap(&self, base: &TableVersion, next: TableMetadata) -> Result<Swap>;
 

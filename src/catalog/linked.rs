@@ -110,6 +110,10 @@ impl TableHome for NamedFolder {
         true
     }
 
+    async fn prepare_swap(&self) {
+        self.folder().prepare_swap().await
+    }
+
     /// A new table at a LOCATION is made whole there, and then gets its name.
     async fn swap(&self, base: &TableVersion, next: TableMetadata) -> Result<Swap> {
         let (elsewhere, location) = (self.elsewhere.lock().clone(), next.location.clone());

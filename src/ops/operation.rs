@@ -25,6 +25,10 @@ pub(crate) trait Operation: fmt::Debug + fmt::Display + Send + Sync {
         counts_schema(&["count"])
     }
 
+    fn only_adds_rows(&self) -> bool {
+        false
+    }
+
     /// `rows` are those that it writes or changes, if it takes any.
     fn plan(
         &self,
@@ -55,7 +59,15 @@ pub(crate) type Rerun =
 impl Target {
     /// `provider` sees the table as `transaction` does.
     pub(crate) async fn of(provider: &IcebergProvider, transaction: Option<Arc<TransactionState>>) -> Result<Self> {
-        let table = provider.current().await?;
+        Self::at(provider.current().await?, provider, transaction)
+    }
+
+    /// For a version that `provider` gave.
+    pub(crate) fn at(
+        table: Arc<TableVersion>,
+        provider: &IcebergProvider,
+        transaction: Option<Arc<TransactionState>>,
+    ) -> Result<Self> {
         provider.home.check_owns(&table)?;
         table.metadata.check_writable()?;
         transaction.iter().try_for_each(|transaction| transaction.choose_written(&provider.home))?;

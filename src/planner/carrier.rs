@@ -55,7 +55,8 @@ pub(crate) fn uncarried(plan: LogicalPlan) -> Result<LogicalPlan> {
 impl Carrier {
     async fn plan(&self, session: &dyn Session, input: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
         let OperationNode { operation, table: provider, files, transaction, repeatable, .. } = &self.0;
-        let target = Target::of(provider, transaction.clone()).await?;
+        let table = if operation.only_adds_rows() { provider.recent().await? } else { provider.current().await? };
+        let target = Target::at(table, provider, transaction.clone())?;
         if target.table.metadata.schema().fields != provider.columns() {
             return plan_err!(
                 "the columns of table {} have changed since the statement was planned; plan it again, or create an external table again",

@@ -217,7 +217,7 @@ impl IcebergNamespace {
             return Ok(owner.map(|owner| Arc::new(MetadataTable::new(owner, kind)) as _));
         }
         match (found, self.catalog.views()) {
-            (Ok(Some(table)), _) => Ok(Some(Arc::new(IcebergProvider::new(name, home, table)?))),
+            (Ok(Some(table)), _) => Ok(Some(Arc::new(IcebergProvider::new(name, home, table)?.just_opened()))),
             (Ok(None), Some(views)) => {
                 let name = TableName::new(&self.name, name);
                 let view = async { Ok(views.find_view(&name).await?.map(|stored| stored.metadata)) };

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
@@ -24,6 +25,9 @@ use super::reads::ReadLog;
 use crate::catalog::{Moment, Pinned, TableHome, or_conflict};
 use crate::iceberg::{Alteration, AsOf, Field, MAIN_BRANCH, Predicate, TableVersion, default_value, reserved};
 use crate::runtime::{CommitConflict, ErrorKind, scan_by_plan_scan};
+
+/// A plan that runs later than this after it was made may have been kept, so its table may be far ahead.
+const FRESH_FOR: Duration = Duration::from_secs(1);
 
 /// What one execution of a statement has of a table.
 #[derive(Debug, Default)]
@@ -66,6 +70,8 @@ pub(crate) struct IcebergProvider {
     pub(crate) home: Arc<dyn TableHome>,
     /// The version whose columns the statement was planned with.
     pub(crate) planned: Arc<TableVersion>,
+    /// When the catalog gave that version as its newest.
+    opened_at: Option<Instant>,
     binding: Option<Arc<Binding>>,
     view: Option<Arc<dyn View>>,
     branch: Option<Branch>,
@@ -95,6 +101,7 @@ impl IcebergProvider {
             name: name.into(),
             home,
             planned,
+            opened_at: None,
             binding: None,
             view: None,
             branch: None,
@@ -106,6 +113,11 @@ impl IcebergProvider {
             defaults,
             definition: OnceLock::new(),
         })
+    }
+
+    /// For the version that the catalog has just given.
+    pub(crate) fn just_opened(self) -> Self {
+        Self { opened_at: Some(Instant::now()), ..self }
     }
 
     /// A past version, which cannot be changed.
@@ -217,6 +229,17 @@ impl IcebergProvider {
         match &self.incoming {
             Some(incoming) => evolved(&table, incoming),
             None => Ok(table),
+        }
+    }
+
+    /// The version to add rows to. They hold on any later one, so a remote table that the statement has just opened,
+    /// and does not read, is spared a second look.
+    pub(crate) async fn recent(&self) -> Result<Arc<TableVersion>> {
+        let is_unread = self.binding.as_ref().is_some_and(|own| !own.version.initialized() && own.moment.is_none());
+        let is_fresh = self.opened_at.is_some_and(|time| time.elapsed() < FRESH_FOR) && self.planned.is_last_seen();
+        match is_unread && is_fresh && self.view.is_none() && self.planned.is_remote() {
+            true => self.branch_of(&self.planned),
+            false => self.current().await,
         }
     }
 

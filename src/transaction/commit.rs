@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::{Result, internal_datafusion_err};
+use futures::future::OptionFuture;
 use itertools::Itertools;
 
 use super::change::Step;
@@ -83,9 +84,12 @@ async fn commit_unseen(tables: &mut [TableChange], backoff: &mut Backoff) -> Res
         return Ok(false);
     }
     backoff.retries -= 1;
-    for TableChange { draft, steps, .. } in tables.iter_mut() {
+    for TableChange { home, draft, steps, .. } in tables.iter_mut() {
+        // Other changes read and rewrite manifests, which takes so long that the answer would be stale.
+        let is_append = steps.iter().filter_map(Step::files).all(|change| change.snapshot.is_append());
+        let prepare = OptionFuture::from(is_append.then(|| home.prepare_swap()));
         // The cause may be a commit of another writer's. If not, the next try fails too.
-        if draft.apply(steps).await.is_err() {
+        if futures::join!(draft.apply(steps), prepare).0.is_err() {
             return Ok(false);
         }
     }

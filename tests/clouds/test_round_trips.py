@@ -67,6 +67,12 @@ def test_a_small_delete_through_a_catalog(aws, glue, check, kind):
     assert check(glue, "DELETE FROM t WHERE id = 7", 14, 10) == [{"count": 1}]
 
 
+def test_small_appends(directory, check):
+    directory.run(f"CREATE TABLE t AS {numbers(0, 1)}")
+    check(directory, "; ".join(f"INSERT INTO t VALUES ({number}, 'x')" for number in range(1, 11)), 95, 64)
+    assert directory.ids() == list(range(11))
+
+
 def test_a_limit_reads_few_files(directory, check):
     create_plain(directory)
     assert len(check(directory, "SELECT * FROM t LIMIT 1", 60, 6)) == 1

@@ -183,6 +183,30 @@ def test_a_drop_is_repeated_only_on_its_own_table(aws, directory, is_done):
     assert seen and (directory.ids() == [5, 6] if is_done else aws.objects() == [])
 
 
+@pytest.mark.parametrize("held", [".parquet", ".avro", ".metadata.json"])
+@pytest.mark.parametrize(
+    ("rivals", "ids"),
+    [
+        (["INSERT INTO t VALUES (8, 'x')"], [0, 1, 2, 8, 9]),
+        (["DELETE FROM t WHERE id > 0", "ALTER TABLE t ADD PARTITION FIELD name"], [0, 9]),
+        (["DROP TABLE t PURGE", "CREATE TABLE t AS SELECT 'other' AS id"], ["other"]),
+    ],
+)
+def test_an_append_is_overtaken_at_each_of_its_writes(aws, directory, held, rivals, ids):
+    directory.run(CREATE)
+
+    def answer(request):
+        if request.method == "PUT" and request.path.endswith(held) and aws.answer == answer:
+            aws.answer = aws.serve
+            directory.run(*rivals)
+        return aws.serve(request)
+
+    aws.answer = answer
+    result = directory.shell("INSERT INTO t VALUES (9, 'x')")
+    assert (result.returncode == 0) == (9 in ids), result.stderr
+    assert directory.ids() == ids
+
+
 def test_new_files_get_what_the_properties_say(aws, directory):
     directory.properties |= {"s3.write.storage-class": "STANDARD_IA", "s3.write.tags.team": "a b"}
     directory.properties |= {"s3.acl": "bucket-owner-full-control", "s3.requester-pays": "true"}

@@ -38,6 +38,10 @@ impl Operation for Insert {
         }
     }
 
+    fn only_adds_rows(&self) -> bool {
+        *self == Self::Append
+    }
+
     fn plan(
         &self,
         target: Target,
